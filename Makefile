@@ -1,0 +1,128 @@
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
+
+CFLAGS ?= -O2 -g
+CLANG ?= clang
+OBJCOPY ?= objcopy
+BPFTOOL ?= $(shell PATH="$$PATH:/usr/sbin:/sbin" tools/find-bpftool)
+
+VERSION := $(shell sed -n 's/^.define RF_VERSION "\(.*\)"/\1/p' include/ringfeed.h)
+SONAME := libringfeed.so.0
+
+# SANITIZE=1 builds with ASan and UBSan, in a folder of its own.
+ifdef SANITIZE
+BUILD ?= build/sanitize
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+endif
+BUILD ?= build
+
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wundef \
+	-Wno-unused-parameter -Wno-missing-field-initializers $(if $(WERROR),-Werror)
+SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -Iinclude -Isrc -Ibpf -isystem $(BUILD)/generated
+ALL_CFLAGS = $(SOURCE_FLAGS) -fPIC -fvisibility=hidden -pthread $(WARNINGS) $(SANITIZERS) \
+	$(CPPFLAGS) $(CFLAGS)
+ALL_LDFLAGS = $(SANITIZERS) $(CFLAGS) $(LDFLAGS)
+
+# The trainer's process needs neither the server nor libbpf.
+LIBRARY_LIBS := -luring -lz -pthread
+SERVER_LIBS := -lbpf -lm $(LIBRARY_LIBS)
+
+objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
+SERVER_SOURCES := $(wildcard src/watch/*.c src/server/*.c) src/worker/worker.c src/worker/crash.c
+LIBRARY_SOURCES := $(filter-out $(SERVER_SOURCES),$(wildcard src/*/*.c))
+LIBRARY_OBJECTS := $(call objects,$(LIBRARY_SOURCES))
+COMMAND_OBJECTS := $(call objects,$(wildcard tools/*.c))
+INTERNALS := $(BUILD)/objects/internals.a
+GENERATED := $(BUILD)/generated/paths.h $(BUILD)/generated/watch.skel.h
+
+QUIET = $(if $(V),,@printf '  %-6s %s\n' $(1) $@;)
+SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+.PHONY: all install uninstall demo clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(BUILD)/ringfeed $(BUILD)/libringfeed.so $(BUILD)/libringfeed.a $(BUILD)/train_mnist
+
+$(BUILD)/objects/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	$(call QUIET,CC) $(CC) $(ALL_CFLAGS) -MD -MP -c $< -o $@
+
+$(INTERNALS): $(LIBRARY_OBJECTS) $(call objects,$(SERVER_SOURCES))
+	$(call QUIET,AR) rm -f $@ && $(AR) qcs $@ $^
+
+$(BUILD)/ringfeed: $(COMMAND_OBJECTS) $(INTERNALS)
+	$(call QUIET,LINK) $(CC) $(ALL_LDFLAGS) $^ $(SERVER_LIBS) -o $@
+
+$(BUILD)/libringfeed.so.$(VERSION): $(LIBRARY_OBJECTS) src/libringfeed.map
+	$(call QUIET,LINK) $(CC) $(ALL_LDFLAGS) -shared -Wl,-soname,$(SONAME),--no-undefined \
+		-Wl,--version-script=src/libringfeed.map $(LIBRARY_OBJECTS) $(LIBRARY_LIBS) -o $@
+
+$(BUILD)/libringfeed.so: $(BUILD)/libringfeed.so.$(VERSION)
+	@ln -sf $(<F) $(BUILD)/$(SONAME) && ln -sf $(SONAME) $@
+
+# One object with only the rf_ symbols global, so that internal names can't clash with a trainer's.
+$(BUILD)/libringfeed.a: $(LIBRARY_OBJECTS)
+	$(call QUIET,AR) $(LD) -r $^ -o $(BUILD)/objects/ringfeed.o && \
+		$(OBJCOPY) --localize-hidden $(BUILD)/objects/ringfeed.o && \
+		rm -f $@ && $(AR) rcs $@ $(BUILD)/objects/ringfeed.o
+
+$(BUILD)/train_mnist: examples/train_mnist.c $(BUILD)/libringfeed.so
+	$(call QUIET,CC) $(CC) -std=c11 -Iinclude $(WARNINGS) $(ALL_LDFLAGS) $< \
+		-L$(BUILD) -Wl,-rpath,'$$ORIGIN' -lringfeed -lm -o $@
+
+from_libdir = $(shell realpath -ms --relative-to='$(LIBDIR)' '$(1)')
+
+# Rewritten only when the prefix changes, so that only then is anything rebuilt.
+$(BUILD)/generated/paths.h: FORCE
+	@mkdir -p $(@D)
+	@printf '#define BINDIR "%s"\n#define BINDIR_FROM_LIBDIR "%s"\n' \
+		'$(BINDIR)' '$(call from_libdir,$(BINDIR))' > $@.new
+	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
+.PHONY: FORCE
+
+BPF_FLAGS = -target bpf -O2 -g -Wall -idirafter /usr/include/$(shell $(CC) -print-multiarch)
+
+$(BUILD)/objects/watch.bpf.o: bpf/watch.bpf.c $(wildcard bpf/*.h)
+	@mkdir -p $(@D)
+	$(call QUIET,BPF) $(CLANG) $(BPF_FLAGS) -c $< -o $@.full && $(BPFTOOL) gen object $@ $@.full
+
+$(BUILD)/generated/watch.skel.h: $(BUILD)/objects/watch.bpf.o
+	@mkdir -p $(@D)
+	$(call QUIET,SKEL) $(BPFTOOL) gen skeleton $< name watch_bpf > $@
+
+$(call objects,src/client/locate.c): $(BUILD)/generated/paths.h
+$(call objects,src/watch/probes.c): $(BUILD)/generated/watch.skel.h
+
+install: all
+	install -d '$(DESTDIR)$(BINDIR)' '$(DESTDIR)$(LIBDIR)/pkgconfig' '$(DESTDIR)$(INCLUDEDIR)'
+	install -m 755 $(BUILD)/ringfeed '$(DESTDIR)$(BINDIR)'
+	install -m 644 include/ringfeed.h '$(DESTDIR)$(INCLUDEDIR)'
+	install -m 644 $(BUILD)/libringfeed.a $(BUILD)/libringfeed.so.$(VERSION) '$(DESTDIR)$(LIBDIR)'
+	ln -sf libringfeed.so.$(VERSION) '$(DESTDIR)$(LIBDIR)/$(SONAME)'
+	ln -sf $(SONAME) '$(DESTDIR)$(LIBDIR)/libringfeed.so'
+	sed -e 's|@VERSION@|$(VERSION)|; s|@LIBS@|$(LIBRARY_LIBS)|' \
+		-e 's|@INCLUDEDIR_FROM_LIBDIR@|$(call from_libdir,$(INCLUDEDIR))|' \
+		src/ringfeed.pc.in > '$(DESTDIR)$(LIBDIR)/pkgconfig/ringfeed.pc'
+	chmod 644 '$(DESTDIR)$(LIBDIR)/pkgconfig/ringfeed.pc'
+
+uninstall:
+	rm -f '$(DESTDIR)$(BINDIR)/ringfeed' '$(DESTDIR)$(INCLUDEDIR)/ringfeed.h' \
+		$(foreach file,libringfeed.a libringfeed.so $(SONAME) libringfeed.so.$(VERSION) \
+		pkgconfig/ringfeed.pc,'$(DESTDIR)$(LIBDIR)/$(file)')
+
+demo:
+	@tools/deps demo
+	@$(MAKE) $(SUBMAKE_FLAGS) all
+	$(BUILD)/train_mnist /usr/share/datasets/fashion-mnist
+
+clean:
+	rm -rf build
+
+-include tests/tests.mk
+-include tools/bench/bench.mk
+-include tools/lint.mk
+
+-include $(shell find $(BUILD)/objects -name '*.d' 2>/dev/null)

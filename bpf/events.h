@@ -1,0 +1,24 @@
+/* What the probes report. The includer defines the kernel's __u32 and its kin. */
+#pragma once
+
+enum probe_event_kind {
+	PROBE_EXIT,
+	PROBE_MEMORY,
+};
+
+enum probe_cause {
+	PROBE_SENT_BY_PROCESS = 1,
+	PROBE_SENT_BY_KERNEL = 2,
+	PROBE_OOM_VICTIM = 4,
+};
+
+/* PIDs are as the server's namespace sees them, or 0 if it doesn't. */
+struct probe_event {
+	__u32 kind;
+	__s32 pid;
+	__s32 status; /* as wait() gives it */
+	__s32 signal; /* the last fatal one sent, to which the rest refers */
+	__u32 cause;
+	__s32 sender;
+	char sender_name[16];
+};

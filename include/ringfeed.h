@@ -1,0 +1,318 @@
+/*
+ * ringfeed: batches of training data, read by supervised worker processes into sealed memory.
+ *
+ * Errors. A function that can fail returns a negative errno, writes no output, and leaves one
+ * line naming the cause in rf_last_error(). The library never prints or exits.
+ *
+ * Threads. One thread at a time may use a loader or a dataset; different ones are independent.
+ * Any thread may read or release a batch. Unless `workers` is 0, the library starts no thread,
+ * installs no signal handler and never forks in the calling process.
+ *
+ * Fork. A loader and its batches belong to the process that opened it. A forked child doesn't
+ * inherit the batches' memory, and may call only rf_batch_release() and rf_close(), which then
+ * leave the parent's loader alone.
+ */
+#ifndef RINGFEED_H
+#define RINGFEED_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define RF_VERSION "0.1.0"
+
+#define RF_API __attribute__((visibility("default")))
+
+/** The version of the library in use, which may be newer than RF_VERSION. */
+RF_API const char *rf_version(void);
+
+/** Why this thread's last failed call failed. Valid until the thread's next ringfeed call. */
+RF_API const char *rf_last_error(void);
+
+/* Options */
+
+/** Asks ringfeed to work a number out. Zero is always a real value. */
+#define RF_AUTO (-1)
+
+enum rf_last_batch {
+	RF_LAST_BATCH_KEEP,
+	RF_LAST_BATCH_DISCARD,
+};
+
+enum rf_engine {
+	RF_ENGINE_AUTO,
+	RF_ENGINE_URING,
+	RF_ENGINE_DIRECT, /* io_uring with O_DIRECT */
+	RF_ENGINE_PREAD,
+	RF_ENGINE_MMAP,
+};
+
+enum rf_seal {
+	RF_SEAL_RECYCLE, /* memory is refilled after release; only its worker can write it */
+	RF_SEAL_STRICT,	 /* new memory for each batch, which nobody can write once delivered */
+};
+
+enum rf_bpf {
+	RF_BPF_AUTO,
+	RF_BPF_ON,
+	RF_BPF_OFF,
+};
+
+enum rf_on_error {
+	RF_ON_ERROR_RAISE,
+	RF_ON_ERROR_SKIP,
+};
+
+enum rf_record_header {
+	RF_RECORD_HEADER_AUTO,
+	RF_RECORD_HEADER_IMAGE,
+	RF_RECORD_HEADER_NONE,
+};
+
+enum rf_log_level {
+	RF_LOG_ERROR,
+	RF_LOG_WARNING,
+	RF_LOG_INFO,
+	RF_LOG_DEBUG,
+};
+
+/**
+ * Receives one line, without a newline and valid only during the call. It runs on the caller's
+ * thread, inside an open or next call, and must not call into the same loader.
+ */
+typedef void rf_log_fn(void *context, enum rf_log_level level, const char *message);
+
+/**
+ * Start with rf_options_init(). Opening copies the options, strings included. `ringfeed --help`
+ * describes each one. Members are only ever appended.
+ */
+struct rf_options {
+	size_t size;
+	rf_log_fn *log; /* NULL discards the log */
+	void *log_context;
+
+	const char *format; /* NULL detects it from the content */
+	const char *fields; /* comma-separated names; NULL for all */
+
+	uint64_t seed;
+	int64_t batch_size;
+	int64_t workers;      /* or RF_AUTO; 0 reads in the caller, unsupervised */
+	int64_t prefetch;     /* batches made ahead, or RF_AUTO */
+	int64_t queue_depth;  /* reads in flight in each worker, or RF_AUTO */
+	int64_t max_held;     /* batches that the caller may hold at once */
+	int64_t memory;	      /* bytes for all batches, or RF_AUTO */
+	int64_t max_errors;   /* samples that may be skipped in one epoch */
+	double stall_timeout; /* seconds that a worker may spend on one sample */
+
+	enum rf_last_batch last_batch;
+	enum rf_engine engine;
+	enum rf_seal seal;
+	enum rf_bpf bpf;
+	enum rf_on_error on_error;
+	enum rf_record_header record_header;
+
+	bool shuffle;
+	bool ragged_labels;
+	uint8_t reserved[6];
+};
+
+/** For bindings; C callers use rf_options_init(). */
+RF_API void rf_options_init_sized(struct rf_options *options, size_t size);
+
+/** Fills in the defaults. */
+static inline void rf_options_init(struct rf_options *options)
+{
+	rf_options_init_sized(options, sizeof(*options));
+}
+
+/**
+ * Sets an option from text, as the command line would: ("memory", "2G"). For `format` and
+ * `fields` the options borrow `value`. Returns 0 or -EINVAL.
+ */
+RF_API int rf_options_set(struct rf_options *options, const char *name, const char *value);
+
+/* Batches */
+
+struct rf_batch;
+
+enum rf_dtype {
+	RF_BOOL,
+	RF_UINT8,
+	RF_INT8,
+	RF_UINT16,
+	RF_INT16,
+	RF_UINT32,
+	RF_INT32,
+	RF_UINT64,
+	RF_INT64,
+	RF_FLOAT16,
+	RF_FLOAT32,
+	RF_FLOAT64,
+	RF_COMPLEX64,
+	RF_COMPLEX128,
+	RF_TEXT, /* UTF-8, not NUL-terminated; always ragged */
+};
+
+/** NumPy's name for the type ("text" for RF_TEXT), or NULL if there is no such type. */
+RF_API const char *rf_dtype_name(enum rf_dtype dtype);
+
+/** Bytes in one element, or 0 if there is no such type. */
+RF_API size_t rf_dtype_size(enum rf_dtype dtype);
+
+#define RF_MAX_DIMS 8
+
+/**
+ * One field of every sample in a batch, in the host's byte order. The batch owns the struct and
+ * all that it points to; the memory is read-only. Members are only ever appended.
+ *
+ * A dense field is a C-order array of samples, each of the given shape, aligned to 64 bytes.
+ * In a ragged field, sample i is lengths[i] bytes at offsets[i] bytes from `data`, aligned to
+ * its elements. Ragged samples may have gaps between them.
+ */
+struct rf_field {
+	const char *name;
+	const void *data;
+	size_t bytes;		 /* the extent of `data` */
+	const uint64_t *offsets; /* NULL when dense */
+	const uint64_t *lengths; /* NULL when dense */
+	enum rf_dtype dtype;
+	uint32_t ndim;		     /* of one dense sample: 0 for a scalar, and when ragged */
+	uint64_t shape[RF_MAX_DIMS]; /* of one dense sample */
+};
+
+/** Where one sample of a dense or ragged field starts. Its size goes to `bytes`, if not NULL. */
+RF_API const void *rf_field_sample(const struct rf_field *field, size_t sample, size_t *bytes);
+
+/** The number of samples. */
+RF_API size_t rf_batch_size(const struct rf_batch *batch);
+
+/** The batch's epoch, and its step within that epoch. Both count from 0. */
+RF_API uint64_t rf_batch_epoch(const struct rf_batch *batch);
+RF_API uint64_t rf_batch_step(const struct rf_batch *batch);
+
+/**
+ * A field by name, or NULL. Besides the dataset's fields there is `__index__` (int64), each
+ * sample's position in the dataset. With on_error=skip there is also `__substitute__` (bool),
+ * true for a sample that stands in for a damaged one.
+ */
+RF_API const struct rf_field *rf_batch_field(const struct rf_batch *batch, const char *name);
+
+/** Fields by position; NULL past the last. */
+RF_API size_t rf_batch_field_count(const struct rf_batch *batch);
+RF_API const struct rf_field *rf_batch_field_at(const struct rf_batch *batch, size_t position);
+
+/**
+ * Gives a batch back. Until then it stays valid and unchanged, even after its loader or dataset
+ * is closed. Any thread may call this, and it never blocks on the loader. NULL is ignored.
+ */
+RF_API void rf_batch_release(struct rf_batch *batch);
+
+/* Loaders */
+
+struct rf_loader;
+
+/**
+ * Opens a source: a path, a folder of shards, a glob or a brace pattern. `options` may be NULL
+ * for the defaults. The caller owns the loader and ends it with rf_close().
+ */
+RF_API int rf_open(const char *source, const struct rf_options *options, struct rf_loader **loader);
+
+/** Opens several sources. They are read end to end; NAME=PATH sources are joined as fields. */
+RF_API int rf_open_sources(const char *const *sources, size_t count,
+			   const struct rf_options *options, struct rf_loader **loader);
+
+/**
+ * Waits for the next batch, which the caller then holds until rf_batch_release(). Signals don't
+ * end the wait.
+ *
+ * Returns 1 with *batch set, or 0 at the end of an epoch: call again for the next epoch.
+ * -ENOBUFS means that the caller holds `max_held` batches or all of `memory`: release one and
+ * call again. Any other error is final, comes after every batch before it, and is returned again
+ * by later calls.
+ */
+RF_API int rf_next(struct rf_loader *loader, struct rf_batch **batch);
+
+/**
+ * As rf_next(), with two more results that lose nothing: -EAGAIN once `timeout_ms` has passed,
+ * and -EINTR when a signal interrupts the wait. 0 doesn't wait; a negative timeout has no limit.
+ * With workers=0 the call reads the batch itself, however long that takes.
+ */
+RF_API int rf_next_timeout(struct rf_loader *loader, struct rf_batch **batch, int timeout_ms);
+
+/**
+ * A descriptor for poll() or epoll that is readable when rf_next_timeout(loader, &batch, 0) has
+ * work to do, which may still end in -EAGAIN. The loader owns it, and it stays the same until
+ * rf_close(). Returns a negative errno on failure.
+ */
+RF_API int rf_poll_fd(struct rf_loader *loader);
+
+/** Samples in the dataset, and batches in an epoch. */
+RF_API uint64_t rf_sample_count(const struct rf_loader *loader);
+RF_API uint64_t rf_step_count(const struct rf_loader *loader);
+
+/** Totals cover delivered batches; the rest is as of the latest. Members are only appended. */
+struct rf_stats {
+	uint64_t batches;
+	uint64_t samples;
+	uint64_t bytes;	  /* of the records read */
+	uint64_t skipped; /* damaged samples that were substituted */
+
+	uint64_t wait_ns;    /* the caller, waiting for a batch */
+	uint64_t plan_ns;    /* workers, choosing and locating samples */
+	uint64_t slot_ns;    /* workers, creating and sealing memory */
+	uint64_t read_ns;    /* workers, reading or waiting for reads */
+	uint64_t collate_ns; /* workers, parsing records into fields */
+
+	uint64_t workers;
+	uint64_t prefetch; /* lower than the option under memory pressure */
+	uint64_t memory_budget;
+	uint64_t memory_used;
+	uint64_t worker_restarts;
+	uint64_t server_restarts;
+	int64_t server_pid; /* 0 with workers=0 */
+
+	const char *engine; /* "uring", "direct", "pread" or "mmap" */
+	const char *engine_reason;
+	const char *watch; /* what watches workers and memory: "bpf", "pidfd" or "none" */
+	const char *watch_reason;
+};
+
+/** The loader owns the result, and updates it in each call for a batch. */
+RF_API const struct rf_stats *rf_loader_stats(const struct rf_loader *loader);
+
+/** Ends the loader and its processes, waiting at most 100 ms for them. NULL is ignored. */
+RF_API void rf_close(struct rf_loader *loader);
+
+/* Random access */
+
+struct rf_dataset;
+
+/**
+ * Opens sources as rf_open() does, for reading in the calling thread. Only the options that
+ * describe the data apply. The caller owns the dataset; a forked child may use its copy.
+ */
+RF_API int rf_dataset_open(const char *source, const struct rf_options *options,
+			   struct rf_dataset **dataset);
+RF_API int rf_dataset_open_sources(const char *const *sources, size_t count,
+				   const struct rf_options *options, struct rf_dataset **dataset);
+
+RF_API uint64_t rf_dataset_sample_count(const struct rf_dataset *dataset);
+
+/**
+ * Reads one sample as a batch of one, which the caller releases. Returns 0, -ERANGE past the
+ * end, -EBADMSG for a damaged record, or an I/O error. The dataset stays usable after an error.
+ */
+RF_API int rf_dataset_read(struct rf_dataset *dataset, uint64_t index, struct rf_batch **batch);
+
+/** NULL is ignored. */
+RF_API void rf_dataset_close(struct rf_dataset *dataset);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,136 @@
+#include "base/host.h"
+
+#include <sched.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/sysfile.h"
+#include "base/text.h"
+
+#define STAT_MAX 8192
+
+void host_init(struct host *host, const char *proc)
+{
+	host->proc = proc;
+	cgroup_find(&host->memory, proc, "memory");
+}
+
+static bool read_cpu_quota(const struct cgroup *cgroup, uint64_t *quota, uint64_t *period)
+{
+	char text[64];
+	const char *at = text;
+
+	if (cgroup->version == 1)
+		return sysfile_number(cgroup->path, "cpu.cfs_quota_us", quota) &&
+		       sysfile_number(cgroup->path, "cpu.cfs_period_us", period);
+	return sysfile_read(cgroup->path, "cpu.max", text, sizeof(text)) &&
+	       text_take_number(&at, quota) && *at++ == ' ' && text_take_number(&at, period);
+}
+
+unsigned host_cpus(const struct host *host)
+{
+	uint64_t cpus = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
+	struct cgroup cgroup;
+	cpu_set_t allowed;
+
+	if (sched_getaffinity(0, sizeof(allowed), &allowed) == 0)
+		cpus = (uint64_t)CPU_COUNT(&allowed);
+	cgroup_find(&cgroup, host->proc, "cpu");
+	for (bool more = cgroup.version; more; more = cgroup_ascend(&cgroup)) {
+		uint64_t quota, period;
+
+		if (read_cpu_quota(&cgroup, &quota, &period) && period)
+			cpus = MIN(cpus, divide_up(quota, period));
+	}
+	return (unsigned)MAX(cpus, 1);
+}
+
+static uint64_t read_memory_limit(const struct cgroup *cgroup)
+{
+	uint64_t limit = UINT64_MAX;
+	uint64_t high = UINT64_MAX;
+	char stat[STAT_MAX];
+
+	if (cgroup->version == 2) {
+		sysfile_number(cgroup->path, "memory.max", &limit);
+		sysfile_number(cgroup->path, "memory.high", &high);
+		return MIN(limit, high);
+	}
+	sysfile_number(cgroup->path, "memory.limit_in_bytes", &limit);
+	/* The highest visible cgroup answers for its hidden ancestors. The real root has none. */
+	if (!cgroup->path[cgroup->mount_length] &&
+	    !sysfile_read(cgroup->path, "cgroup.sane_behavior", stat, sizeof(stat)) &&
+	    sysfile_read(cgroup->path, "memory.stat", stat, sizeof(stat)))
+		high = sysfile_value(stat, "hierarchical_memory_limit", UINT64_MAX);
+	return MIN(limit, high);
+}
+
+/* The file lists hold what reclaim can drop. Unlike "file" and "cache", they leave out shmem. */
+static uint64_t read_unreclaimable(const struct cgroup *cgroup)
+{
+	bool v1 = cgroup->version == 1;
+	char stat[STAT_MAX];
+	uint64_t usage = 0;
+	uint64_t cache;
+
+	sysfile_number(cgroup->path, v1 ? "memory.usage_in_bytes" : "memory.current", &usage);
+	sysfile_read(cgroup->path, "memory.stat", stat, sizeof(stat));
+	cache = sysfile_value(stat, v1 ? "total_active_file" : "active_file", 0) +
+		sysfile_value(stat, v1 ? "total_inactive_file" : "inactive_file", 0);
+	return usage - MIN(usage, cache);
+}
+
+struct host_memory host_memory(const struct host *host)
+{
+	uint64_t total = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
+	struct host_memory tightest = { .levels_up = HOST_LEVEL };
+	struct cgroup cgroup = host->memory;
+	unsigned level = 0;
+	char meminfo[256];
+
+	sysfile_read(host->proc, "meminfo", meminfo, sizeof(meminfo));
+	total = sysfile_value(meminfo, "MemTotal", total / KIB) * KIB;
+	tightest.limit = total;
+	tightest.room = sysfile_value(meminfo, "MemAvailable", total / KIB) * KIB;
+
+	for (bool more = cgroup.version; more; more = cgroup_ascend(&cgroup), level++) {
+		uint64_t limit = read_memory_limit(&cgroup);
+		uint64_t used;
+
+		if (limit >= total)
+			continue;
+		used = read_unreclaimable(&cgroup);
+		if (limit - MIN(limit, used) < tightest.room)
+			tightest = (struct host_memory){ limit, limit - MIN(limit, used), level };
+	}
+	return tightest;
+}
+
+uint64_t host_oom_kills(const struct host *host)
+{
+	const char *name = host->memory.version == 1 ? "memory.oom_control" : "memory.events";
+	char text[2 * STAT_MAX];
+
+	if (!host->memory.version || !sysfile_read(host->memory.path, name, text, sizeof(text)))
+		sysfile_read(host->proc, "vmstat", text, sizeof(text));
+	return sysfile_value(text, "oom_kill", 0);
+}
+
+unsigned host_local_ranks(void)
+{
+	static const char *const variables[] = {
+		"LOCAL_WORLD_SIZE",	      /* torchrun */
+		"OMPI_COMM_WORLD_LOCAL_SIZE", /* Open MPI */
+		"MPI_LOCALNRANKS",	      /* MPICH */
+		"SLURM_STEP_TASKS_PER_NODE",  /* srun: "8(x2)" */
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(variables); i++) {
+		const char *value = getenv(variables[i]);
+		uint64_t ranks;
+
+		if (value && text_take_number(&value, &ranks) && ranks >= 1 && ranks <= 4096)
+			return (unsigned)ranks;
+	}
+	return 1;
+}

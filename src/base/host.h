@@ -1,0 +1,27 @@
+/* The CPUs and memory that this process may use: the tightest of its cgroups and the host. */
+#pragma once
+
+#include "base/cgroup.h"
+
+struct host {
+	const char *proc;
+	struct cgroup memory;
+};
+
+struct host_memory {
+	uint64_t limit;
+	uint64_t room;	    /* what can still be allocated, counting page cache as free */
+	unsigned levels_up; /* from this process's cgroup to the limiting one, or HOST_LEVEL */
+};
+
+#define HOST_LEVEL UINT_MAX
+
+void host_init(struct host *host, const char *proc);
+unsigned host_cpus(const struct host *host);
+struct host_memory host_memory(const struct host *host);
+
+/* How many processes the OOM killer has taken from this cgroup or, lacking one, the host. */
+uint64_t host_oom_kills(const struct host *host);
+
+/* How many ranks the launcher started on this machine. */
+unsigned host_local_ranks(void);

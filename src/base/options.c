@@ -1,0 +1,333 @@
+#include "base/options.h"
+
+#include <stdio.h>
+#include <strings.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+
+#define MEMBER(member, kind) \
+	.name = #member, .type = kind, .offset = offsetof(struct rf_options, member)
+#define CHOICES(...) \
+	.choices = (const char *const[]) \
+	{ \
+		__VA_ARGS__, NULL \
+	}
+
+/* The struct as first released: nothing smaller was ever valid. */
+#define SMALLEST_STRUCT 144
+
+#define LEAST_SECONDS 0.001
+#define MOST_SECONDS 1e9
+
+const struct option_spec option_specs[] = {
+	{ MEMBER(batch_size, OPTION_COUNT), .initial = "1", .least = 1, .most = MAX_BATCH_SIZE,
+	  .help = "samples in a batch" },
+	{ MEMBER(shuffle, OPTION_FLAG), .initial = "false",
+	  .help = "visit the samples in a new random order each epoch" },
+	{ MEMBER(seed, OPTION_SEED), .initial = "0", .help = "chooses the random order" },
+	{ MEMBER(last_batch, OPTION_CHOICE), .initial = "keep", CHOICES("keep", "discard"),
+	  .help = "what becomes of an epoch's last batch if it isn't full" },
+	{ MEMBER(fields, OPTION_TEXT),
+	  .help = "the fields to deliver, comma-separated (default: all)" },
+	{ MEMBER(format, OPTION_TEXT),
+	  .help = "the data's format (default: detected from its content)" },
+	{ MEMBER(record_header, OPTION_CHOICE), .initial = "auto", CHOICES("auto", "image", "none"),
+	  .help = "whether RecordIO records begin with MXNet's image header" },
+	{ MEMBER(ragged_labels, OPTION_FLAG), .initial = "false",
+	  .help = "let RecordIO records differ in their number of labels" },
+	{ MEMBER(workers, OPTION_COUNT), .initial = "auto", .least = 0, .most = 1024,
+	  .help = "worker processes; 0 reads in the caller, unsupervised" },
+	{ MEMBER(prefetch, OPTION_COUNT), .initial = "auto", .least = 1, .most = 4096,
+	  .help = "batches made ahead, by all workers together" },
+	{ MEMBER(engine, OPTION_CHOICE), .initial = "auto",
+	  CHOICES("auto", "uring", "direct", "pread", "mmap"), .help = "how records are read" },
+	{ MEMBER(queue_depth, OPTION_COUNT), .initial = "auto", .least = 1, .most = 4096,
+	  .help = "reads in flight in each worker" },
+	{ MEMBER(seal, OPTION_CHOICE), .initial = "recycle", CHOICES("recycle", "strict"),
+	  .help = "strict gives each batch new memory that nobody can write" },
+	{ MEMBER(memory, OPTION_SIZE), .initial = "auto", .least = 1, .most = INT64_MAX,
+	  .help = "the budget for all batches, held and prefetched" },
+	{ MEMBER(max_held, OPTION_COUNT), .initial = "64", .least = 1, .most = 4096,
+	  .help = "batches that the trainer may hold at once" },
+	{ MEMBER(stall_timeout, OPTION_SECONDS), .initial = "300",
+	  .help = "how long a worker may spend on one sample" },
+	{ MEMBER(on_error, OPTION_CHOICE), .initial = "raise", CHOICES("raise", "skip"),
+	  .help = "skip puts another sample in a damaged one's place" },
+	{ MEMBER(max_errors, OPTION_COUNT), .initial = "100", .least = 0, .most = INT64_MAX,
+	  .help = "samples that may be skipped in one epoch" },
+	{ MEMBER(bpf, OPTION_CHOICE), .initial = "auto", CHOICES("auto", "on", "off"),
+	  .help = "watch workers and memory with BPF probes" },
+};
+
+const size_t option_spec_count = ARRAY_SIZE(option_specs);
+
+_Static_assert(sizeof(struct rf_options) >= SMALLEST_STRUCT, "members are only appended");
+_Static_assert(sizeof(enum rf_engine) == sizeof(uint32_t), "choices are stored as 32 bits");
+
+const struct option_spec *option_find(const char *name)
+{
+	for (size_t i = 0; i < option_spec_count; i++)
+		if (same_text(option_specs[i].name, name))
+			return &option_specs[i];
+	return NULL;
+}
+
+static bool allows_auto(const struct option_spec *spec)
+{
+	return same_text(spec->initial, "auto");
+}
+
+static int refuse(const struct option_spec *spec, const char *value)
+{
+	struct suggestion suggestion = { .word = value };
+	char wanted[256] = "";
+
+	switch (spec->type) {
+	case OPTION_FLAG:
+		strcpy(wanted, "true or false");
+		break;
+	case OPTION_COUNT:
+		snprintf(wanted, sizeof(wanted), "%sa whole number from %ld to %ld",
+			 allows_auto(spec) ? "auto or " : "", spec->least, spec->most);
+		break;
+	case OPTION_SIZE:
+		strcpy(wanted, "auto or a size above zero, such as 512M or 2G");
+		break;
+	case OPTION_SEED:
+		strcpy(wanted, "a whole number from 0 to 2^64 - 1");
+		break;
+	case OPTION_SECONDS:
+		strcpy(wanted, "a number of seconds from 0.001 to 1000000000");
+		break;
+	case OPTION_CHOICE:
+		for (size_t i = 0; spec->choices[i]; i++) {
+			text_append(wanted, sizeof(wanted), "%s%s", i ? ", " : "one of ",
+				    spec->choices[i]);
+			suggestion_offer(&suggestion, spec->choices[i]);
+		}
+		break;
+	case OPTION_TEXT:
+		strcpy(wanted, "text that isn't empty");
+		break;
+	}
+	return fail(EINVAL, "%s must be %s, not '%s'%s", spec->name, wanted, value,
+		    suggestion_phrase(&suggestion).text);
+}
+
+static bool parse_flag(const char *text, bool *flag)
+{
+	static const char *const words[] = { "false", "true", "off", "on", "no", "yes", "0", "1" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+		if (strcasecmp(text, words[i]) == 0) {
+			*flag = i % 2;
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Not strtod(), which follows the trainer's locale. */
+static bool take_decimal(const char **text, double *value)
+{
+	double scale = 1;
+	double digits;
+	uint64_t whole;
+
+	if (!text_take_number(text, &whole))
+		return false;
+	digits = (double)whole;
+	if (**text == '.') {
+		for ((*text)++; **text >= '0' && **text <= '9'; (*text)++) {
+			digits = digits * 10 + (**text - '0');
+			scale *= 10;
+		}
+	}
+	*value = digits / scale;
+	return true;
+}
+
+static bool parse_whole(const char *text, uint64_t *number)
+{
+	return text_take_number(&text, number) && !*text;
+}
+
+static bool parse_size(const char *text, uint64_t *bytes)
+{
+	static const char units[] = "KkMmGgTt";
+	const char *unit;
+	double value;
+
+	if (parse_whole(text, bytes))
+		return true;
+	if (!take_decimal(&text, &value) || !*text)
+		return false;
+	unit = strchr(units, *text++);
+	if (!unit || (*text && strcasecmp(text, "B") != 0 && strcasecmp(text, "iB") != 0))
+		return false;
+	value *= (double)(KIB << ((unit - units) / 2 * 10));
+	if (!(value < 0x1p63))
+		return false;
+	*bytes = (uint64_t)value;
+	return true;
+}
+
+static bool parse_amount(const struct option_spec *spec, const char *text, int64_t *amount)
+{
+	uint64_t number;
+
+	if (allows_auto(spec) && same_text(text, "auto")) {
+		*amount = RF_AUTO;
+		return true;
+	}
+	if (!(spec->type == OPTION_SIZE ? parse_size : parse_whole)(text, &number) ||
+	    number < (uint64_t)spec->least || number > (uint64_t)spec->most)
+		return false;
+	*amount = (int64_t)number;
+	return true;
+}
+
+/* Writes `member` only on success. */
+static bool parse(const struct option_spec *spec, const char *text, void *member)
+{
+	uint64_t seed;
+	double seconds;
+
+	switch (spec->type) {
+	case OPTION_FLAG:
+		return parse_flag(text, member);
+	case OPTION_COUNT:
+	case OPTION_SIZE:
+		return parse_amount(spec, text, member);
+	case OPTION_SEED:
+		if (!parse_whole(text, &seed))
+			return false;
+		*(uint64_t *)member = seed;
+		return true;
+	case OPTION_SECONDS:
+		if (!take_decimal(&text, &seconds) || *text ||
+		    !(seconds >= LEAST_SECONDS && seconds <= MOST_SECONDS))
+			return false;
+		*(double *)member = seconds;
+		return true;
+	case OPTION_CHOICE:
+		for (uint32_t i = 0; spec->choices[i]; i++) {
+			if (same_text(text, spec->choices[i])) {
+				*(uint32_t *)member = i;
+				return true;
+			}
+		}
+		return false;
+	case OPTION_TEXT:
+		if (!*text)
+			return false;
+		*(const char **)member = text;
+		return true;
+	}
+	return false;
+}
+
+int rf_options_set(struct rf_options *options, const char *name, const char *value)
+{
+	struct suggestion suggestion = { .word = name };
+	const struct option_spec *spec;
+
+	if (!options || !name || !value)
+		return fail(EINVAL, "rf_options_set needs options, a name and a value");
+	spec = option_find(name);
+	if (!spec) {
+		for (size_t i = 0; i < option_spec_count; i++)
+			suggestion_offer(&suggestion, option_specs[i].name);
+		return fail(EINVAL, "unknown option '%s'%s", name,
+			    suggestion_phrase(&suggestion).text);
+	}
+	if (spec->offset >= options->size)
+		return fail(EINVAL, "these options have no room for %s; call rf_options_init first",
+			    name);
+	return parse(spec, value, (char *)options + spec->offset) ? 0 : refuse(spec, value);
+}
+
+static void format_seconds(double seconds, struct phrase *phrase)
+{
+	uint64_t ns;
+
+	if (!(seconds >= LEAST_SECONDS && seconds <= MOST_SECONDS)) {
+		snprintf(phrase->text, sizeof(phrase->text), "%g", seconds);
+		return;
+	}
+	ns = (uint64_t)(seconds * (double)SECOND + 0.5);
+	snprintf(phrase->text, sizeof(phrase->text), "%lu.%06lu", ns / SECOND,
+		 ns % SECOND / MICROSECOND);
+}
+
+const char *option_format(const struct rf_options *options, const struct option_spec *spec,
+			  struct phrase *scratch)
+{
+	const void *member = (const char *)options + spec->offset;
+
+	switch (spec->type) {
+	case OPTION_FLAG:
+		return *(const uint8_t *)member ? "true" : "false";
+	case OPTION_COUNT:
+	case OPTION_SIZE:
+		if (*(const int64_t *)member == RF_AUTO && allows_auto(spec))
+			return "auto";
+		snprintf(scratch->text, sizeof(scratch->text), "%ld", *(const int64_t *)member);
+		break;
+	case OPTION_SEED:
+		snprintf(scratch->text, sizeof(scratch->text), "%lu", *(const uint64_t *)member);
+		break;
+	case OPTION_SECONDS:
+		format_seconds(*(const double *)member, scratch);
+		break;
+	case OPTION_CHOICE:
+		for (uint32_t i = 0; spec->choices[i]; i++)
+			if (i == load_u32(member))
+				return spec->choices[i];
+		snprintf(scratch->text, sizeof(scratch->text), "%d", (int32_t)load_u32(member));
+		break;
+	case OPTION_TEXT:
+		return *(const char *const *)member;
+	}
+	return scratch->text;
+}
+
+void rf_options_init_sized(struct rf_options *options, size_t size)
+{
+	struct rf_options defaults = { .size = size };
+
+	for (const struct option_spec *spec = option_specs; spec < option_specs + option_spec_count;
+	     spec++)
+		if (spec->initial)
+			parse(spec, spec->initial, (char *)&defaults + spec->offset);
+	memset(options, 0, size);
+	memcpy(options, &defaults, MIN(size, sizeof(defaults)));
+}
+
+int options_import(struct rf_options *to, const struct rf_options *from)
+{
+	rf_options_init(to);
+	if (!from)
+		return 0;
+	if (from->size < SMALLEST_STRUCT || from->size > 4 * KIB)
+		return fail(EINVAL, "the options weren't set up with rf_options_init");
+	for (size_t i = offsetof(struct rf_options, reserved); i < from->size; i++)
+		if (((const uint8_t *)from)[i])
+			return fail(E2BIG, "an option is set that ringfeed %s doesn't have",
+				    RF_VERSION);
+
+	to->log = from->log;
+	to->log_context = from->log_context;
+	/* Going through text gives a struct the same checks and messages as a flag. */
+	for (const struct option_spec *spec = option_specs; spec < option_specs + option_spec_count;
+	     spec++) {
+		struct phrase scratch;
+		const char *value = spec->offset < from->size ? option_format(from, spec, &scratch)
+							      : NULL;
+
+		if (value && !parse(spec, value, (char *)to + spec->offset))
+			return refuse(spec, value);
+	}
+	return 0;
+}

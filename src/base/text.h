@@ -1,0 +1,32 @@
+#pragma once
+
+#include "base/util.h"
+
+/* Short text returned by value, for use inside one printf-like call. */
+struct phrase {
+	char text[96];
+};
+
+struct phrase size_phrase(uint64_t bytes); /* "1.9 GiB" */
+struct phrase signal_phrase(int signal);   /* "SIGSEGV" */
+
+/* Appends to the string in `buffer`, cutting what doesn't fit. */
+void text_append(char *buffer, size_t size, const char *format, ...) PRINTF_LIKE(3, 4);
+
+/* Replaces control characters, which file names may hold, with '?'. */
+void text_keep_to_one_line(char *text);
+
+bool text_ends_with(const char *text, const char *suffix); /* ignoring case */
+
+/* Reads decimal digits and moves past them. False if there are none, or too many. */
+bool text_take_number(const char **text, uint64_t *number);
+
+/* Finds what a misspelt word was meant to be. Set `word`, then offer each valid one. */
+struct suggestion {
+	const char *word;
+	const char *nearest; /* NULL if none is close */
+	size_t distance;
+};
+
+void suggestion_offer(struct suggestion *suggestion, const char *candidate);
+struct phrase suggestion_phrase(const struct suggestion *suggestion); /* may be empty */

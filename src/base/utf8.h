@@ -1,0 +1,24 @@
+#pragma once
+
+#include "base/util.h"
+
+/* The size of the character that `text` starts with, or 0 if it isn't valid UTF-8. */
+static inline size_t utf8_sequence_size(const uint8_t *text, size_t available)
+{
+	static const uint32_t least[] = { 0, 0, 0x80, 0x800, 0x10000 };
+	size_t size;
+	uint32_t code;
+
+	if (text[0] < 0x80)
+		return 1;
+	size = (size_t)__builtin_clz(~((uint32_t)text[0] << 24));
+	if (size < 2 || size > 4 || size > available)
+		return 0;
+	code = text[0] & 0x7fU >> size;
+	for (size_t i = 1; i < size; i++) {
+		if (text[i] >> 6 != 2)
+			return 0;
+		code = code << 6 | (text[i] & 0x3fU);
+	}
+	return code >= least[size] && code <= 0x10ffff && code >> 11 != 0xd800 >> 11 ? size : 0;
+}

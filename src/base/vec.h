@@ -1,0 +1,49 @@
+/* Growable arrays. A zeroed one is empty. Growing moves the items. */
+#pragma once
+
+#include <stdlib.h>
+
+#include "base/error.h"
+
+#define VEC(type) \
+	struct { \
+		type *at; \
+		size_t count; \
+		size_t capacity; \
+	}
+
+int vec_grow(void *items_address, size_t *capacity, size_t wanted, size_t item_size);
+
+/* These three return 0 or -ENOMEM. */
+#define vec_reserve(vec, wanted) \
+	((wanted) <= (vec)->capacity \
+		 ? 0 \
+		 : vec_grow((void *)&(vec)->at, &(vec)->capacity, wanted, sizeof(*(vec)->at)))
+
+#define vec_resize(vec, wanted) \
+	(vec_reserve(vec, wanted) < 0 ? -ENOMEM : ((vec)->count = (wanted), 0))
+
+#define vec_push(vec, ...) \
+	(vec_reserve(vec, (vec)->count + 1) < 0 ? -ENOMEM \
+						: ((vec)->at[(vec)->count++] = (__VA_ARGS__), 0))
+
+/* Removes the item that `item` points to, keeping the order of the rest. */
+#define vec_remove(vec, item) \
+	memmove((void *)(item), (void *)((item) + 1), \
+		(size_t)((vec)->at + --(vec)->count - (item)) * sizeof(*(vec)->at))
+
+#define vec_each(item, vec) \
+	for (__auto_type item = (vec)->at; item && item < (vec)->at + (vec)->count; item++)
+
+#define vec_free(vec) \
+	(free((void *)(vec)->at), (vec)->at = NULL, (vec)->count = 0, (vec)->capacity = 0)
+
+typedef VEC(uint8_t) byte_vec;
+typedef VEC(char *) string_vec;
+
+int bytes_append(byte_vec *bytes, const void *data, size_t size);
+void bytes_free(byte_vec *bytes);
+
+/* Appends a new string, which the vector owns. */
+int strings_add(string_vec *strings, const char *format, ...) PRINTF_LIKE(2, 3);
+void strings_free(string_vec *strings);

@@ -1,0 +1,6 @@
+#include "ringfeed.h"
+
+const char *rf_version(void)
+{
+	return RF_VERSION;
+}

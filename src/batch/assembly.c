@@ -1,0 +1,294 @@
+#include "batch/assembly.h"
+
+#define BATCH_MAX ((uint64_t)1 << 46)
+#define HEADERS_AHEAD 8
+
+void assembly_free(struct assembly *assembly)
+{
+	vec_free(&assembly->indices);
+	vec_free(&assembly->substitutions);
+	vec_free(&assembly->notes);
+	vec_free(&assembly->reads.reads);
+	vec_free(&assembly->fields);
+	vec_free(&assembly->routes);
+	vec_free(&assembly->placements);
+	vec_free(&assembly->values);
+}
+
+int assembly_begin(struct assembly *assembly, size_t rows)
+{
+	if (vec_resize(&assembly->indices, rows) < 0 ||
+	    vec_resize(&assembly->substitutions, rows) < 0)
+		return -ENOMEM;
+	memset(assembly->substitutions.at, 0, rows);
+	assembly->notes.count = 0;
+	return 0;
+}
+
+/* Saturates, so that one check at the end catches a size that no machine could hold. */
+static uint64_t claim(struct assembly *assembly, uint64_t count, uint64_t each)
+{
+	uint64_t at = align_up(assembly->size, LAYOUT_ALIGNMENT);
+	uint64_t bytes;
+
+	if (__builtin_mul_overflow(count, each, &bytes) || bytes > BATCH_MAX)
+		bytes = BATCH_MAX;
+	assembly->size = MIN(at + bytes, BATCH_MAX);
+	return at;
+}
+
+static void lay_out_field(struct assembly *assembly, const struct field *field,
+			  struct layout_field *layout)
+{
+	size_t rows = assembly->indices.count;
+
+	*layout = (struct layout_field){ .dtype = field->dtype, .ndim = field->ndim };
+	memcpy(layout->name, field->name, sizeof(layout->name));
+	memcpy(layout->shape, field->shape, field->ndim * sizeof(field->shape[0]));
+	if (field->ragged) {
+		layout->offsets_at = claim(assembly, rows, 2 * sizeof(uint64_t));
+		return;
+	}
+	layout->data_at = claim(assembly, rows, field_bytes(field));
+	layout->bytes = assembly->size - layout->data_at;
+}
+
+/* The dataset's columns come first, in order, so that the two share their numbering. */
+static int lay_out_fields(struct assembly *assembly)
+{
+	static const struct field index = { INDEX_FIELD, .dtype = RF_INT64 };
+	static const struct field substitute = { SUBSTITUTE_FIELD, .dtype = RF_BOOL };
+	size_t columns = assembly->dataset->columns.count;
+
+	if (vec_resize(&assembly->fields, columns + 1 + assembly->flags_substitutes) < 0)
+		return -ENOMEM;
+	assembly->size = sizeof(struct layout_header) +
+			 assembly->fields.count * sizeof(struct layout_field);
+	assembly->header = (struct layout_header){
+		.samples = assembly->indices.count,
+		.field_count = assembly->fields.count,
+		.notes_at = claim(assembly, assembly->notes.count, 1),
+		.notes_size = assembly->notes.count,
+	};
+	lay_out_field(assembly, &index, &assembly->fields.at[columns]);
+	if (assembly->flags_substitutes)
+		lay_out_field(assembly, &substitute, &assembly->fields.at[columns + 1]);
+	for (size_t i = 0; i < columns; i++)
+		lay_out_field(assembly, &assembly->dataset->columns.at[i].field,
+			      &assembly->fields.at[i]);
+	return 0;
+}
+
+static void locate(const struct assembly *assembly, const struct table *table,
+		   struct placement *placements)
+{
+	for (size_t row = 0; row < assembly->indices.count; row++) {
+		uint64_t sample = (uint64_t)assembly->indices.at[row];
+		const struct shard *shard = table_shard(table, sample);
+		uint64_t offset = shard_offset(shard, sample - shard->first);
+
+		placements[row] = (struct placement){
+			.shard = shard,
+			.offset = offset,
+			.size = shard_offset(shard, sample - shard->first + 1) - offset,
+		};
+	}
+}
+
+/*
+ * A record keeps its file offset modulo the alignment. O_DIRECT can then read it in place, and a
+ * copy moves whole cache lines. Neighbours in the file stay neighbours, to be read together.
+ */
+static void place_records(struct assembly *assembly, struct placement *placements, bool apart)
+{
+	uint64_t at = assembly->size;
+
+	for (struct placement *place = placements; place < placements + assembly->indices.count;
+	     place++) {
+		if (apart || place == placements || place[-1].shard != place->shard ||
+		    place[-1].offset + place[-1].size != place->offset)
+			at = align_up(at, assembly->alignment) +
+			     (place->offset & (assembly->alignment - 1));
+		place->at = at;
+		at = MIN(at + place->size, BATCH_MAX);
+	}
+	assembly->size = align_up(at, assembly->alignment);
+}
+
+static struct layout_field *layout_of(const struct assembly *assembly, const struct column *column)
+{
+	return &assembly->fields.at[column - assembly->dataset->columns.at];
+}
+
+static int add_route(struct assembly *assembly, const struct column *first_column, bool apart)
+{
+	const struct table *table = &assembly->dataset->tables.at[first_column->table];
+	size_t rows = assembly->indices.count;
+	struct route route = { .table = table, .is_array = table_is_array(table) };
+	struct placement *placements;
+
+	if (vec_reserve(&assembly->placements, assembly->placements.count + rows) < 0 ||
+	    vec_reserve(&assembly->values, table->fields.count) < 0)
+		return -ENOMEM;
+	placements = assembly->placements.at + assembly->placements.count;
+	assembly->placements.count += rows;
+	locate(assembly, table, placements);
+
+	if (route.is_array) {
+		route.records_at = layout_of(assembly, first_column)->data_at;
+		for (size_t row = 0; row < rows; row++)
+			placements[row].at = route.records_at + row * placements[row].size;
+	} else {
+		route.records_at = assembly->size = align_up(assembly->size, assembly->alignment);
+		place_records(assembly, placements, apart);
+	}
+	for (size_t row = 0; row < rows; row++)
+		assembly->header.record_bytes += placements[row].size;
+	vec_each (column, &assembly->dataset->columns) {
+		if (column->table == first_column->table && column->field.ragged) {
+			layout_of(assembly, column)->data_at = route.records_at;
+			layout_of(assembly, column)->bytes = assembly->size - route.records_at;
+		}
+	}
+	return vec_push(&assembly->routes, route);
+}
+
+int assembly_plan(struct assembly *assembly, bool apart)
+{
+	const struct dataset *dataset = assembly->dataset;
+	int err = lay_out_fields(assembly);
+
+	assembly->routes.count = 0;
+	assembly->placements.count = 0;
+	/* A table none of whose fields is wanted isn't read. */
+	for (uint32_t table = 0; err == 0 && table < dataset->tables.count; table++) {
+		vec_each (column, &dataset->columns) {
+			if (column->table == table) {
+				err = add_route(assembly, column, apart);
+				break;
+			}
+		}
+	}
+	if (err == 0 && assembly->size >= BATCH_MAX)
+		return fail(ENOMEM, "a batch would take over %s", size_phrase(BATCH_MAX).text);
+	return err;
+}
+
+static const struct placement *placements_of(const struct assembly *assembly,
+					     const struct route *route)
+{
+	return assembly->placements.at +
+	       (size_t)(route - assembly->routes.at) * assembly->indices.count;
+}
+
+int assembly_list_reads(struct assembly *assembly, uint8_t *memory, size_t first_row, size_t rows)
+{
+	assembly->reads.reads.count = 0;
+	assembly->reads.destination = memory;
+	vec_each (route, &assembly->routes) {
+		const struct placement *placements = placements_of(assembly, route);
+
+		for (size_t row = first_row; row < first_row + rows; row++) {
+			struct read read = {
+				.offset = placements[row].offset,
+				.at = placements[row].at,
+				.sample = assembly->indices.at[row],
+				.file = placements[row].shard->file,
+				.padded = !route->is_array,
+			};
+
+			if (read_list_add(&assembly->reads, &read, placements[row].size) < 0)
+				return -ENOMEM;
+		}
+	}
+	return 0;
+}
+
+bool assembly_has_parsing(const struct assembly *assembly)
+{
+	vec_each (route, &assembly->routes)
+		if (!route->is_array || route->table->has_variants)
+			return true;
+	return false;
+}
+
+static int store(const struct assembly *assembly, const struct column *column, size_t row,
+		 struct span value)
+{
+	const struct layout_field *layout = layout_of(assembly, column);
+	uint8_t *memory = assembly->reads.destination;
+	size_t rows = assembly->indices.count;
+	uint64_t element;
+
+	if (layout->offsets_at) {
+		uint64_t *offsets = (uint64_t *)(memory + layout->offsets_at);
+
+		offsets[row] = (uint64_t)(value.data - memory) - layout->data_at;
+		offsets[rows + row] = value.size;
+		return 0;
+	}
+	if (value.size * rows == layout->bytes) {
+		memcpy(memory + layout->data_at + row * value.size, value.data, value.size);
+		return 0;
+	}
+	element = rf_dtype_size(column->field.dtype);
+	return fail(EBADMSG, "its %s has %lu values, where others have %lu%s", layout->name,
+		    value.size / element, layout->bytes / rows / element,
+		    column->field.may_turn_ragged ? " (if they may differ, set ragged_labels)"
+						  : "");
+}
+
+static int collate_record(struct assembly *assembly, const struct route *route,
+			  const struct placement *place, size_t row)
+{
+	const struct dataset *dataset = assembly->dataset;
+	struct span record = { assembly->reads.destination + place->at, place->size };
+	int err = route->table->format->parse(place->shard, record, assembly->values.at);
+
+	if (route->is_array)
+		return err;
+	vec_each (column, &dataset->columns)
+		if (err == 0 && &dataset->tables.at[column->table] == route->table)
+			err = store(assembly, column, row, assembly->values.at[column->value]);
+	return err;
+}
+
+int assembly_collate(struct assembly *assembly, size_t row)
+{
+	vec_each (route, &assembly->routes) {
+		const struct placement *place = &placements_of(assembly, route)[row];
+		int err;
+
+		/* Neither a device nor a streaming copy leaves a record's header in the cache. */
+		if (row + HEADERS_AHEAD < assembly->indices.count) {
+			__builtin_prefetch(assembly->reads.destination + place[HEADERS_AHEAD].at);
+			__builtin_prefetch(assembly->reads.destination + place[HEADERS_AHEAD].at +
+					   31);
+		}
+		err = collate_record(assembly, route, place, row);
+		if (err < 0) {
+			char sample[MESSAGE_MAX];
+
+			dataset_describe(assembly->dataset, assembly->indices.at[row],
+					 place->shard->file, sample, sizeof(sample));
+			return fail_within(err, "%s", sample);
+		}
+	}
+	return 0;
+}
+
+void assembly_finish(const struct assembly *assembly)
+{
+	const struct layout_field *index = &assembly->fields.at[assembly->dataset->columns.count];
+	uint8_t *memory = assembly->reads.destination;
+
+	memcpy(memory, &assembly->header, sizeof(assembly->header));
+	memcpy(memory + sizeof(assembly->header), assembly->fields.at,
+	       assembly->fields.count * sizeof(struct layout_field));
+	if (assembly->notes.count)
+		memcpy(memory + assembly->header.notes_at, assembly->notes.at,
+		       assembly->notes.count);
+	memcpy(memory + index->data_at, assembly->indices.at, index->bytes);
+	for (size_t row = 0; assembly->flags_substitutes && row < assembly->indices.count; row++)
+		memory[index[1].data_at + row] = assembly->substitutions.at[row] > 0;
+}

@@ -1,0 +1,23 @@
+/* The consumer's checked view of a batch's memory: what the public accessors read. */
+#pragma once
+
+#include "batch/layout.h"
+
+struct view_field {
+	struct rf_field field;
+	char name[FIELD_NAME_MAX];
+};
+
+struct rf_batch {
+	void (*release)(struct rf_batch *batch);
+	uint64_t epoch, step;
+	uint64_t samples;
+	uint64_t record_bytes;
+	const char *notes;
+	size_t notes_size;
+	VEC(struct view_field) fields;
+};
+
+/* Points the batch at `size` bytes of memory, reusing what it allocated for an earlier one. */
+int view_load(struct rf_batch *batch, const uint8_t *memory, uint64_t size);
+void view_free(struct rf_batch *batch);

@@ -1,0 +1,198 @@
+/* workers=0: the producer runs in the caller, one batch at a time, into the same sealed slots. */
+#include <sys/eventfd.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "batch/slot.h"
+#include "client/loader.h"
+#include "worker/producer.h"
+
+struct own_slot {
+	struct slot slot;
+	bool lent;
+};
+
+struct inline_feed {
+	struct workload workload;
+	struct reader *reader;
+	struct task task;
+	struct progress progress;
+	VEC(struct own_slot) slots; /* `lent`, and the vector itself, need the lender's lock */
+	uint64_t last_id;
+	int always_ready;
+};
+
+static int inline_open(struct rf_loader *loader, const char *const *specs, size_t count,
+		       uint64_t loaders)
+{
+	const struct opener opener = { &loader->options, loader->log };
+	scoped(sources_free) source_vec sources = { 0 };
+	struct inline_feed *feed = calloc(1, sizeof(*feed));
+	struct wire_opened opened;
+	int err;
+
+	if (!feed)
+		return fail_no_memory();
+	feed->always_ready = -1;
+	loader->feed_state = feed;
+	if (loader->options.bpf == RF_BPF_ON)
+		return fail(EINVAL, "bpf=on cannot run: with workers=0 there is nothing to watch");
+	err = sources_resolve(&sources, specs, count, &opener);
+	if (err == 0)
+		err = workload_open(&feed->workload, &sources, &opener, loaders);
+	if (err < 0)
+		return err;
+	workload_describe(&feed->workload, &opened);
+	snprintf(opened.watch_reason, sizeof(opened.watch_reason), "workers=0");
+	loader_set_opened(loader, &opened);
+	return 0;
+}
+
+/* Destroys the free slots that cannot take `bytes`, and finds one that can. Returns what is left.
+ */
+static uint64_t drop_useless_slots(struct rf_loader *loader, uint64_t bytes, struct slot **fitting)
+{
+	struct inline_feed *feed = loader->feed_state;
+	uint64_t used = 0;
+
+	for (size_t i = feed->slots.count; i-- > 0;) {
+		struct own_slot *own = &feed->slots.at[i];
+
+		if (!own->lent && (!own->slot.memory || own->slot.size < bytes)) {
+			lender_unmap(loader->lender, own->slot.id);
+			slot_destroy(&own->slot);
+			vec_remove(&feed->slots, own);
+		}
+	}
+	vec_each (own, &feed->slots) {
+		used += own->slot.size;
+		if (!own->lent)
+			*fitting = &own->slot;
+	}
+	return used;
+}
+
+static int find_slot(struct rf_loader *loader, uint64_t bytes, struct slot **slot)
+{
+	struct inline_feed *feed = loader->feed_state;
+	uint64_t budget = (uint64_t)feed->workload.options.memory;
+	uint64_t used, size;
+	int err = workload_check_budget(&feed->workload, bytes);
+
+	if (err == 0)
+		err = vec_reserve(&feed->slots, feed->slots.count + 1);
+	if (err < 0)
+		return err;
+	*slot = NULL;
+	used = drop_useless_slots(loader, bytes, slot);
+	if (*slot)
+		return 0;
+	size = workload_slot_size(&feed->workload, bytes, budget - used);
+	if (!size)
+		return loader_fail_starved(loader, used, slot_size_for(bytes));
+	feed->slots.at[feed->slots.count].lent = false;
+	*slot = &feed->slots.at[feed->slots.count].slot;
+	err = slot_create(*slot, ++feed->last_id, size, loader->options.seal, &feed->progress);
+	feed->slots.count += err == 0;
+	return err;
+}
+
+static int produce(struct rf_loader *loader, struct slot **slot)
+{
+	struct inline_feed *feed = loader->feed_state;
+	struct task *task = &feed->task;
+	int result;
+
+	task->ticket = (struct wire_ticket){ .kind = TICKET_POSITION, .at = loader->next };
+	result = task_plan(task, &feed->workload, (struct unread){ 0 });
+	if (result < 0)
+		return result;
+	do {
+		uint64_t began = now_ns();
+
+		pthread_mutex_lock(&loader->lender->lock);
+		result = find_slot(loader, task->assembly.size, slot);
+		pthread_mutex_unlock(&loader->lender->lock);
+		task->work.slot_ns += now_ns() - began;
+		if (result == 0)
+			result = task_start(task, feed->reader, (*slot)->memory);
+		if (result == 0)
+			result = task_finish(task, feed->reader, &feed->progress);
+	} while (result == TASK_REPLANNED);
+	return result;
+}
+
+static int lend(struct rf_loader *loader, struct slot *slot, struct delivery *delivery)
+{
+	struct inline_feed *feed = loader->feed_state;
+	bool is_new = slot->fd >= 0;
+	scoped_fd int fd = is_new ? slot_share(slot, loader->options.seal) : -1;
+	int err;
+
+	if (is_new && fd < 0)
+		return fd;
+	delivery->ready = (struct wire_ready){
+		.at = loader->next,
+		.next = order_next(&feed->workload.order, loader->next),
+		.work = feed->task.work,
+	};
+	pthread_mutex_lock(&loader->lender->lock);
+	err = lender_lend(loader->lender, slot->id, fd, &delivery->batch);
+	vec_each (own, &feed->slots) {
+		own->lent |= err == 0 && &own->slot == slot;
+		delivery->ready.status.memory_used += own->slot.size;
+	}
+	pthread_mutex_unlock(&loader->lender->lock);
+	return err < 0 ? err : 1;
+}
+
+static int inline_next(struct rf_loader *loader, uint64_t deadline, struct delivery *delivery)
+{
+	struct inline_feed *feed = loader->feed_state;
+	struct slot *slot = NULL;
+	int err = 0;
+
+	if (!feed->reader)
+		err = reader_open(&feed->workload.dataset.files, &feed->workload.read_plan,
+				  &feed->progress, &feed->reader);
+	if (err == 0)
+		err = produce(loader, &slot);
+	return err < 0 ? err : lend(loader, slot, delivery);
+}
+
+static void inline_returned(void *context, uint64_t slot, bool orphaned)
+{
+	struct inline_feed *feed = ((struct rf_loader *)context)->feed_state;
+
+	vec_each (own, &feed->slots)
+		own->lent &= own->slot.id != slot;
+}
+
+static int inline_poll_fd(struct rf_loader *loader)
+{
+	struct inline_feed *feed = loader->feed_state;
+
+	if (feed->always_ready < 0)
+		feed->always_ready = eventfd(1, EFD_CLOEXEC);
+	return feed->always_ready < 0 ? fail_errno("cannot make a descriptor to poll")
+				      : feed->always_ready;
+}
+
+static void inline_close(struct rf_loader *loader)
+{
+	struct inline_feed *feed = loader->feed_state;
+
+	if (!feed)
+		return;
+	reader_close(feed->reader);
+	vec_each (own, &feed->slots)
+		slot_destroy(&own->slot);
+	vec_free(&feed->slots);
+	task_free(&feed->task);
+	workload_close(&feed->workload);
+	close_fd(&feed->always_ready);
+	free(feed);
+}
+
+const struct feed feed_inline = { inline_open, inline_next, inline_returned, inline_poll_fd,
+				  inline_close };

@@ -1,0 +1,155 @@
+#include "client/lender.h"
+
+#include <sys/mman.h>
+
+#include "base/cleanup.h"
+#include "batch/slot.h"
+
+int lender_create(enum rf_seal seal, struct lender **lender)
+{
+	struct lender *made = calloc(1, sizeof(*made));
+	void *page;
+
+	if (!made)
+		return fail_no_memory();
+	pthread_mutex_init(&made->lock, NULL);
+	made->seal = seal;
+	made->pid = getpid();
+	/* Reading this page spares two getpid() calls a batch. */
+	page = mmap(NULL, sizeof(bool), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (page != MAP_FAILED && madvise(page, sizeof(bool), MADV_WIPEONFORK) == 0) {
+		made->is_original = page;
+		*made->is_original = true;
+	} else if (page != MAP_FAILED) {
+		munmap(page, sizeof(bool));
+	}
+	*lender = made;
+	return 0;
+}
+
+bool lender_is_inherited(const struct lender *lender)
+{
+	return lender->is_original ? !*lender->is_original : getpid() != lender->pid;
+}
+
+static void unlock_and_free_if_unused(struct lender *lender)
+{
+	bool unused = !lender->returned && !lender->held;
+
+	pthread_mutex_unlock(&lender->lock);
+	if (!unused)
+		return;
+	if (lender->is_original)
+		munmap(lender->is_original, sizeof(bool));
+	pthread_mutex_destroy(&lender->lock);
+	vec_free(&lender->leases);
+	free(lender);
+}
+
+static struct lease **find(const struct lender *lender, uint64_t slot)
+{
+	vec_each (lease, &lender->leases)
+		if ((*lease)->slot == slot)
+			return lease;
+	return NULL;
+}
+
+static void drop(struct lender *lender, struct lease **entry)
+{
+	struct lease *lease = *entry;
+
+	vec_remove(&lender->leases, entry);
+	munmap((void *)lease->memory, lease->size);
+	view_free(&lease->batch);
+	free(lease);
+}
+
+static void take_back(struct rf_batch *batch)
+{
+	struct lease *lease = (struct lease *)batch;
+	struct lender *lender = lease->lender;
+	uint64_t slot = lease->slot;
+	bool orphaned;
+
+	if (lender_is_inherited(lender))
+		return;
+	pthread_mutex_lock(&lender->lock);
+	orphaned = lease->orphaned;
+	lease->held = false;
+	lender->held--;
+	lender->orphaned_bytes -= orphaned ? lease->size : 0;
+	if (orphaned || lender->seal == RF_SEAL_STRICT)
+		drop(lender, find(lender, slot));
+	if (lender->returned)
+		lender->returned(lender->context, slot, orphaned);
+	unlock_and_free_if_unused(lender);
+}
+
+static int map(struct lender *lender, uint64_t slot, int fd)
+{
+	scoped_free struct lease *lease = calloc(1, sizeof(*lease));
+	int err = lease ? vec_reserve(&lender->leases, lender->leases.count + 1) : fail_no_memory();
+
+	if (err == 0)
+		err = slot_map(fd, lender->seal, &lease->memory, &lease->size);
+	if (err < 0)
+		return err;
+	lease->batch.release = take_back;
+	lease->lender = lender;
+	lease->slot = slot;
+	lender->leases.at[lender->leases.count++] = take(lease);
+	return 0;
+}
+
+int lender_lend(struct lender *lender, uint64_t slot, int fd, struct rf_batch **batch)
+{
+	struct lease **entry = find(lender, slot);
+	int err = !entry && fd >= 0 ? map(lender, slot, fd) : 0;
+
+	if (err < 0)
+		return err;
+	entry = entry ? entry : find(lender, slot);
+	if (!entry || (*entry)->held)
+		return fail(
+			EPROTO,
+			"protocol error: a batch arrived in a slot that is unknown, or still held");
+	err = view_load(&(*entry)->batch, (*entry)->memory, (*entry)->size);
+	if (err < 0)
+		return err;
+	(*entry)->held = true;
+	lender->held++;
+	*batch = &(*entry)->batch;
+	return 0;
+}
+
+int lender_unmap(struct lender *lender, uint64_t slot)
+{
+	struct lease **entry = find(lender, slot);
+
+	if (entry && (*entry)->held)
+		return fail(EPROTO, "protocol error: a slot was retired while it is held");
+	if (entry)
+		drop(lender, entry);
+	return 0;
+}
+
+void lender_orphan_all(struct lender *lender)
+{
+	for (size_t i = lender->leases.count; i-- > 0;) {
+		struct lease *lease = lender->leases.at[i];
+
+		if (!lease->held) {
+			drop(lender, &lender->leases.at[i]);
+		} else if (!lease->orphaned) {
+			lease->orphaned = true;
+			lender->orphaned_bytes += lease->size;
+		}
+	}
+}
+
+void lender_close(struct lender *lender)
+{
+	lender_orphan_all(lender);
+	lender->returned = NULL;
+	unlock_and_free_if_unused(lender);
+}

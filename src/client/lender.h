@@ -1,0 +1,53 @@
+/*
+ * The slots mapped in the trainer, and the batches lent from them. It outlives its loader until
+ * the last batch is back. All but lender_create() and lender_is_inherited() need the lock.
+ */
+#pragma once
+
+#include <pthread.h>
+#include <sys/types.h>
+
+#include "batch/view.h"
+
+struct lease {
+	struct rf_batch batch; /* first, so that a batch leads to its lease */
+	struct lender *lender;
+	uint64_t slot;
+	const uint8_t *memory;
+	uint64_t size;
+	bool held;
+	bool orphaned; /* its producer is gone, so it won't be filled again */
+};
+
+struct lender {
+	pthread_mutex_t lock;
+	enum rf_seal seal;
+	VEC(struct lease *) leases;
+	uint64_t held;
+	uint64_t orphaned_bytes;
+
+	/* Called with the lock, on any thread, once a batch is back. NULL after the loader closes.
+	 */
+	void (*returned)(void *context, uint64_t slot, bool orphaned);
+	void *context;
+
+	bool *is_original; /* on a page that fork wipes, or NULL */
+	pid_t pid;
+};
+
+int lender_create(enum rf_seal seal, struct lender **lender);
+
+/* Whether this process only has it by fork, and so has neither its memory nor its lock. */
+bool lender_is_inherited(const struct lender *lender);
+
+/* Lends the batch in a slot. `fd` is the slot's the first time, else -1; the caller keeps it. */
+int lender_lend(struct lender *lender, uint64_t slot, int fd, struct rf_batch **batch);
+
+/* Unmaps a slot that isn't held. */
+int lender_unmap(struct lender *lender, uint64_t slot);
+
+/* Unmaps every slot: the held ones when they come back. */
+void lender_orphan_all(struct lender *lender);
+
+/* Gives up the loader's claim, and the lock. */
+void lender_close(struct lender *lender);

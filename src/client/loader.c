@@ -1,0 +1,250 @@
+#include "client/loader.h"
+
+#include <stdatomic.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/options.h"
+#include "format/sources.h"
+#include "io/engine.h"
+
+static _Atomic uint64_t open_loaders;
+
+static void set_status(struct rf_stats *stats, const struct wire_status *status)
+{
+	stats->prefetch = status->prefetch;
+	stats->memory_used = status->memory_used;
+}
+
+static const char *engine_name(uint64_t engine)
+{
+	return engine >= RF_ENGINE_URING && engine <= RF_ENGINE_MMAP
+		       ? engine_ops_for((enum rf_engine)engine)->name
+		       : "unknown";
+}
+
+void loader_set_opened(struct rf_loader *loader, const struct wire_opened *opened)
+{
+	struct rf_stats *stats = &loader->stats;
+
+	loader->samples = opened->samples;
+	loader->steps = opened->steps;
+	loader->first_engine = (enum rf_engine)opened->engine;
+	memcpy(loader->engine_reason, opened->engine_reason, sizeof(loader->engine_reason) - 1);
+	memcpy(loader->watch_reason, opened->watch_reason, sizeof(loader->watch_reason) - 1);
+	stats->workers = opened->workers;
+	stats->memory_budget = opened->memory_budget;
+	stats->engine = engine_name(opened->engine);
+	stats->engine_reason = loader->engine_reason;
+	stats->watch = opened->uses_bpf ? "bpf" : "pidfd";
+	if (!opened->workers)
+		stats->watch = "none";
+	stats->watch_reason = loader->watch_reason;
+	set_status(stats, &opened->status);
+	log_line(&loader->log, RF_LOG_INFO,
+		 "%lu samples, %lu workers, prefetch %lu, a budget of %s; engine %s: %s",
+		 loader->samples, stats->workers, stats->prefetch,
+		 size_phrase(stats->memory_budget).text, stats->engine, stats->engine_reason);
+}
+
+int loader_fail_starved(const struct rf_loader *loader, uint64_t held_bytes, uint64_t needed_bytes)
+{
+	return fail(ENOBUFS,
+		    "held batches take %s of the %s memory budget, and the next needs %s; release "
+		    "one, or raise memory",
+		    size_phrase(held_bytes).text, size_phrase(loader->stats.memory_budget).text,
+		    size_phrase(needed_bytes).text);
+}
+
+int rf_open_sources(const char *const *sources, size_t count, const struct rf_options *options,
+		    struct rf_loader **loader)
+{
+	scoped_free struct rf_loader *made = calloc(1, sizeof(*made));
+	int err = made ? sources_check_given(sources, count) : fail_no_memory();
+
+	if (err == 0)
+		err = options_import(&made->options, options);
+	if (err == 0)
+		err = lender_create(made->options.seal, &made->lender);
+	if (err < 0)
+		return err;
+	made->log = (struct logger){ made->options.log, made->options.log_context };
+	made->feed = made->options.workers == 0 ? &feed_inline : &feed_remote;
+	made->lender->returned = made->feed->returned;
+	made->lender->context = made;
+	err = made->feed->open(made, sources, count, ++open_loaders);
+	if (err < 0) {
+		rf_close(take(made));
+		return err;
+	}
+	*loader = take(made);
+	return 0;
+}
+
+int rf_open(const char *source, const struct rf_options *options, struct rf_loader **loader)
+{
+	return rf_open_sources(&source, 1, options, loader);
+}
+
+void rf_close(struct rf_loader *loader)
+{
+	/* A forked child leaves even its descriptors alone: it may have reused their numbers. */
+	if (!loader || lender_is_inherited(loader->lender))
+		return;
+	pthread_mutex_lock(&loader->lender->lock);
+	lender_close(take(loader->lender));
+	loader->feed->close(loader);
+	open_loaders--;
+	free(loader);
+}
+
+/* Done on delivery, so that each skip is logged and counted once, however often a step is redone.
+ */
+static int count_skips(struct rf_loader *loader, const struct rf_batch *batch)
+{
+	for (const char *note = batch->notes; note < batch->notes + batch->notes_size;
+	     note += strlen(note) + 1) {
+		if (++loader->skipped_this_epoch > (uint64_t)loader->options.max_errors)
+			return fail(EBADMSG,
+				    "more than max_errors=%ld samples are damaged in epoch %lu, "
+				    "the last being %s",
+				    loader->options.max_errors, batch->epoch, note);
+		loader->stats.skipped++;
+		log_line(&loader->log, RF_LOG_WARNING, "skipping %s", note);
+	}
+	return 0;
+}
+
+static void count_batch(struct rf_loader *loader, const struct delivery *delivery)
+{
+	const struct wire_work *work = &delivery->ready.work;
+	struct rf_stats *stats = &loader->stats;
+
+	stats->batches++;
+	stats->samples += delivery->batch->samples;
+	stats->bytes += delivery->batch->record_bytes;
+	stats->plan_ns += work->plan_ns;
+	stats->slot_ns += work->slot_ns;
+	stats->read_ns += work->read_ns;
+	stats->collate_ns += work->collate_ns;
+	set_status(stats, &delivery->ready.status);
+	stats->engine = engine_name(work->engine);
+	if (work->engine == loader->first_engine)
+		stats->engine_reason = loader->engine_reason;
+	else if (work->engine == RF_ENGINE_MMAP)
+		stats->engine_reason =
+			"reads have stopped reaching the disk, and copying is fastest";
+	else
+		stats->engine_reason = "reads are missing the page cache";
+}
+
+static int accept_delivery(struct rf_loader *loader, const struct delivery *delivery)
+{
+	const struct wire_ready *ready = &delivery->ready;
+	int err;
+
+	delivery->batch->epoch = ready->at.epoch;
+	delivery->batch->step = ready->at.step;
+	if (memcmp(&ready->at, &loader->next, sizeof(ready->at)) != 0)
+		err = fail(EPROTO, "protocol error: step %lu arrived in place of step %lu",
+			   ready->at.step, loader->next.step);
+	else
+		err = count_skips(loader, delivery->batch);
+	if (err < 0) {
+		rf_batch_release(delivery->batch);
+		return err;
+	}
+	count_batch(loader, delivery);
+	loader->next = ready->next;
+	loader->epoch_has_ended = ready->next.epoch != ready->at.epoch;
+	return 1;
+}
+
+static int check_usable(struct rf_loader *loader)
+{
+	if (lender_is_inherited(loader->lender))
+		return fail(EPERM, "this loader belongs to the process that opened it; open "
+				   "another after fork");
+	return loader->error ? fail(-loader->error, "%s", loader->cause) : 0;
+}
+
+static int check_quota(struct rf_loader *loader)
+{
+	uint64_t held;
+
+	pthread_mutex_lock(&loader->lender->lock);
+	held = loader->lender->held;
+	pthread_mutex_unlock(&loader->lender->lock);
+	if (held >= (uint64_t)loader->options.max_held)
+		return fail(ENOBUFS,
+			    "all %lu batches that max_held allows are held; release one, or raise "
+			    "max_held",
+			    held);
+	return 0;
+}
+
+int rf_next_timeout(struct rf_loader *loader, struct rf_batch **batch, int timeout_ms)
+{
+	uint64_t began = now_ns();
+	struct delivery delivery;
+	int result = check_usable(loader);
+
+	if (result < 0)
+		return result;
+	if (loader->epoch_has_ended) {
+		loader->epoch_has_ended = false;
+		loader->skipped_this_epoch = 0;
+		return 0;
+	}
+	result = check_quota(loader);
+	if (result < 0)
+		return result;
+	result = loader->feed->next(
+		loader, timeout_ms < 0 ? NEVER : began + (uint64_t)timeout_ms * MILLISECOND,
+		&delivery);
+	loader->stats.wait_ns += now_ns() - began;
+	if (result == 0)
+		return fail(EAGAIN, "no batch was ready within %d ms", timeout_ms);
+	if (result > 0)
+		result = accept_delivery(loader, &delivery);
+	if (result > 0) {
+		*batch = delivery.batch;
+	} else if (result != -EINTR && result != -ENOBUFS) {
+		/* A fork() that failed with EAGAIN, say, mustn't read as a timeout. */
+		result = loader->error = result == -EAGAIN ? -ENOMEM : result;
+		snprintf(loader->cause, sizeof(loader->cause), "%s", rf_last_error());
+	}
+	return result;
+}
+
+int rf_next(struct rf_loader *loader, struct rf_batch **batch)
+{
+	int result;
+
+	do
+		result = rf_next_timeout(loader, batch, -1);
+	while (result == -EINTR);
+	return result;
+}
+
+int rf_poll_fd(struct rf_loader *loader)
+{
+	int err = check_usable(loader);
+
+	return err < 0 ? err : loader->feed->poll_fd(loader);
+}
+
+uint64_t rf_sample_count(const struct rf_loader *loader)
+{
+	return loader->samples;
+}
+
+uint64_t rf_step_count(const struct rf_loader *loader)
+{
+	return loader->steps;
+}
+
+const struct rf_stats *rf_loader_stats(const struct rf_loader *loader)
+{
+	return &loader->stats;
+}

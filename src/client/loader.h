@@ -1,0 +1,51 @@
+/* A loader, and the two feeds that can stand behind one: a server, or the caller itself. */
+#pragma once
+
+#include "base/log.h"
+#include "client/lender.h"
+#include "wire/protocol.h"
+
+struct rf_loader {
+	struct rf_options options; /* its strings are valid only while opening */
+	struct logger log;
+	struct lender *lender;
+	const struct feed *feed;
+	void *feed_state;
+
+	uint64_t samples, steps;
+	struct position next;
+	bool epoch_has_ended; /* and the caller has yet to be told */
+	uint64_t skipped_this_epoch;
+
+	struct rf_stats stats;
+	enum rf_engine first_engine;
+	char engine_reason[256];
+	char watch_reason[256];
+
+	int error; /* once set, final */
+	char cause[MESSAGE_MAX];
+};
+
+struct delivery {
+	struct rf_batch *batch;
+	struct wire_ready ready;
+};
+
+/* The lender's lock guards whatever `returned` touches. The other calls are made without it. */
+struct feed {
+	int (*open)(struct rf_loader *loader, const char *const *sources, size_t count,
+		    uint64_t loaders);
+	/* The batch at loader->next: 1, 0 if the deadline passes, -EINTR, -ENOBUFS or a final
+	 * error. */
+	int (*next)(struct rf_loader *loader, uint64_t deadline, struct delivery *delivery);
+	void (*returned)(void *loader, uint64_t slot, bool orphaned);
+	int (*poll_fd)(struct rf_loader *loader);
+	/* Also after a failed open. `returned` is no longer being called. */
+	void (*close)(struct rf_loader *loader);
+};
+
+extern const struct feed feed_remote, feed_inline;
+
+/* For feeds: what opening found, and that the caller's batches leave no room for the next. */
+void loader_set_opened(struct rf_loader *loader, const struct wire_opened *opened);
+int loader_fail_starved(const struct rf_loader *loader, uint64_t held_bytes, uint64_t needed_bytes);

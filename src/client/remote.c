@@ -1,0 +1,255 @@
+/* The client's half of the protocol: batches from a server. */
+#include "base/cleanup.h"
+#include "client/link.h"
+#include "client/locate.h"
+#include "wire/opening.h"
+
+static int on_opened(struct link *link, struct unread body)
+{
+	struct rf_loader *loader = link->loader;
+	struct wire_opened opened;
+	int err = unread_value(&body, &opened);
+
+	if (err < 0)
+		return err;
+	link->session.phase = LINK_SERVING;
+	if (link->open.resolved && opened.samples != loader->samples)
+		return fail(ESTALE, "the dataset has changed: it had %lu samples, and now has %lu",
+			    loader->samples, opened.samples);
+	loader_set_opened(loader, &opened);
+	if (link->open.resolved)
+		return 0;
+
+	/* A replacement gets what this server settled on, wherever the trainer has moved since. */
+	link->open.resolved = true;
+	link->sources.count = link->options.count = 0;
+	loader->options.workers = (int64_t)opened.workers;
+	loader->options.memory = (int64_t)opened.memory_budget;
+	err = bytes_append(&link->sources, body.data, body.size);
+	return err < 0 ? err : options_encode(&link->options, &loader->options);
+}
+
+static int on_ready(struct link *link, struct message *message, struct delivery *delivery)
+{
+	struct session *session = &link->session;
+	const struct wire_ready *ready = &delivery->ready;
+	int err = unread_value(&message->body, &delivery->ready);
+
+	if (err < 0)
+		return err;
+	if (ready->generation != link_generation(link))
+		return fail_protocol("a batch of another generation");
+	link->loader->stats.worker_restarts += ready->status.worker_restarts -
+					       session->worker_restarts;
+	session->worker_restarts = ready->status.worker_restarts;
+	session->is_starved = false;
+	session->taken++;
+	link->restarts_in_a_row = 0;
+	/* Otherwise the count rides with the release, or the next call sends it. */
+	if (link->epoll >= 0)
+		link_send(link);
+	err = lender_lend(link->loader->lender, ready->slot, message->fd, &delivery->batch);
+	close_fd(&message->fd);
+	return err < 0 ? err : 1;
+}
+
+static int on_retire(struct link *link, struct unread body)
+{
+	uint64_t slot;
+	int err = unread_value(&body, &slot);
+
+	if (err == 0)
+		err = lender_unmap(link->loader->lender, slot);
+	if (err < 0)
+		return err;
+	channel_queue_value(&link->channel, MESSAGE_UNMAPPED, slot);
+	link_send(link);
+	return 0;
+}
+
+static int on_slot_message(struct link *link, struct message *message, struct delivery *delivery)
+{
+	int result;
+
+	pthread_mutex_lock(&link->loader->lender->lock);
+	if (message->type == MESSAGE_READY) {
+		result = on_ready(link, message, delivery);
+	} else if (message->type == MESSAGE_RETIRE) {
+		result = on_retire(link, message->body);
+	} else {
+		result = unread_value(&message->body, &link->session.starved);
+		link->session.is_starved = true;
+	}
+	pthread_mutex_unlock(&link->loader->lender->lock);
+	return result;
+}
+
+static int on_failed(struct unread body)
+{
+	struct wire_failed failed;
+	const char *cause;
+
+	if (unread_value(&body, &failed) < 0 || unread_text(&body, &cause) < 0)
+		return -EPROTO;
+	/* These two would tell the caller to try again. */
+	if (failed.error >= 0 || failed.error == -EINTR || failed.error == -ENOBUFS)
+		failed.error = -EIO;
+	return fail(-failed.error, "%s", cause);
+}
+
+static int on_log(const struct link *link, struct unread body)
+{
+	const char *line;
+	uint64_t level;
+
+	if (unread_value(&body, &level) < 0 || unread_text(&body, &line) < 0)
+		return -EPROTO;
+	log_line(&link->loader->log, (enum rf_log_level)MIN(level, RF_LOG_DEBUG), "%s", line);
+	return 0;
+}
+
+static int on_opening(struct link *link, struct unread body)
+{
+	const char *path;
+	int err = unread_text(&body, &path);
+
+	if (err == 0)
+		snprintf(link->session.opening, sizeof(link->session.opening), "%s", path);
+	return err;
+}
+
+/* Returns 1 with a batch, 0 for any other message, or an error. */
+static int on_message(struct link *link, struct message *message, struct delivery *delivery)
+{
+	if (link->session.phase == LINK_GREETING) {
+		int err = hello_check(message);
+
+		link->session.phase = LINK_OPENING;
+		return err < 0 ? fail_within(err, "the server, %s", link->executable) : 0;
+	}
+	switch (message->type) {
+	case MESSAGE_OPENING:
+		return on_opening(link, message->body);
+	case MESSAGE_OPENED:
+		return on_opened(link, message->body);
+	case MESSAGE_READY:
+	case MESSAGE_RETIRE:
+	case MESSAGE_STARVED:
+		if (link->session.phase != LINK_SERVING)
+			return fail_protocol("a batch before the dataset is open");
+		return on_slot_message(link, message, delivery);
+	case MESSAGE_FAILED:
+		return on_failed(message->body);
+	case MESSAGE_LOG:
+		return on_log(link, message->body);
+	case MESSAGE_PONG:
+		return 0;
+	default:
+		return fail_protocol("a message that isn't for a client");
+	}
+}
+
+static int remote_open(struct rf_loader *loader, const char *const *sources, size_t count,
+		       uint64_t loaders)
+{
+	struct link *link = malloc(sizeof(*link));
+	int err;
+
+	if (!link)
+		return fail_no_memory();
+	*link = (struct link){
+		.loader = loader,
+		.open.loaders = loaders,
+		.limits = stall_limits_from(loader->options.stall_timeout),
+		.process.pidfd = -1,
+		.epoll = -1,
+		.timer = -1,
+	};
+	channel_init(&link->channel, -1);
+	loader->feed_state = link;
+	err = locate_server(link->executable);
+	if (err == 0)
+		err = options_encode(&link->options, &loader->options);
+	if (err == 0)
+		err = specs_encode(&link->sources, sources, count);
+	if (err == 0)
+		err = link_start(link);
+	while ((err == 0 || err == -EINTR) && link->session.phase != LINK_SERVING) {
+		struct delivery none;
+		struct message *message;
+
+		err = link_receive(link, NEVER, &message);
+		if (err > 0)
+			err = on_message(link, message, &none);
+	}
+	return err;
+}
+
+/* Tells the server how far the caller has got. Returns whether only a release can bring a batch. */
+static bool report_progress(struct link *link)
+{
+	struct session *session = &link->session;
+	bool is_starved;
+
+	pthread_mutex_lock(&link->loader->lender->lock);
+	link_send(link);
+	is_starved = session->is_starved && session->starved.releases == session->releases;
+	pthread_mutex_unlock(&link->loader->lender->lock);
+	return is_starved;
+}
+
+static int remote_next(struct rf_loader *loader, uint64_t deadline, struct delivery *delivery)
+{
+	struct link *link = loader->feed_state;
+	int result = 0;
+
+	while (result == 0) {
+		bool is_starved = report_progress(link);
+		struct message *message;
+
+		result = link_receive(link, is_starved ? 0 : deadline, &message);
+		if (result == 0 && is_starved && link->session.is_starved)
+			return loader_fail_starved(loader, link->session.starved.held_bytes,
+						   link->session.starved.needed_bytes);
+		if (result == 0 && now_ns() >= deadline)
+			return 0;
+		if (result > 0)
+			result = on_message(link, message, delivery);
+	}
+	return result;
+}
+
+static void remote_returned(void *context, uint64_t slot, bool orphaned)
+{
+	struct rf_loader *loader = context;
+	struct link *link = loader->feed_state;
+
+	if (orphaned)
+		channel_queue_value(&link->channel, MESSAGE_CARRIED,
+				    loader->lender->orphaned_bytes);
+	else
+		channel_queue_value(&link->channel, MESSAGE_RELEASE, slot);
+	link->session.releases++;
+	link_send(link);
+}
+
+static int remote_poll_fd(struct rf_loader *loader)
+{
+	report_progress(loader->feed_state);
+	return link_poll_fd(loader->feed_state);
+}
+
+static void remote_close(struct rf_loader *loader)
+{
+	struct link *link = loader->feed_state;
+
+	if (!link)
+		return;
+	link_end(link);
+	vec_free(&link->options);
+	vec_free(&link->sources);
+	free(link);
+}
+
+const struct feed feed_remote = { remote_open, remote_next, remote_returned, remote_poll_fd,
+				  remote_close };

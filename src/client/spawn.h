@@ -1,0 +1,21 @@
+/* A private server's process, as its trainer sees it. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/util.h"
+
+struct server_process {
+	pid_t pid;
+	int pidfd;
+};
+
+/* Returns the client's end of the server's socket. */
+int server_spawn(const char *executable, struct server_process *process);
+
+/*
+ * Reaps a server that is ending, and returns its wait status. If that takes past `deadline`, the
+ * status is unknown and a later server_reap_leftovers() finishes the job.
+ */
+int server_reap(struct server_process *process, uint64_t deadline);
+void server_reap_leftovers(void);

@@ -1,0 +1,62 @@
+#include "format/array.h"
+
+int array_open(const struct array *array, const struct scanner *scanner, struct shard *shard,
+	       field_vec *fields)
+{
+	struct field field = { .name = "data", .dtype = array->dtype };
+	bool is_complex = array->dtype == RF_COMPLEX64 || array->dtype == RF_COMPLEX128;
+	uint64_t present = scanner->file->size - array->start;
+	uint64_t element = rf_dtype_size(array->dtype);
+	bool overflows = false;
+	uint64_t bytes;
+
+	shard->count = array->ndim ? array->shape[0] : 1;
+	shard->start = array->start;
+	shard->stride = element;
+	for (uint32_t dim = 1; dim < array->ndim; dim++) {
+		field.shape[field.ndim++] = array->shape[dim];
+		overflows |= __builtin_mul_overflow(shard->stride, array->shape[dim],
+						    &shard->stride);
+	}
+	if (overflows || __builtin_mul_overflow(shard->stride, shard->count, &bytes) ||
+	    shard->count > INT64_MAX)
+		return fail(EBADMSG, "damaged header: its shape is impossibly large");
+	if (present < bytes)
+		return fail(EBADMSG,
+			    "truncated at record %lu of %lu: it has %lu bytes, not the %lu that "
+			    "its header promises",
+			    present / shard->stride, shard->count, scanner->file->size,
+			    array->start + bytes);
+	if (present > bytes)
+		return fail(
+			EBADMSG,
+			"%lu bytes at offset %lu follow the %lu records that its header promises",
+			present - bytes, array->start + bytes, shard->count);
+	shard->variant = array->big_endian && element > 1 ? (uint32_t)element >> is_complex : 0;
+	return vec_push(fields, field);
+}
+
+static inline void reverse_each(struct span record, unsigned width)
+{
+	for (uint8_t *element = record.data; element < record.data + record.size;
+	     element += width) {
+		uint64_t value = 0;
+
+		memcpy(&value, element, width);
+		value = __builtin_bswap64(value) >> (64 - 8 * width);
+		memcpy(element, &value, width);
+	}
+}
+
+int array_parse(const struct shard *shard, struct span record, struct span *values)
+{
+	/* Constant widths let the compiler vectorise each loop. */
+	if (shard->variant == 2)
+		reverse_each(record, 2);
+	else if (shard->variant == 4)
+		reverse_each(record, 4);
+	else if (shard->variant == 8)
+		reverse_each(record, 8);
+	values[0] = record;
+	return 0;
+}

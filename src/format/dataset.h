@@ -1,0 +1,55 @@
+/* Tables of equal length, joined row by row. A table is files of one format, end to end. */
+#pragma once
+
+#include "format/format.h"
+#include "format/sources.h"
+
+struct table {
+	char name[SOURCE_NAME_MAX]; /* from NAME=PATH, or "" */
+	const struct format *format;
+	VEC(struct shard) shards; /* none is empty */
+	field_vec fields;	  /* as the format names them */
+	uint64_t samples;
+	bool has_variants; /* some shard's variant isn't 0 */
+};
+
+/* A field that batches carry. */
+struct column {
+	struct field field;
+	uint32_t table;
+	uint32_t value; /* its position among the table's fields */
+};
+
+struct dataset {
+	file_vec files;
+	VEC(struct table) tables;
+	VEC(struct column) columns;
+	uint64_t samples;
+	uint64_t bytes; /* of the files */
+};
+
+/* Marks each source as known. On failure the dataset still needs closing. */
+int dataset_open(struct dataset *dataset, source_vec *sources, const struct opener *opener);
+int dataset_open_specs(struct dataset *dataset, const char *const *specs, size_t count,
+		       const struct opener *opener);
+void dataset_close(struct dataset *dataset);
+
+static inline bool table_is_array(const struct table *table)
+{
+	return table->fields.count == 1 && !table->fields.at[0].ragged &&
+	       !table->shards.at[0].offsets;
+}
+
+static inline const struct shard *table_shard(const struct table *table, uint64_t sample)
+{
+	const struct shard *low = table->shards.at;
+
+	for (size_t count = table->shards.count; count > 1; count -= count / 2)
+		low += low[count / 2].first <= sample ? count / 2 : 0;
+	return low;
+}
+
+/* Writes "sample 7 (/data/a.rec, record 7 at offset 912)", from the table that reads `file`, if
+ * any. */
+void dataset_describe(const struct dataset *dataset, int64_t sample, uint32_t file, char *text,
+		      size_t size);

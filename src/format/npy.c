@@ -1,0 +1,224 @@
+/* NumPy's .npy: a Python dictionary literal, then one array. */
+#include <sys/mman.h>
+
+#include "base/cleanup.h"
+#include "format/array.h"
+
+#define MAGIC "\x93NUMPY"
+#define MAGIC_SIZE 6
+#define HEADER_MAX (64 * KIB)
+
+static bool npy_probe(const uint8_t *head, size_t size)
+{
+	return size >= MAGIC_SIZE && memcmp(head, MAGIC, MAGIC_SIZE) == 0;
+}
+
+static const char *skip_space(const char *at)
+{
+	return at + strspn(at, " \t\r\n");
+}
+
+static bool take_word(const char **at, const char *word)
+{
+	const char *start = skip_space(*at);
+
+	if (strncmp(start, word, strlen(word)) != 0)
+		return false;
+	*at = start + strlen(word);
+	return true;
+}
+
+static bool take_string(const char **at, char *string, size_t size)
+{
+	const char *open = skip_space(*at);
+	const char *close = *open == '\'' || *open == '"' ? strchr(open + 1, *open) : NULL;
+
+	if (!close || (size_t)(close - open) > size)
+		return false;
+	snprintf(string, size, "%.*s", (int)(close - open - 1), open + 1);
+	*at = close + 1;
+	return true;
+}
+
+static int damaged_header(const char *at)
+{
+	return fail(EBADMSG, "damaged .npy header at \"%.24s\"", skip_space(at));
+}
+
+static int take_descr(const char **at, struct array *array)
+{
+	static const char *const codes[] = {
+		[RF_BOOL] = "b1",      [RF_UINT8] = "u1",	[RF_INT8] = "i1",
+		[RF_UINT16] = "u2",    [RF_INT16] = "i2",	[RF_UINT32] = "u4",
+		[RF_INT32] = "i4",     [RF_UINT64] = "u8",	[RF_INT64] = "i8",
+		[RF_FLOAT16] = "f2",   [RF_FLOAT32] = "f4",	[RF_FLOAT64] = "f8",
+		[RF_COMPLEX64] = "c8", [RF_COMPLEX128] = "c16",
+	};
+	char descr[32];
+	const char *code;
+
+	if (take_word(at, "["))
+		return fail(ENOTSUP, "holds a structured array; save each column as its own .npy "
+				     "and join them with NAME=PATH");
+	if (!take_string(at, descr, sizeof(descr)))
+		return damaged_header(*at);
+	code = descr + (descr[0] && strchr("<>|=", descr[0]));
+	if (code[0] == 'O')
+		return fail(ENOTSUP, "holds pickled Python objects, which ringfeed never loads");
+	array->big_endian = descr[0] == '>';
+	for (size_t dtype = 0; dtype < ARRAY_SIZE(codes); dtype++) {
+		if (same_text(code, codes[dtype])) {
+			array->dtype = (enum rf_dtype)dtype;
+			return 0;
+		}
+	}
+	return fail(ENOTSUP, "holds elements of type '%s'; ringfeed reads booleans and numbers",
+		    descr);
+}
+
+static int take_shape(const char **at, struct array *array)
+{
+	if (!take_word(at, "("))
+		return damaged_header(*at);
+	for (array->ndim = 0; !take_word(at, ")"); array->ndim++) {
+		if (array->ndim == ARRAY_SIZE(array->shape))
+			return fail(ENOTSUP, "its samples have more than %d dimensions",
+				    RF_MAX_DIMS);
+		*at = skip_space(*at);
+		if (!text_take_number(at, &array->shape[array->ndim]))
+			return damaged_header(*at);
+		take_word(at, "L"); /* Python 2 */
+		if (!take_word(at, ",") && *skip_space(*at) != ')')
+			return damaged_header(*at);
+	}
+	return 0;
+}
+
+static int parse_header(const char *at, struct array *array, bool *fortran_order)
+{
+	unsigned seen = 0;
+
+	if (!take_word(&at, "{"))
+		return damaged_header(at);
+	while (!take_word(&at, "}")) {
+		const char *entry = at;
+		char key[32];
+		int err = 0;
+
+		if (!take_string(&at, key, sizeof(key)) || !take_word(&at, ":"))
+			return damaged_header(entry);
+		if (same_text(key, "descr")) {
+			err = take_descr(&at, array);
+			seen |= 1;
+		} else if (same_text(key, "shape")) {
+			err = take_shape(&at, array);
+			seen |= 2;
+		} else if (same_text(key, "fortran_order")) {
+			*fortran_order = take_word(&at, "True");
+			if (!*fortran_order && !take_word(&at, "False"))
+				return damaged_header(entry);
+			seen |= 4;
+		} else {
+			return damaged_header(entry);
+		}
+		if (err < 0)
+			return err;
+		take_word(&at, ",");
+	}
+	return seen == 7 ? 0
+			 : fail(EBADMSG,
+				"damaged .npy header: it lacks descr, shape or fortran_order");
+}
+
+static int read_header(struct scanner *scanner, struct array *array, bool *fortran_order)
+{
+	scoped_free char *text = NULL;
+	const uint8_t *bytes;
+	uint64_t text_start;
+	uint32_t length;
+	int err = scanner_peek(scanner, 0, 12, &bytes);
+
+	if (err < 0)
+		return err;
+	if (bytes[6] < 1 || bytes[6] > 3)
+		return fail(ENOTSUP, "is .npy version %d.%d; ringfeed reads 1 to 3", bytes[6],
+			    bytes[7]);
+	text_start = bytes[6] == 1 ? 10 : 12;
+	length = bytes[6] == 1 ? load_u32(bytes + 8) & 0xffff : load_u32(bytes + 8);
+	if (length > HEADER_MAX)
+		return fail(EBADMSG, "damaged .npy header: it claims to be %u bytes long", length);
+	err = scanner_peek(scanner, text_start, length, &bytes);
+	if (err < 0)
+		return err;
+	text = strndup((const char *)bytes, length);
+	if (!text)
+		return fail_no_memory();
+	array->start = text_start + length;
+	return parse_header(text, array, fortran_order);
+}
+
+/* Walks the file once, in its own order, where the first axis is fastest. */
+static int scatter_to_rows(struct scanner *scanner, const struct array *array, uint8_t *rows,
+			   uint64_t bytes)
+{
+	uint64_t element = rf_dtype_size(array->dtype);
+	uint64_t strides[RF_MAX_DIMS + 1];
+	uint64_t counters[RF_MAX_DIMS + 1] = { 0 };
+	uint64_t to = 0;
+
+	for (uint64_t dim = array->ndim, stride = element; dim-- > 0; stride *= array->shape[dim])
+		strides[dim] = stride;
+	for (uint64_t from = 0; from < bytes; from += element) {
+		const uint8_t *value;
+		int err = scanner_peek(scanner, array->start + from, element, &value);
+
+		if (err < 0)
+			return err;
+		memcpy(rows + to, value, element);
+		for (uint32_t dim = 0; dim < array->ndim; dim++) {
+			to += strides[dim];
+			if (++counters[dim] < array->shape[dim])
+				break;
+			to -= strides[dim] * counters[dim];
+			counters[dim] = 0;
+		}
+	}
+	return 0;
+}
+
+/* A sample of a Fortran-order array is strewn over the whole file, so no engine could read it. */
+static int transpose(struct scanner *scanner, const struct array *array, struct shard *shard)
+{
+	uint64_t bytes = shard->count * shard->stride;
+	scoped_fd int fd = stand_in_make(bytes, "putting this Fortran-order array in C order");
+	uint8_t *rows;
+	int err;
+
+	if (fd < 0)
+		return fd;
+	rows = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (rows == MAP_FAILED)
+		return fail_errno("cannot map memory to reorder it");
+	err = scatter_to_rows(scanner, array, rows, bytes);
+	munmap(rows, bytes);
+	if (err < 0)
+		return err;
+	scanner_set_stand_in(scanner, take_fd(&fd), bytes);
+	shard->start = 0;
+	return 0;
+}
+
+static int npy_open(struct scanner *scanner, struct shard *shard, field_vec *fields)
+{
+	struct array array = { 0 };
+	bool fortran_order = false;
+	int err = read_header(scanner, &array, &fortran_order);
+
+	if (err == 0)
+		err = array_open(&array, scanner, shard, fields);
+	if (err == 0 && fortran_order && array.ndim > 1 && shard->count && shard->stride)
+		err = transpose(scanner, &array, shard);
+	return err;
+}
+
+const struct format format_npy = { "npy", npy_probe, npy_open, array_parse };

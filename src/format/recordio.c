@@ -1,0 +1,222 @@
+/* What RecordIO records hold: an image header with labels, or a bare payload. */
+#include "format/recordio.h"
+
+#include <math.h>
+
+#define SAMPLED_RECORDS 32
+
+/* Enough to see past the labels of most records to the image's own signature. */
+#define SAMPLED_BYTES 480
+
+enum variant {
+	VARIANT_BARE,
+	VARIANT_IMAGE,
+};
+
+static bool recordio_probe(const uint8_t *head, size_t size)
+{
+	return size >= 4 && load_u32(head) == RECORDIO_MAGIC;
+}
+
+int part_check(const uint8_t *header, bool starts_record)
+{
+	uint32_t kind = part_decode(header).kind;
+
+	if (load_u32(header) != RECORDIO_MAGIC)
+		return fail(EBADMSG, "found %08x in place of the magic number", load_u32(header));
+	if (kind > PART_LAST || (kind <= PART_FIRST) != starts_record)
+		return fail(EBADMSG, "a part's flag, %u, is out of sequence", kind);
+	return 0;
+}
+
+/* Joins the parts in place. Each drops 8 bytes of header and gets 4 of magic back, so it fits. */
+static int join_parts(struct span record, struct span *payload)
+{
+	uint8_t *joined = record.data + RECORDIO_PART_HEADER;
+	struct part part = { PART_FIRST, 0 };
+	uint64_t size = 0;
+	uint64_t at = 0;
+
+	for (; !part_ends_record(part); at += part_extent(part)) {
+		int err;
+
+		if (!range_fits(at, RECORDIO_PART_HEADER, record.size))
+			return fail(EBADMSG, "it ends before its last part");
+		err = part_check(record.data + at, at == 0);
+		if (err < 0)
+			return err;
+		part = part_decode(record.data + at);
+		if (!range_fits(at + RECORDIO_PART_HEADER, part.length, record.size))
+			return fail(EBADMSG,
+				    "its length field says %u bytes, but the next record starts "
+				    "after %lu",
+				    part.length, record.size - at - RECORDIO_PART_HEADER);
+		if (at) {
+			memcpy(joined + size, &(uint32_t){ RECORDIO_MAGIC }, 4);
+			size += 4;
+			memmove(joined + size, record.data + at + RECORDIO_PART_HEADER,
+				part.length);
+		}
+		size += part.length;
+	}
+	/* Skipping this would hide the records that the index leaves out. */
+	if (at + 4 <= record.size && load_u32(record.data + at) == RECORDIO_MAGIC)
+		return fail(EILSEQ,
+			    "the index disagrees with the data: it omits the record that follows");
+	if (at < record.size)
+		return fail(EBADMSG, "its length field leaves %lu bytes before the next record",
+			    record.size - at);
+	*payload = (struct span){ joined, size };
+	return 0;
+}
+
+static int recordio_parse(const struct shard *shard, struct span record, struct span *values)
+{
+	struct span payload;
+	uint64_t image_at;
+	uint32_t labels;
+	int err = join_parts(record, &payload);
+
+	if (err < 0)
+		return err;
+	if (shard->variant == VARIANT_BARE) {
+		values[0] = payload;
+		return 0;
+	}
+	labels = payload.size >= sizeof(struct image_header) ? load_u32(payload.data) : 0;
+	image_at = sizeof(struct image_header) + (uint64_t)labels * sizeof(float);
+	if (image_at > payload.size)
+		return fail(EBADMSG,
+			    "its %lu bytes cannot hold an image header with %u labels (if the file "
+			    "has no such headers, set record_header=none)",
+			    payload.size, MAX(labels, 1));
+	values[0] = (struct span){ payload.data + image_at, payload.size - image_at };
+	values[1] = (struct span){
+		payload.data + (labels ? sizeof(struct image_header)
+				       : offsetof(struct image_header, label)),
+		MAX(labels, 1) * sizeof(float),
+	};
+	return 0;
+}
+
+static bool has_image_signature(const uint8_t *data, size_t size)
+{
+	return size >= 4 && (memcmp(data, "\xff\xd8\xff", 3) == 0 ||
+			     memcmp(data, "\x89PNG", 4) == 0 || memcmp(data, "RIFF", 4) == 0);
+}
+
+/* The header has no signature of its own. Text, protobufs and noise fail on the wide zero fields.
+ */
+static bool looks_like_image_header(const uint8_t *data, size_t seen, uint64_t size)
+{
+	struct image_header header;
+	uint64_t image_at;
+
+	if (seen < sizeof(header))
+		return false;
+	memcpy(&header, data, sizeof(header));
+	image_at = sizeof(header) + (uint64_t)header.labels * sizeof(float);
+	if (image_at > size)
+		return false;
+	if (image_at < seen && has_image_signature(data + image_at, seen - image_at))
+		return true;
+	return header.id >> 48 == 0 && header.id2 >> 32 == 0 &&
+	       fpclassify(header.label) != FP_SUBNORMAL;
+}
+
+struct survey {
+	unsigned readable;
+	unsigned with_header;
+	uint32_t fewest_labels, most_labels;
+};
+
+static int survey_record(struct scanner *scanner, const struct shard *shard, uint64_t record,
+			 struct survey *survey)
+{
+	uint64_t offset = shard->offsets[record];
+	uint64_t extent = shard->offsets[record + 1] - offset;
+	size_t seen = MIN(extent, SAMPLED_BYTES);
+	const uint8_t *bytes;
+	struct part part;
+	uint64_t size;
+	int err = scanner_peek(scanner, offset, seen, &bytes);
+
+	/* Damage is reported when the record is read, where on_error applies. */
+	if (err < 0 || seen < RECORDIO_PART_HEADER || part_check(bytes, true) < 0)
+		return err;
+	part = part_decode(bytes);
+	size = part.kind == PART_WHOLE ? part.length : extent;
+	if (part.kind == PART_FIRST && part.length < sizeof(struct image_header))
+		return 0;
+	seen = MIN(seen - RECORDIO_PART_HEADER, part.length);
+	bytes += RECORDIO_PART_HEADER;
+	survey->readable++;
+	if (looks_like_image_header(bytes, seen, size) ||
+	    (scanner->opener->options->record_header == RF_RECORD_HEADER_IMAGE &&
+	     seen >= sizeof(struct image_header) && load_u32(bytes) < size / sizeof(float))) {
+		survey->with_header++;
+		survey->fewest_labels = MIN(survey->fewest_labels, MAX(load_u32(bytes), 1));
+		survey->most_labels = MAX(survey->most_labels, load_u32(bytes));
+	}
+	return 0;
+}
+
+static int survey_records(struct scanner *scanner, const struct shard *shard, uint64_t wanted,
+			  struct survey *survey)
+{
+	uint64_t count = MIN(shard->count, wanted);
+
+	*survey = (struct survey){ .fewest_labels = UINT32_MAX, .most_labels = 1 };
+	for (uint64_t i = 0; i < count; i++) {
+		uint64_t record = count == shard->count ? i : (shard->count - 1) * i / (count - 1);
+		int err = survey_record(scanner, shard, record, survey);
+
+		if (err < 0)
+			return err;
+	}
+	return 0;
+}
+
+static int add_image_fields(struct scanner *scanner, const struct shard *shard,
+			    struct survey *survey, field_vec *fields)
+{
+	struct field image = { .name = "image", .dtype = RF_UINT8, .ragged = true };
+	struct field label = { .name = "label", .dtype = RF_FLOAT32, .may_turn_ragged = true };
+
+	label.ragged = scanner->opener->options->ragged_labels;
+	/* Where there are several labels a few records often differ, so look harder. */
+	if (!label.ragged && survey->most_labels > 1 &&
+	    survey->fewest_labels == survey->most_labels) {
+		int err = survey_records(scanner, shard,
+					 (uint64_t)SAMPLED_RECORDS * SAMPLED_RECORDS, survey);
+
+		if (err < 0)
+			return err;
+	}
+	label.ragged |= survey->fewest_labels < survey->most_labels;
+	if (!label.ragged && survey->most_labels > 1)
+		label.shape[label.ndim++] = survey->most_labels;
+	return vec_push(fields, image) < 0 ? -ENOMEM : vec_push(fields, label);
+}
+
+static int recordio_open(struct scanner *scanner, struct shard *shard, field_vec *fields)
+{
+	enum rf_record_header header = scanner->opener->options->record_header;
+	struct survey survey;
+	int err = recordio_index(scanner, shard);
+
+	if (err == 0)
+		err = survey_records(scanner, shard, SAMPLED_RECORDS, &survey);
+	if (err < 0)
+		return err;
+	if (header == RF_RECORD_HEADER_AUTO)
+		header = survey.with_header * 2 > survey.readable ? RF_RECORD_HEADER_IMAGE
+								  : RF_RECORD_HEADER_NONE;
+	shard->variant = header == RF_RECORD_HEADER_IMAGE ? VARIANT_IMAGE : VARIANT_BARE;
+	if (shard->variant == VARIANT_IMAGE)
+		return add_image_fields(scanner, shard, &survey, fields);
+	return vec_push(fields,
+			(struct field){ .name = "data", .dtype = RF_UINT8, .ragged = true });
+}
+
+const struct format format_recordio = { "recordio", recordio_probe, recordio_open, recordio_parse };

@@ -1,0 +1,295 @@
+/* Where a RecordIO file's records are: from its .idx, or by walking the length fields. */
+#include <limits.h>
+
+#include "base/cleanup.h"
+#include "format/recordio.h"
+
+#define SPOT_CHECKS 32
+
+typedef VEC(uint64_t) offset_vec;
+
+#define CUT_SHORT (-ERANGE)
+
+/* Follows the parts of the record at `offset`. Fails with -EBADMSG, CUT_SHORT or an I/O error. */
+static int find_record_end(struct scanner *scanner, uint64_t offset, uint64_t *end)
+{
+	uint64_t size = scanner->file->size;
+	struct part part = { PART_FIRST, 0 };
+	uint64_t at = offset;
+
+	for (; !part_ends_record(part); at += part_extent(part)) {
+		const uint8_t *header;
+		int err;
+
+		if (!range_fits(at, RECORDIO_PART_HEADER, size))
+			return fail(-CUT_SHORT,
+				    "truncated: the file ends at %lu, before the record does",
+				    size);
+		err = scanner_peek(scanner, at, RECORDIO_PART_HEADER, &header);
+		if (err == 0)
+			err = part_check(header, at == offset);
+		if (err < 0)
+			return err;
+		part = part_decode(header);
+		if (!range_fits(at + RECORDIO_PART_HEADER, part.length, size))
+			return fail(-CUT_SHORT,
+				    "truncated, or its length is damaged: it claims %u bytes, but "
+				    "the file ends after %lu",
+				    part.length, size - at - RECORDIO_PART_HEADER);
+	}
+	*end = MIN(at, size);
+	return 0;
+}
+
+static bool is_damage(int err)
+{
+	return err == -EBADMSG || err == CUT_SHORT;
+}
+
+static int fail_at_record(int err, uint64_t record, uint64_t offset)
+{
+	return fail_within(err == CUT_SHORT ? -EBADMSG : err, "record %lu at offset %lu", record,
+			   offset);
+}
+
+/* The first whole record at or after `from`, or the file's size. */
+static int find_next_record(struct scanner *scanner, uint64_t from, uint64_t *found)
+{
+	uint64_t size = scanner->file->size;
+
+	for (*found = from; *found + RECORDIO_PART_HEADER <= size; *found += 4) {
+		const uint8_t *word;
+		uint64_t end;
+		int err = scanner_peek(scanner, *found, 4, &word);
+
+		if (err < 0)
+			return err;
+		if (load_u32(word) != RECORDIO_MAGIC)
+			continue;
+		err = find_record_end(scanner, *found, &end);
+		if (!is_damage(err))
+			return err;
+	}
+	*found = size;
+	return 0;
+}
+
+/* Whether the bytes at `offset` are a record but for its magic, ending where the next begins. */
+static bool only_magic_is_lost(struct scanner *scanner, uint64_t offset, uint64_t next)
+{
+	const uint8_t *header;
+
+	return scanner_peek(scanner, offset, RECORDIO_PART_HEADER, &header) == 0 &&
+	       offset + part_extent(part_decode(header)) == next;
+}
+
+/*
+ * No record starts at `*at`, so either its header or the length before it is damaged. The stretch
+ * up to the next whole record becomes one record, which will fail to parse.
+ */
+static int step_over_damage(struct scanner *scanner, offset_vec *offsets, uint64_t *at,
+			    bool has_magic)
+{
+	uint64_t previous = offsets->count ? offsets->at[offsets->count - 1] : *at;
+	uint64_t next;
+	int err = find_next_record(scanner, (has_magic ? *at : previous) + 4, &next);
+
+	if (err == 0 && (has_magic || !offsets->count || only_magic_is_lost(scanner, *at, next)))
+		err = vec_push(offsets, *at);
+	if (err < 0)
+		return err;
+	log_line(&scanner->opener->log, RF_LOG_WARNING,
+		 "%s: offsets %lu to %lu are damaged, and count as one record", scanner->file->path,
+		 offsets->at[offsets->count - 1], next);
+	*at = next;
+	return 0;
+}
+
+static int walk(struct scanner *scanner, offset_vec *offsets)
+{
+	bool skips = scanner->opener->options->on_error == RF_ON_ERROR_SKIP;
+
+	for (uint64_t at = 0, end; at < scanner->file->size;) {
+		int err = find_record_end(scanner, at, &end);
+		const uint8_t *word;
+		uint64_t next;
+		bool has_magic;
+
+		if (err == 0) {
+			if (vec_push(offsets, at) < 0)
+				return -ENOMEM;
+			at = end;
+			continue;
+		}
+		if (!is_damage(err) || !skips) {
+			if (err == -EBADMSG && offsets->count)
+				return fail(EBADMSG,
+					    "record %zu at offset %lu: %s; it is damaged, or the "
+					    "length of record %zu at offset %lu is",
+					    offsets->count, at, rf_last_error(), offsets->count - 1,
+					    offsets->at[offsets->count - 1]);
+			return fail_at_record(err, offsets->count, at);
+		}
+		/* A truncated file has lost an unknown number of records, which is never skipped.
+		 */
+		if (err == CUT_SHORT && find_next_record(scanner, at + 4, &next) == 0 &&
+		    next == scanner->file->size)
+			return fail_at_record(find_record_end(scanner, at, &end), offsets->count,
+					      at);
+		has_magic = scanner_peek(scanner, at, 4, &word) == 0 &&
+			    load_u32(word) == RECORDIO_MAGIC;
+		err = step_over_damage(scanner, offsets, &at, has_magic);
+		if (err < 0)
+			return err;
+	}
+	return 0;
+}
+
+/* A line is a key, which may be any text, then an offset. */
+static bool parse_line(char *line, uint64_t *offset, bool *blank)
+{
+	size_t length = strlen(line);
+	const char *digits;
+
+	while (length && strchr(" \t\r\n", line[length - 1]))
+		line[--length] = '\0';
+	*blank = !length;
+	for (digits = line + length; digits > line && !strchr(" \t", digits[-1]);)
+		digits--;
+	return digits > line && text_take_number(&digits, offset) && !*digits;
+}
+
+static int compare_offsets(const void *a, const void *b)
+{
+	return (*(const uint64_t *)a > *(const uint64_t *)b) -
+	       (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
+static int read_sidecar(struct scanner *scanner, FILE *stream, const char *path,
+			offset_vec *offsets)
+{
+	bool sorted = true;
+	char line[4096];
+
+	for (uint64_t number = 1; fgets_unlocked(line, sizeof(line), stream); number++) {
+		uint64_t offset;
+		bool blank;
+
+		if (!parse_line(line, &offset, &blank)) {
+			if (blank)
+				continue;
+			return fail(EBADMSG, "line %lu isn't a key and an offset", number);
+		}
+		if (offset >= scanner->file->size)
+			return fail(EBADMSG,
+				    "line %lu gives offset %lu, but the data ends at %lu; is it "
+				    "truncated?",
+				    number, offset, scanner->file->size);
+		if (offset % 4)
+			return fail(EBADMSG, "line %lu gives offset %lu, where no record can start",
+				    number, offset);
+		sorted &= !offsets->count || offsets->at[offsets->count - 1] <= offset;
+		if (vec_push(offsets, offset) < 0)
+			return -ENOMEM;
+		if (number % 4096 == 0)
+			opener_beat(scanner->opener, path);
+	}
+	if (ferror(stream))
+		return fail_errno("cannot read it");
+	if (!sorted)
+		qsort(offsets->at, offsets->count, sizeof(uint64_t), compare_offsets);
+	if (!offsets->count || offsets->at[0] != 0)
+		return fail(EBADMSG, "it omits the record at offset 0");
+	for (size_t i = 1; i < offsets->count; i++)
+		if (offsets->at[i] == offsets->at[i - 1])
+			return fail(EBADMSG, "it gives offset %lu twice", offsets->at[i]);
+	return 0;
+}
+
+/* 1 if the record is where the index says; 0 if not, which damage to the data could explain. */
+static int spot_check(struct scanner *scanner, const offset_vec *offsets, size_t record)
+{
+	bool is_last = record + 1 == offsets->count;
+	uint64_t next = is_last ? scanner->file->size : offsets->at[record + 1];
+	uint64_t end;
+	uint64_t beyond = next;
+	int err = find_record_end(scanner, offsets->at[record], &end);
+
+	if (err == CUT_SHORT && is_last)
+		return fail_at_record(err, record, offsets->at[record]);
+	if (err < 0)
+		return is_damage(err) ? 0 : err;
+	if (end < next && find_record_end(scanner, end, &beyond) != -EBADMSG && beyond <= next)
+		return fail(EBADMSG, "it omits the record at offset %lu", end);
+	return end == next;
+}
+
+/* Reading every header would cost as much as having no index. Each read checks its own record. */
+static int check_sidecar(struct scanner *scanner, const offset_vec *offsets)
+{
+	size_t checks = MIN(offsets->count, SPOT_CHECKS);
+	size_t first_wrong = SIZE_MAX;
+	size_t right = 0;
+
+	for (size_t i = 0; i < checks; i++) {
+		size_t record = checks > 1 ? (offsets->count - 1) * i / (checks - 1) : 0;
+		int result = spot_check(scanner, offsets, record);
+
+		if (result < 0)
+			return result;
+		right += (size_t)result;
+		if (!result)
+			first_wrong = MIN(first_wrong, record);
+	}
+	if (right * 2 < checks)
+		return fail(EBADMSG,
+			    "most records aren't where it says, such as record %zu at offset %lu",
+			    first_wrong, offsets->at[first_wrong]);
+	return 0;
+}
+
+/* Returns 1 if there is a sidecar, and 0 if not. */
+static int load_sidecar(struct scanner *scanner, offset_vec *offsets)
+{
+	const char *data_path = scanner->file->path;
+	const char *dot = strrchr(strrchr(data_path, '/'), '.');
+	scoped(file_free) struct file sidecar = { .stand_in_fd = -1 };
+	scoped_stream FILE *stream = NULL;
+	char path[PATH_MAX + 8];
+	scoped_fd int fd = -1;
+	int err;
+
+	snprintf(path, sizeof(path), "%.*s.idx",
+		 (int)(dot ? (size_t)(dot - data_path) : strlen(data_path)), data_path);
+	if (same_text(path, data_path))
+		return 0;
+	fd = file_open(&sidecar, path);
+	if (fd < 0)
+		return fd == -ENOENT ? 0 : fd;
+	stream = fdopen(fd, "r");
+	if (!stream)
+		return fail_no_memory();
+	take_fd(&fd);
+	err = read_sidecar(scanner, stream, path, offsets);
+	if (err == 0)
+		err = check_sidecar(scanner, offsets);
+	return err < 0 ? fail_within(err, "disagrees with its index, %s", path) : 1;
+}
+
+int recordio_index(struct scanner *scanner, struct shard *shard)
+{
+	offset_vec offsets = { 0 };
+	int err = load_sidecar(scanner, &offsets);
+
+	if (err == 0)
+		err = walk(scanner, &offsets);
+	if (err >= 0)
+		err = vec_push(&offsets, scanner->file->size);
+	if (err < 0) {
+		vec_free(&offsets);
+		return err;
+	}
+	shard->count = offsets.count - 1;
+	shard->offsets = offsets.at;
+	return 0;
+}

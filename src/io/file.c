@@ -1,0 +1,137 @@
+#include "io/file.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+
+#ifndef FUSE_SUPER_MAGIC
+#define FUSE_SUPER_MAGIC 0x65735546
+#endif
+
+static struct file_identity identify(const struct stat *status, bool on_fuse)
+{
+	return (struct file_identity){
+		.size = (uint64_t)status->st_size,
+		.modified_ns = (uint64_t)status->st_mtim.tv_sec * SECOND +
+			       (uint64_t)status->st_mtim.tv_nsec,
+		.inode = on_fuse ? 0 : status->st_ino,
+	};
+}
+
+/* Without O_NONBLOCK a FIFO would hang here; left on, it makes io_uring return EAGAIN. */
+static int open_without_waiting(const char *path, int flags, struct stat *status)
+{
+	scoped_fd int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | flags);
+
+	if (fd < 0 || fstat(fd, status) < 0 || fcntl(fd, F_SETFL, flags) < 0)
+		return negative_errno();
+	return take_fd(&fd);
+}
+
+uint64_t files_size(const file_vec *files)
+{
+	uint64_t bytes = 0;
+
+	vec_each (file, files)
+		bytes += file->size;
+	return bytes;
+}
+
+int file_open(struct file *file, const char *path)
+{
+	struct statfs filesystem;
+	struct stat status;
+	scoped_fd int fd = open_without_waiting(path, 0, &status);
+
+	*file = (struct file){ .stand_in_fd = -1 };
+	if (fd < 0)
+		return fail(-fd, "%s: %s", path, strerror(-fd));
+	if (!S_ISREG(status.st_mode))
+		return fail(EINVAL, "%s: not a regular file, so it cannot be read at random", path);
+	file->path = strdup(path);
+	if (!file->path)
+		return fail_no_memory();
+	file->on_fuse = fstatfs(fd, &filesystem) == 0 && filesystem.f_type == FUSE_SUPER_MAGIC;
+	file->identity = identify(&status, file->on_fuse);
+	file->size = file->identity.size;
+	return take_fd(&fd);
+}
+
+void file_free(struct file *file)
+{
+	free(take(file->path));
+	close_fd(&file->stand_in_fd);
+}
+
+void file_set_stand_in(struct file *file, int fd, uint64_t size)
+{
+	close_fd(&file->stand_in_fd);
+	file->stand_in_fd = fd;
+	file->size = size;
+}
+
+int file_reopen(const struct file *file, int flags)
+{
+	struct file_identity now;
+	struct stat status;
+	scoped_fd int fd = -1;
+
+	if (file->stand_in_fd >= 0) {
+		fd = fcntl(file->stand_in_fd, F_DUPFD_CLOEXEC, 0);
+		return fd < 0 ? negative_errno() : take_fd(&fd);
+	}
+	fd = open_without_waiting(file->path, flags, &status);
+	if (fd < 0)
+		return fd;
+	now = identify(&status, file->on_fuse);
+	return memcmp(&now, &file->identity, sizeof(now)) == 0 ? take_fd(&fd) : -ESTALE;
+}
+
+int file_identity_verify(const char *path, const struct file_identity *then,
+			 const struct file_identity *now)
+{
+	if (now->inode != then->inode)
+		return fail(ESTALE, "%s was replaced while it was being read", path);
+	if (now->size < then->size)
+		return fail(ESTALE,
+			    "%s was truncated from %lu to %lu bytes while it was being read", path,
+			    then->size, now->size);
+	if (now->size != then->size || now->modified_ns != then->modified_ns)
+		return fail(ESTALE, "%s was modified while it was being read", path);
+	return 0;
+}
+
+int file_verify(const struct file *file, int fd)
+{
+	struct file_identity now;
+	struct stat status;
+
+	if (file->stand_in_fd >= 0)
+		return 0;
+	/* An unlinked file may have been replaced, which only the path can tell. */
+	if ((fd < 0 || fstat(fd, &status) < 0 || status.st_nlink == 0) &&
+	    stat(file->path, &status) < 0) {
+		if (errno == ENOENT)
+			return fail(ESTALE, "%s was removed while it was being read", file->path);
+		return fail(errno == ESTALE ? EIO : errno, "%s: %s", file->path, strerror(errno));
+	}
+	now = identify(&status, file->on_fuse);
+	return file_identity_verify(file->path, &file->identity, &now);
+}
+
+int read_fully(int fd, void *to, size_t length, uint64_t offset)
+{
+	for (size_t done = 0; done < length;) {
+		ssize_t got = pread(fd, (char *)to + done, length - done, (off_t)(offset + done));
+
+		if (got == 0)
+			return -ENODATA;
+		if (got < 0 && errno != EINTR)
+			return negative_errno();
+		done += (size_t)MAX(got, 0);
+	}
+	return 0;
+}

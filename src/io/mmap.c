@@ -1,0 +1,172 @@
+/* Copies from a mapping: no system call for a cached record, but one fault at a time for the rest.
+ */
+#include <setjmp.h>
+#include <sys/mman.h>
+
+#include "base/cleanup.h"
+#include "io/engine.h"
+#include "io/gather.h"
+
+/* How many reads ahead to start fetching, which hides the TLB and cache misses of a jump. */
+#define LOOK_AHEAD 4
+
+/* A smaller batch is better left in the cache, for whoever reads it next. */
+#define SMALLEST_GATHER (512 * KIB)
+
+struct mapper {
+	struct engine engine;
+	size_t mapped;
+	size_t hand;
+	const uint8_t *maps[];
+};
+
+struct guard {
+	sigjmp_buf recovery;
+	const struct mapper *mapper;
+	struct read_list *list;
+};
+
+static _Thread_local struct guard *volatile active_guard;
+
+void engine_mmap_recover(const siginfo_t *info)
+{
+	struct guard *guard = active_guard;
+
+	if (!guard || info->si_code <= 0)
+		return;
+	vec_each (read, &guard->list->reads) {
+		const uint8_t *map = guard->mapper->maps[read->file];
+
+		if (map && (uintptr_t)info->si_addr - (uintptr_t)map - read->offset + CACHE_LINE <
+				   read->length + 2 * CACHE_LINE) {
+			guard->list->failed = (size_t)(read - guard->list->reads.at);
+			siglongjmp(guard->recovery, 1);
+		}
+	}
+}
+
+static int mmap_open(const struct engine_config *config, struct engine **engine)
+{
+	struct mapper *mapper = calloc(1, sizeof(*mapper) + config->files->count * sizeof(void *));
+
+	if (!mapper)
+		return fail_no_memory();
+	mapper->engine = (struct engine){ &engine_mmap, *config };
+	*engine = &mapper->engine;
+	return 0;
+}
+
+static void unmap(struct mapper *mapper, size_t file)
+{
+	if (!mapper->maps[file])
+		return;
+	munmap((void *)take(mapper->maps[file]), mapper->engine.config.files->at[file].size);
+	mapper->mapped--;
+}
+
+static int map(struct mapper *mapper, uint32_t which)
+{
+	const struct engine_config *config = &mapper->engine.config;
+	const struct file *file = &config->files->at[which];
+	scoped_fd int fd = file_reopen(file, 0);
+	void *map;
+
+	if (fd < 0)
+		return fd;
+	while (mapper->mapped >= MOST_MAPPED)
+		unmap(mapper, mapper->hand++ % config->files->count);
+	map = mmap(NULL, file->size, PROT_READ, MAP_SHARED, fd, 0);
+	if (map == MAP_FAILED)
+		return negative_errno();
+	if (config->random)
+		madvise(map, file->size, MADV_RANDOM);
+	mapper->maps[which] = map;
+	mapper->mapped++;
+	return 0;
+}
+
+/* GCC takes a function of prefetches for one with no effect, and drops the call. */
+__attribute__((always_inline)) static inline void fetch_ahead(const struct mapper *mapper,
+							      const struct read *read)
+{
+	const uint8_t *map = mapper->maps[read->file];
+
+	if (!map)
+		return;
+	__builtin_prefetch(map + read->offset, 0, 2);
+	__builtin_prefetch(map + read->offset + CACHE_LINE, 0, 2);
+	__builtin_prefetch(map + read->offset + read->length - 1, 0, 2);
+}
+
+static bool is_worth_gathering(const struct mapper *mapper, const struct read_list *list)
+{
+	uint64_t bytes = 0;
+
+	for (size_t i = 0; i < list->reads.count && bytes < SMALLEST_GATHER; i++)
+		bytes += list->reads.at[i].length;
+	/* An unfinished copy mustn't lose its mapping to make room for another. */
+	return bytes >= SMALLEST_GATHER && mapper->engine.config.files->count <= MOST_MAPPED;
+}
+
+static int copy_all(struct mapper *mapper, struct read_list *list)
+{
+	bool gathers = is_worth_gathering(mapper, list);
+	const struct read *reads = list->reads.at;
+	size_t count = list->reads.count;
+	struct gather gather = { 0 };
+	int err = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		const struct read *read = &reads[i];
+		/* Whole cache lines need no ordinary store, which would have to fetch them first.
+		 */
+		uint64_t lead = read->padded ? read->offset % CACHE_LINE : 0;
+		uint64_t length = read->padded ? align_up(lead + read->length, CACHE_LINE)
+					       : read->length;
+		uint8_t *to = list->destination + read->at - lead;
+
+		progress_at(mapper->engine.config.progress, read->sample, read->file);
+		if (!mapper->maps[read->file] && (err = map(mapper, read->file)) < 0) {
+			list->failed = i;
+			break;
+		}
+		if (i + LOOK_AHEAD < count)
+			fetch_ahead(mapper, &reads[i + LOOK_AHEAD]);
+		if (gathers)
+			gather_add(&gather, to, mapper->maps[read->file] + read->offset - lead,
+				   length);
+		else
+			memcpy(to, mapper->maps[read->file] + read->offset - lead, length);
+	}
+	gather_finish(&gather);
+	return err;
+}
+
+/* There is nothing to start early: the copy is the work. */
+static void mmap_submit(struct engine *engine, struct read_list *list)
+{
+}
+
+static void mmap_wait(struct engine *engine, struct read_list *list)
+{
+	struct guard guard;
+
+	guard.mapper = (struct mapper *)engine;
+	guard.list = list;
+	if (sigsetjmp(guard.recovery, 0) == 0) {
+		active_guard = &guard;
+		list->error = copy_all((struct mapper *)engine, list);
+	} else {
+		list->error = -EIO;
+	}
+	active_guard = NULL;
+}
+
+static void mmap_close(struct engine *engine)
+{
+	for (size_t file = 0; file < engine->config.files->count; file++)
+		unmap((struct mapper *)engine, file);
+	free(engine);
+}
+
+const struct engine_ops engine_mmap = { "mmap", mmap_open, mmap_submit, mmap_wait, mmap_close };

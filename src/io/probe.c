@@ -1,0 +1,202 @@
+#include "io/probe.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "io/engine.h"
+
+#define PROBED_FILES 8
+#define PROBED_PAGES 64
+
+/* A device reads these at random about as fast as in order. */
+#define LARGE_RECORD (64 * KIB)
+
+struct read_plan read_plan_simple(void)
+{
+	return (struct read_plan){ .engine = RF_ENGINE_PREAD, .alignment = CACHE_LINE, .depth = 1 };
+}
+
+static size_t probe_stride(const file_vec *files)
+{
+	return divide_up(files->count, PROBED_FILES);
+}
+
+/* NFS and FUSE don't report their alignment, so find the least at which a read works. */
+static unsigned find_direct_alignment(const struct file *file)
+{
+	scoped_free void *block = aligned_alloc(64 * KIB, 128 * KIB);
+	scoped_fd int fd = file_reopen(file, O_DIRECT);
+
+	errno = fd < 0 ? -fd : ENOMEM;
+	for (unsigned alignment = 512; fd >= 0 && block && alignment <= 64 * KIB; alignment *= 2)
+		if (pread(fd, (char *)block + alignment, alignment, 0) >= 0)
+			return alignment;
+	return 0;
+}
+
+static int probe_direct(struct read_plan *plan, const file_vec *files)
+{
+	unsigned most = 512;
+
+	for (size_t i = 0; i < files->count; i += probe_stride(files)) {
+		const struct file *file = &files->at[i];
+		unsigned alignment;
+
+		/* A stand-in is in memory, so there is no cache to bypass. */
+		if (file->stand_in_fd >= 0)
+			continue;
+		alignment = find_direct_alignment(file);
+		if (!alignment || alignment > (unsigned)getpagesize())
+			return fail(ENOTSUP, "the file system of %s refuses O_DIRECT (%s)",
+				    file->path, strerror(alignment ? EINVAL : errno));
+		most = MAX(most, alignment);
+	}
+	plan->alignment = most;
+	return 0;
+}
+
+/* Reads one byte for real: a seccomp profile may allow the setup and block the rest. */
+static int probe_engine(enum rf_engine which, const file_vec *files, unsigned depth)
+{
+	struct progress progress = { 0 };
+	struct engine_config config = { files, .progress = &progress, .depth = depth,
+					.one_thread = true };
+	struct read read = { .length = 1 };
+	struct read_list list = { .reads = { &read, 1, 1 }, .destination = (uint8_t[1]){ 0 } };
+	struct engine *engine = NULL;
+	int err = fd_cache_open(files, false, true, &config.fds);
+
+	while (read.file + 1 < files->count && !files->at[read.file].size)
+		read.file++;
+	if (err == 0)
+		err = engine_open(which, &config, &engine);
+	if (err == 0) {
+		engine->ops->submit(engine, &list);
+		engine->ops->wait(engine, &list);
+		if (list.error && list.error != -ENODATA)
+			err = fail(-list.error, "%s cannot read %s: %s", engine->ops->name,
+				   files->at[read.file].path, strerror(-list.error));
+	}
+	engine_close(engine);
+	fd_cache_close(config.fds);
+	return err;
+}
+
+struct residency {
+	uint64_t cached_bytes, bytes;
+};
+
+/* Touches nothing, so it is safe without a SIGBUS handler. */
+static int probe_mapping(const struct file *file, struct residency *residency)
+{
+	uint64_t page = (uint64_t)getpagesize();
+	uint64_t beyond = align_up(file->size, page) + GIB;
+	scoped_fd int fd = file_reopen(file, 0);
+	unsigned char resident = 0;
+	unsigned cached = 0;
+	char *map;
+
+	if (fd < 0)
+		return fail(-fd, "%s: %s", file->path, strerror(-fd));
+	map = mmap(NULL, beyond + page, PROT_READ, MAP_SHARED, fd, 0);
+	if (map == MAP_FAILED)
+		return fail_errno("%s cannot be mapped", file->path);
+	/* To one who cannot write a file the kernel calls every page resident, even past the end.
+	 */
+	if (mincore(map + beyond, page, &resident) == 0 && !(resident & 1))
+		for (uint64_t i = 0; i < PROBED_PAGES; i++)
+			if (mincore(map + align_down(file->size / PROBED_PAGES * i, page), page,
+				    &resident) == 0)
+				cached += resident & 1;
+	munmap(map, beyond + page);
+	residency->bytes += file->size;
+	residency->cached_bytes += cached == PROBED_PAGES ? file->size
+							  : file->size / PROBED_PAGES * cached;
+	return 0;
+}
+
+static int probe_mappings(const file_vec *files, struct residency *residency)
+{
+	for (size_t i = 0; i < files->count; i += probe_stride(files)) {
+		int err = probe_mapping(&files->at[i], residency);
+
+		if (err < 0)
+			return err;
+	}
+	return 0;
+}
+
+static int probe_named(struct read_plan *plan, const file_vec *files)
+{
+	struct residency residency = { 0 };
+	int err;
+
+	if (plan->engine == RF_ENGINE_MMAP)
+		return probe_mappings(files, &residency);
+	if (plan->engine == RF_ENGINE_PREAD)
+		return 0;
+	err = probe_engine(RF_ENGINE_URING, files, plan->depth);
+	return err == 0 && plan->engine == RF_ENGINE_DIRECT ? probe_direct(plan, files) : err;
+}
+
+static void choose(struct read_plan *plan, const file_vec *files, uint64_t bytes,
+		   uint64_t cache_room)
+{
+	/* FUSE reads aren't counted as I/O, so the reader couldn't tell when to stop mapping. */
+	bool may_map = plan->in_worker && files->count <= MOST_MAPPED;
+	bool has_uring = probe_engine(RF_ENGINE_URING, files, plan->depth) == 0;
+	struct residency residency = { 0 };
+	char why_no_uring[160] = "";
+
+	if (!has_uring)
+		text_append(why_no_uring, sizeof(why_no_uring), "; %s", rf_last_error());
+	vec_each (file, files)
+		may_map &= !file->on_fuse;
+	may_map = may_map && probe_mappings(files, &residency) == 0;
+	plan->engine = has_uring ? RF_ENGINE_URING : RF_ENGINE_PREAD;
+	plan->cold = may_map ? plan->engine : RF_ENGINE_AUTO;
+
+	if (may_map && residency.cached_bytes >= residency.bytes - residency.bytes / PROBED_PAGES) {
+		plan->engine = RF_ENGINE_MMAP;
+		strcpy(plan->reason, "the data is in the page cache, where copying is fastest");
+	} else if (has_uring && bytes / 2 > cache_room && probe_direct(plan, files) == 0) {
+		plan->engine = RF_ENGINE_DIRECT;
+		plan->cold = RF_ENGINE_AUTO;
+		text_append(plan->reason, sizeof(plan->reason),
+			    "%s of data won't stay in %s of page cache", size_phrase(bytes).text,
+			    size_phrase(cache_room).text);
+	} else {
+		strcpy(plan->reason, may_map ? "the data isn't known to be in the page cache"
+					     : "the data is read through the page cache, unmapped");
+	}
+	text_append(plan->reason, sizeof(plan->reason), "%s", why_no_uring);
+}
+
+int read_plan_probe(struct read_plan *plan, const file_vec *files, const struct rf_options *options,
+		    uint64_t samples, uint64_t cache_room)
+{
+	int err;
+
+	*plan = read_plan_simple();
+	plan->engine = options->engine;
+	plan->depth = (unsigned)options->queue_depth;
+	plan->random = options->shuffle;
+	plan->in_worker = options->workers != 0;
+	if (options->engine == RF_ENGINE_AUTO) {
+		uint64_t bytes = files_size(files);
+
+		choose(plan, files, bytes, cache_room);
+		/* Workers don't share the steps quite evenly, so each may do half as much again. */
+		if (plan->cold != RF_ENGINE_AUTO && plan->random && bytes < cache_room / 2 &&
+		    bytes / samples < LARGE_RECORD)
+			plan->warming_quota = bytes / (uint64_t)options->workers / 2 * 3;
+		return 0;
+	}
+	strcpy(plan->reason, "chosen by the engine option");
+	err = probe_named(plan, files);
+	return err < 0 ? fail_within(err, "engine=%s cannot run",
+				     engine_ops_for(plan->engine)->name)
+		       : 0;
+}

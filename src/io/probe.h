@@ -1,0 +1,23 @@
+/* Chooses the engines for a dataset, by trying them on its files. */
+#pragma once
+
+#include "io/file.h"
+#include "ringfeed.h"
+
+struct read_plan {
+	enum rf_engine engine; /* the one to start with */
+	enum rf_engine cold; /* unless AUTO, alternate between this and mmap as the cache changes */
+	unsigned alignment;  /* what padded reads are aligned to */
+	unsigned depth;
+	uint64_t warming_quota; /* for each reader; see warmer.h */
+	bool random;
+	bool in_worker; /* so one thread reads, and a SIGBUS handler calls engine_mmap_recover() */
+	char reason[256];
+};
+
+/* `options` has its workers settled. `cache_room` is how much the page cache could hold. */
+int read_plan_probe(struct read_plan *plan, const file_vec *files, const struct rf_options *options,
+		    uint64_t samples, uint64_t cache_room);
+
+/* Plain reads in the calling thread. */
+struct read_plan read_plan_simple(void);

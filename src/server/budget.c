@@ -1,0 +1,174 @@
+#include "server/budget.h"
+
+#include "batch/slot.h"
+#include "server/server.h"
+
+static uint64_t whole_budget(const struct server *server)
+{
+	return (uint64_t)server->workload.options.memory;
+}
+
+static uint64_t prefetch_budget(const struct server *server)
+{
+	return MIN(whole_budget(server), server->throttle.allowance);
+}
+
+static uint64_t left_of(uint64_t budget, uint64_t used)
+{
+	return budget - MIN(budget, used);
+}
+
+bool budget_has_room(const struct server *server, uint64_t slots)
+{
+	return slots * server->ledger.typical <=
+	       left_of(prefetch_budget(server), ledger_charged(&server->ledger));
+}
+
+static void answer(struct job *job, const struct account *slot)
+{
+	struct wire_grant grant = { job->ticket.id, slot ? slot->id : 0, slot ? slot->size : 0 };
+
+	channel_queue_value(&job->worker->peer.channel, MESSAGE_GRANT, grant);
+}
+
+void budget_refuse(struct job *job)
+{
+	answer(job, NULL);
+}
+
+/* Revokes the latest finished batch after `job`, which is the one whose loss costs least. */
+static bool revoke_after(struct server *server, const struct job *job)
+{
+	struct schedule *schedule = &server->schedule;
+
+	for (struct job *later = schedule->jobs.at + schedule->jobs.count - 1; later > job;
+	     later--) {
+		if (later->state == JOB_DONE) {
+			job_revoke(server, later);
+			return true;
+		}
+	}
+	return false;
+}
+
+static uint64_t charged_after_freeing(const struct ledger *ledger)
+{
+	return ledger_charged(ledger) - ledger_totals(ledger).freeing;
+}
+
+static void make_room(struct server *server, const struct job *job, uint64_t budget,
+		      bool may_revoke)
+{
+	uint64_t size = slot_size_for(job->needed_bytes);
+
+	while (size > left_of(budget, charged_after_freeing(&server->ledger)))
+		if (!ledger_retire_idle(server, NULL) && !(may_revoke && revoke_after(server, job)))
+			return;
+}
+
+/* The urgent job doesn't fit. Unless more memory is on its way back, someone has to be told. */
+static int report_shortage(struct server *server, struct job *job)
+{
+	struct ledger_totals totals = ledger_totals(&server->ledger);
+	uint64_t size = slot_size_for(job->needed_bytes);
+	struct wire_starved starved = { server->consumer.releases, totals.leased, size };
+	struct schedule *schedule = &server->schedule;
+
+	if (size > left_of(whole_budget(server), totals.abandoned))
+		return fail(ENOMEM,
+			    "a batch needs %s, but workers that cannot be killed hold %s of the %s "
+			    "memory budget",
+			    size_phrase(size).text, size_phrase(totals.abandoned).text,
+			    size_phrase(whole_budget(server)).text);
+	if (size <= left_of(whole_budget(server), totals.abandoned + totals.leased) ||
+	    (schedule->starved.ticket == job->ticket.id &&
+	     schedule->starved.releases == starved.releases))
+		return 0;
+	schedule->starved.ticket = job->ticket.id;
+	schedule->starved.releases = starved.releases;
+	channel_queue_value(&server->consumer.peer.channel, MESSAGE_STARVED, starved);
+	return 0;
+}
+
+static uint64_t size_that_fits(struct server *server, const struct job *job, uint64_t budget)
+{
+	return workload_slot_size(&server->workload, job->needed_bytes,
+				  left_of(budget, ledger_charged(&server->ledger)));
+}
+
+/* Leaves the job asking if it has to wait. An error is the job's, not the server's. */
+static int find_slot(struct server *server, struct job *job)
+{
+	bool urgent = job_is_urgent(server, job);
+	uint64_t size;
+	int err = workload_check_budget(&server->workload, job->needed_bytes);
+
+	if (err < 0)
+		return err;
+	job->slot = ledger_claim_idle(&server->ledger, job->worker, job->needed_bytes);
+	if (job->slot)
+		return 0;
+	/* Slots cannot grow, so a larger one takes the place of one that is too small. */
+	ledger_retire_idle(server, job->worker);
+	throttle_before_growth(server);
+	make_room(server, job, prefetch_budget(server), urgent);
+	size = size_that_fits(server, job, urgent ? whole_budget(server) : prefetch_budget(server));
+	if (!size)
+		return urgent ? report_shortage(server, job) : 0;
+	job->slot = ledger_add(&server->ledger, job->worker, size);
+	return job->slot ? 0 : fail_no_memory();
+}
+
+int budget_grant(struct server *server)
+{
+	vec_each (job, &server->schedule.jobs) {
+		int err;
+
+		if (job->slot || job->state == JOB_FAILED || job_is_stale(&server->schedule, job))
+			continue;
+		/* An older step that has yet to ask goes first. */
+		if (job->state != JOB_ASKING)
+			break;
+		err = find_slot(server, job);
+		if (err < 0) {
+			budget_refuse(job);
+			job_fail(server, job, err);
+			return 1;
+		}
+		if (!job->slot)
+			break;
+		job->state = JOB_SENT;
+		answer(job, job->slot);
+	}
+	return 0;
+}
+
+void budget_trim(struct server *server)
+{
+	const struct consumer *consumer = &server->consumer;
+	const struct ledger *ledger = &server->ledger;
+	struct schedule *schedule = &server->schedule;
+	uint64_t held = left_of(ledger->leases, consumer->sent - consumer->taken);
+	uint64_t prefetch = (uint64_t)server->workload.options.prefetch;
+	uint64_t most_slots;
+
+	/* Slots can't move between workers, so a few spare ones save remaking them as load shifts.
+	 */
+	schedule->most_held = MAX(schedule->most_held, held);
+	most_slots = schedule->most_held + prefetch + prefetch / 2 + 1;
+	if (ledger->accounts.count <= most_slots &&
+	    ledger_charged(ledger) <= prefetch_budget(server))
+		return;
+	for (;;) {
+		struct ledger_totals totals = ledger_totals(ledger);
+		bool over_budget = ledger_charged(ledger) - totals.freeing >
+					   prefetch_budget(server) &&
+				   totals.usable_slots > held + 1;
+
+		if (!over_budget && totals.usable_slots <= most_slots)
+			return;
+		if (!ledger_retire_idle(server, NULL) && !(over_budget && schedule->jobs.count &&
+							   revoke_after(server, schedule->jobs.at)))
+			return;
+	}
+}

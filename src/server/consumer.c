@@ -1,0 +1,114 @@
+#include "server/server.h"
+
+/* A trainer that isn't reading mustn't make the server grow. */
+#define MOST_QUEUED_FOR_LOGS MIB
+
+static int on_start(struct server *server, struct unread body)
+{
+	struct wire_start start;
+	int err = unread_value(&body, &start);
+
+	return err < 0 ? err : schedule_start(server, &start);
+}
+
+static int on_submit(struct server *server, struct unread body)
+{
+	struct wire_ticket ticket;
+	int err = unread_value(&body, &ticket);
+
+	return err < 0 ? err : schedule_submit(server, &ticket, body);
+}
+
+static int on_number(struct server *server, enum message_type type, uint64_t number)
+{
+	struct consumer *consumer = &server->consumer;
+
+	switch (type) {
+	case MESSAGE_TAKEN:
+		if (number < consumer->taken || number > consumer->sent)
+			return fail_protocol("the client took a batch that wasn't sent");
+		consumer->taken = number;
+		return 0;
+	case MESSAGE_RELEASE:
+		consumer->releases++;
+		return ledger_release(server, number);
+	case MESSAGE_CARRIED:
+		consumer->releases++;
+		server->ledger.carried = MIN(number, INT64_MAX);
+		return 0;
+	case MESSAGE_UNMAPPED:
+		return ledger_unmapped(server, number, NULL);
+	default:
+		return fail_protocol("a message that isn't for the server");
+	}
+}
+
+static int on_message(struct server *server, struct peer *peer, struct message *message)
+{
+	uint64_t number;
+
+	switch (message->type) {
+	case MESSAGE_START:
+		return on_start(server, message->body);
+	case MESSAGE_SUBMIT:
+		return on_submit(server, message->body);
+	case MESSAGE_PING:
+		channel_queue(&peer->channel, (struct outgoing){ .type = MESSAGE_PONG });
+		return 0;
+	default:
+		return unread_value(&message->body, &number) < 0
+			       ? -EPROTO
+			       : on_number(server, message->type, number);
+	}
+}
+
+void consumer_init(struct consumer *consumer, int socket)
+{
+	*consumer = (struct consumer){ .peer.on_message = on_message };
+	channel_init(&consumer->peer.channel, socket);
+	consumer->peer.channel.one_message_a_packet = true;
+}
+
+static void send_log(struct consumer *consumer, uint64_t level, const char *line)
+{
+	channel_queue(
+		&consumer->peer.channel,
+		(struct outgoing){ MESSAGE_LOG, &level, sizeof(level), line, strlen(line) + 1 });
+}
+
+void consumer_log(void *context, enum rf_log_level level, const char *line)
+{
+	struct consumer *consumer = context;
+	char notice[64] = "";
+
+	if (consumer->peer.channel.outgoing.count > MOST_QUEUED_FOR_LOGS) {
+		consumer->logs_dropped++;
+		return;
+	}
+	if (consumer->logs_dropped) {
+		text_append(notice, sizeof(notice), "%lu log lines were dropped",
+			    consumer->logs_dropped);
+		send_log(consumer, RF_LOG_WARNING, notice);
+		consumer->logs_dropped = 0;
+	}
+	send_log(consumer, level, line);
+}
+
+void consumer_send_failure(struct consumer *consumer, uint32_t generation, int error,
+			   const char *cause)
+{
+	struct wire_failed failed = { generation, error };
+
+	channel_queue(&consumer->peer.channel,
+		      (struct outgoing){ MESSAGE_FAILED, &failed, sizeof(failed), cause,
+					 strlen(cause) + 1 });
+}
+
+struct wire_status server_status(const struct server *server)
+{
+	return (struct wire_status){
+		.prefetch = throttle_prefetch(server),
+		.memory_used = ledger_charged(&server->ledger),
+		.worker_restarts = server->crew.restarts,
+	};
+}

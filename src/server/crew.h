@@ -1,0 +1,63 @@
+/* The worker processes: forking, killing and reaping them. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/clock.h"
+#include "base/progress.h"
+#include "server/peer.h"
+
+enum worker_state {
+	WORKER_LIVE,
+	WORKER_DYING,	  /* replaced, but its pidfd hasn't fired */
+	WORKER_ABANDONED, /* and doesn't seem about to */
+};
+
+struct worker {
+	struct peer peer; /* first, so that a peer leads to its worker */
+	enum worker_state state;
+	unsigned seat;
+	pid_t pid;
+	int pidfd;
+	struct progress *progress;
+
+	unsigned load; /* jobs that it has */
+	unsigned idle_slots;
+	unsigned unmaps_owed;
+
+	uint64_t beats_seen;
+	struct patience patience; /* since its last beat, or since it was dismissed */
+	bool warned;
+	char *offence; /* why the server killed it, if that wasn't a stall */
+};
+
+/* "Worker 2" in the log is whichever process has seat 2. */
+struct seat {
+	struct worker *worker;
+	unsigned false_starts; /* in a row: forks that failed, or workers lost with no ticket in
+				  hand */
+	bool after_oom_kill;
+};
+
+struct crew {
+	VEC(struct seat) seats;
+	VEC(struct worker *) workers; /* every one that is yet to be reaped */
+	uint64_t restarts;
+};
+
+int crew_start(struct server *server);
+
+/* Forks a worker for an empty seat. */
+int crew_fill(struct server *server, unsigned seat);
+
+struct worker *crew_find(const struct crew *crew, pid_t pid);
+
+/* Kills a worker and empties its seat. Its unreceipted slots are never used again. */
+void crew_dismiss(struct server *server, struct worker *worker);
+
+/* Frees a dismissed worker that has been reaped. */
+void crew_forget(struct server *server, struct worker *worker);
+
+/* Ending takes two steps, so that the consumer can be let go between them. */
+void crew_kill(struct crew *crew);
+void crew_reap(struct crew *crew, uint64_t deadline);

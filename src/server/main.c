@@ -1,0 +1,216 @@
+/* A private server's life: tying it to its trainer, opening the workload, and ending. */
+#include "server/main.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include "base/cleanup.h"
+#include "base/process.h"
+#include "server/server.h"
+#include "wire/opening.h"
+
+#define BEAT_INTERVAL (100 * MILLISECOND)
+#define TIME_FOR_WORKERS_TO_DIE (800 * MILLISECOND)
+
+struct startup {
+	struct server *server;
+	int trainer_pidfd;
+	byte_vec request; /* the options' strings point into it */
+	source_vec sources;
+	const char *beat_path;
+	uint64_t beat_at;
+};
+
+/* Terminals and schedulers signal the whole job. What that means is for the trainer to decide. */
+static void ignore_job_signals(void)
+{
+	static const int ignored[] = { SIGINT,	SIGTERM, SIGHUP,  SIGQUIT,
+				       SIGUSR1, SIGUSR2, SIGPIPE, SIGXFSZ };
+	sigset_t none;
+
+	for (size_t i = 0; i < ARRAY_SIZE(ignored); i++)
+		signal(ignored[i], SIG_IGN);
+	/* The client spawns the server with all blocked, so that none slips in before this. */
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+static int tie_to_trainer(struct startup *startup)
+{
+	struct ucred trainer;
+	socklen_t size = sizeof(trainer);
+	struct rlimit files;
+
+	if (getsockopt(SERVER_SOCKET_FD, SOL_SOCKET, SO_PEERCRED, &trainer, &size) < 0)
+		return fail(ENOTSOCK, "this subcommand is for libringfeed to run");
+	/* Opening may block where only SIGKILL reaches. Meanwhile the spawning thread waits for it.
+	 */
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	prctl(PR_SET_NAME, "ringfeed-server");
+	ignore_job_signals();
+	process_close_others((int[]){ SERVER_SOCKET_FD }, 1);
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+		files.rlim_cur = files.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &files);
+	}
+	startup->trainer_pidfd = process_open(trainer.pid);
+	return MIN(startup->trainer_pidfd, 0);
+}
+
+static int await_message(struct startup *startup, struct message **message)
+{
+	struct channel *channel = &startup->server->consumer.peer.channel;
+	struct pollfd fds[] = { { channel->fd, POLLIN }, { startup->trainer_pidfd, POLLIN } };
+	int result;
+
+	while ((result = channel_next(channel, message)) == 0) {
+		if (poll(fds, ARRAY_SIZE(fds), -1) > 0 && fds[1].revents)
+			return -EPIPE;
+		result = channel_receive(channel, false);
+		if (result < 0)
+			break;
+	}
+	return MIN(result, 0);
+}
+
+/* Tells the client that opening goes on, and which file to name if it stops. */
+static void send_beat(void *context, const char *path)
+{
+	struct startup *startup = context;
+	struct channel *channel = &startup->server->consumer.peer.channel;
+	uint64_t now = now_ns();
+
+	if (path == startup->beat_path && now - startup->beat_at < BEAT_INTERVAL)
+		return;
+	startup->beat_path = path;
+	startup->beat_at = now;
+	if (channel->outgoing.count < MIB)
+		channel_queue(channel,
+			      (struct outgoing){ MESSAGE_OPENING, path, strlen(path) + 1 });
+	channel_flush(channel);
+}
+
+static int open_workload(struct startup *startup, const struct message *message)
+{
+	struct server *server = startup->server;
+	struct rf_options options;
+	struct opener opener = { &options, server->log, send_beat, startup };
+	struct wire_open open;
+	struct unread body;
+	int err = bytes_append(&startup->request, message->body.data, message->body.size);
+
+	body = (struct unread){ startup->request.at, startup->request.count };
+	if (err == 0)
+		err = message->type == MESSAGE_OPEN ? unread_value(&body, &open)
+						    : fail_protocol("expected OPEN");
+	if (err == 0)
+		err = options_decode(&body, &options);
+	if (err < 0)
+		return err;
+	if (options.workers == 0)
+		return fail_protocol("a server needs workers");
+	server->limits = stall_limits_from(options.stall_timeout);
+	server->ledger.last_id = open.server_number << SLOT_COUNT_BITS;
+	err = open.resolved ? sources_decode(&body, &startup->sources)
+			    : specs_decode(&body, &startup->sources, &opener);
+	return err < 0 ? err
+		       : workload_open(&server->workload, &startup->sources, &opener, open.loaders);
+}
+
+static int send_opened(struct startup *startup)
+{
+	struct server *server = startup->server;
+	scoped(bytes_free) byte_vec sources = { 0 };
+	struct wire_opened opened;
+
+	workload_describe(&server->workload, &opened);
+	opened.status = server_status(server);
+	opened.uses_bpf = server->watch.probes != NULL;
+	snprintf(opened.watch_reason, sizeof(opened.watch_reason), "%s", server->watch.reason);
+	if (sources_encode(&sources, &startup->sources) < 0)
+		return -ENOMEM;
+	channel_queue(&server->consumer.peer.channel,
+		      (struct outgoing){ MESSAGE_OPENED, &opened, sizeof(opened), sources.at,
+					 sources.count });
+	return 0;
+}
+
+static int start(struct startup *startup)
+{
+	struct server *server = startup->server;
+	struct workload *workload = &server->workload;
+	struct message *message;
+	int err = await_message(startup, &message);
+
+	if (err == 0)
+		err = hello_check(message);
+	if (err == 0)
+		err = await_message(startup, &message);
+	if (err == 0)
+		err = open_workload(startup, message);
+	if (err == 0)
+		err = watch_open(&server->watch, workload->options.bpf, &workload->host);
+	if (err < 0)
+		return err;
+	server->epoll = epoll_create1(EPOLL_CLOEXEC);
+	if (server->epoll < 0)
+		return fail_errno("cannot wait for events");
+	server->ledger.typical = workload_slot_size(workload, workload->first_batch_bytes,
+						    (uint64_t)workload->options.memory);
+	throttle_start(server);
+	/*
+	 * From here the spawning thread may end while the trainer lives, and the pidfd tells the
+	 * two apart. The signal now only wakes a server that was stopped, so that it can notice.
+	 */
+	prctl(PR_SET_PDEATHSIG, SIGCONT);
+	err = crew_start(server);
+	return err < 0 ? err : send_opened(startup);
+}
+
+/* The trainer may be busy for hours before it reads this far, and must still learn the cause. */
+static void report_failure(struct startup *startup, int err)
+{
+	struct consumer *consumer = &startup->server->consumer;
+	struct pollfd fds[] = { { consumer->peer.channel.fd, POLLOUT },
+				{ startup->trainer_pidfd, POLLIN } };
+
+	consumer_send_failure(consumer, 0, err, rf_last_error());
+	while (channel_flush(&consumer->peer.channel) == -EAGAIN && !fds[1].revents)
+		poll(fds, ARRAY_SIZE(fds), -1);
+}
+
+int server_main(void)
+{
+	struct server server = { .epoll = -1, .log = { consumer_log, &server.consumer } };
+	struct startup startup = { .server = &server, .trainer_pidfd = -1 };
+	int err = tie_to_trainer(&startup);
+
+	if (err == -ENOTSOCK)
+		return err;
+	consumer_init(&server.consumer, SERVER_SOCKET_FD);
+	hello_queue(&server.consumer.peer.channel);
+	if (err == 0)
+		err = start(&startup);
+	if (err == 0)
+		err = server_loop(&server, startup.trainer_pidfd);
+
+	crew_kill(&server.crew);
+	if (err < 0 && err != -EPIPE)
+		report_failure(&startup, err);
+	/* The client takes this as the promise that the rest will follow. */
+	channel_close(&server.consumer.peer.channel);
+	watch_close(&server.watch);
+	ledger_free(&server.ledger);
+	crew_reap(&server.crew, now_ns() + TIME_FOR_WORKERS_TO_DIE);
+	schedule_free(&server.schedule);
+	workload_close(&server.workload);
+	sources_free(&startup.sources);
+	vec_free(&startup.request);
+	close_fd(&startup.trainer_pidfd);
+	close_fd(&server.epoll);
+	return 0;
+}

@@ -1,0 +1,336 @@
+#include "base/cleanup.h"
+#include "server/budget.h"
+#include "server/server.h"
+
+/* A worker with a slot to hand is worth this many more jobs than one that would have to make one.
+ */
+#define SLOT_PREFERENCE 1
+
+static void job_free(struct job *job)
+{
+	vec_free(&job->payload);
+	vec_free(&job->strikes.blamed);
+	free(job->cause);
+}
+
+void schedule_free(struct schedule *schedule)
+{
+	vec_each (job, &schedule->jobs)
+		job_free(job);
+	vec_free(&schedule->jobs);
+}
+
+static void leave_worker(struct job *job, enum job_state state)
+{
+	if (job->worker)
+		take(job->worker)->load--;
+	job->state = state;
+}
+
+static void remove_job(struct server *server, struct job *job)
+{
+	leave_worker(job, JOB_DONE);
+	if (job->slot)
+		ledger_put_back(server, job->slot);
+	job_free(job);
+	vec_remove(&server->schedule.jobs, job);
+}
+
+static int add_job(struct schedule *schedule, enum ticket_kind kind, struct position at, int seat)
+{
+	struct job job = {
+		.ticket = { ++schedule->last_id, schedule->generation, kind, at, seat },
+		.seat = seat,
+		.strikes = { .crashed_on = NO_SAMPLE, .stalled_on = NO_SAMPLE },
+	};
+
+	return vec_push(&schedule->jobs, job);
+}
+
+void job_fail(struct server *server, struct job *job, int error)
+{
+	job->error = error;
+	job->cause = strdup(rf_last_error());
+	leave_worker(job, JOB_FAILED);
+	/* Reads may yet land in it, or it may never have been made. */
+	if (job->slot)
+		ledger_retire(server, take(job->slot));
+	server->schedule.halted |= !job_is_stale(&server->schedule, job);
+}
+
+void job_revoke(struct server *server, struct job *job)
+{
+	leave_worker(job, JOB_QUEUED);
+	if (job->slot)
+		ledger_retire(server, take(job->slot));
+}
+
+static struct job *first_current(const struct schedule *schedule)
+{
+	vec_each (job, &schedule->jobs)
+		if (!job_is_stale(schedule, job))
+			return job;
+	return NULL;
+}
+
+bool job_is_urgent(const struct server *server, const struct job *job)
+{
+	return server->consumer.sent == server->consumer.taken &&
+	       job == first_current(&server->schedule);
+}
+
+struct job *schedule_find(const struct schedule *schedule, uint64_t ticket,
+			  const struct worker *worker)
+{
+	vec_each (job, &schedule->jobs)
+		if (job->ticket.id == ticket && job->worker == worker)
+			return job;
+	return NULL;
+}
+
+/* An earlier generation's job is kept only while its worker may be writing the slot. */
+static void drop_stale_jobs(struct server *server)
+{
+	struct schedule *schedule = &server->schedule;
+
+	for (size_t i = 0;
+	     i < schedule->jobs.count && job_is_stale(schedule, &schedule->jobs.at[i]);) {
+		struct job *job = &schedule->jobs.at[i];
+
+		if (job->state == JOB_ASKING)
+			budget_refuse(job);
+		if (job->state == JOB_SENT)
+			i++;
+		else
+			remove_job(server, job);
+	}
+}
+
+int schedule_start(struct server *server, const struct wire_start *start)
+{
+	struct schedule *schedule = &server->schedule;
+
+	if (start->generation <= schedule->generation)
+		return fail_protocol("a generation that isn't new");
+	if (!start->submitted && start->at.cursor >= server->workload.order.epoch_samples)
+		return fail_protocol("a position past the end of the epoch");
+	schedule->generation = start->generation;
+	schedule->submitted = start->submitted;
+	schedule->halted = false;
+	schedule->next = start->at;
+	return 0;
+}
+
+int schedule_submit(struct server *server, const struct wire_ticket *ticket, struct unread payload)
+{
+	struct schedule *schedule = &server->schedule;
+	int err;
+
+	if (!schedule->submitted || ticket->generation != schedule->generation ||
+	    ticket->kind > TICKET_OPAQUE || ticket->worker < ANY_WORKER ||
+	    ticket->worker >= server->workload.options.workers)
+		return fail_protocol("a ticket that cannot be submitted");
+	err = add_job(schedule, (enum ticket_kind)ticket->kind, ticket->at, ticket->worker);
+	return err < 0 ? err
+		       : bytes_append(&schedule->jobs.at[schedule->jobs.count - 1].payload,
+				      payload.data, payload.size);
+}
+
+static struct job *find_sent(struct server *server, struct worker *worker, uint64_t ticket)
+{
+	struct job *job = schedule_find(&server->schedule, ticket, worker);
+
+	return job && job->state == JOB_SENT ? job : NULL;
+}
+
+int schedule_on_need(struct server *server, struct worker *worker, struct message *message)
+{
+	struct wire_grant need;
+	struct job *job = unread_value(&message->body, &need) < 0
+				  ? NULL
+				  : find_sent(server, worker, need.ticket);
+
+	if (!job || !need.bytes || need.bytes > INT64_MAX)
+		return fail_protocol("a worker asked for memory that no ticket of its needs");
+	job->state = JOB_ASKING;
+	job->needed_bytes = need.bytes;
+	if (job->slot)
+		ledger_put_back(server, take(job->slot));
+	return 0;
+}
+
+int schedule_on_receipt(struct server *server, struct worker *worker, struct message *message)
+{
+	struct wire_receipt receipt;
+	struct job *job = unread_value(&message->body, &receipt) < 0
+				  ? NULL
+				  : find_sent(server, worker, receipt.ticket);
+	const char *cause;
+
+	if (!job || receipt.generation != job->ticket.generation)
+		return fail_protocol("a receipt for a ticket that the worker doesn't have");
+	if (receipt.error < 0) {
+		if (unread_text(&message->body, &cause) < 0)
+			return -EPROTO;
+		error_set("%s", cause);
+		job_fail(server, job, receipt.error);
+		return 0;
+	}
+	if (!job->slot || job->slot->filled == (message->fd >= 0))
+		return fail_protocol("a receipt with no slot, or with a second descriptor");
+	if (!job->slot->filled)
+		job->slot->fd = take_fd(&message->fd);
+	job->slot->filled = true;
+	if (server->workload.options.seal == RF_SEAL_STRICT)
+		job->slot->owner = NULL;
+	job->work = receipt.work;
+	leave_worker(job, JOB_DONE);
+	return 0;
+}
+
+void schedule_recall(struct server *server, const struct worker *worker)
+{
+	vec_each (job, &server->schedule.jobs) {
+		if (job->worker == worker) {
+			/* Any other worker may be stuck on the same cause, and they would wait in
+			 * line. */
+			job->seat = (int)worker->seat;
+			job_revoke(server, job);
+		}
+	}
+}
+
+static void deliver(struct server *server, struct job *job)
+{
+	struct consumer *consumer = &server->consumer;
+	struct wire_ready ready = {
+		.generation = job->ticket.generation,
+		.slot = job->slot->id,
+		.at = job->ticket.at,
+		.work = job->work,
+		.status = server_status(server),
+	};
+
+	if (!server->schedule.submitted)
+		ready.next = order_next(&server->workload.order, ready.at);
+	channel_queue(
+		&consumer->peer.channel,
+		(struct outgoing){ MESSAGE_READY, &ready, sizeof(ready), .fd = &job->slot->fd });
+	ledger_lease(&server->ledger, take(job->slot));
+}
+
+static void deliver_in_order(struct server *server)
+{
+	const struct rf_options *options = &server->workload.options;
+	struct job *job;
+
+	/* A consumer that keeps to its quota never meets this limit, so it always has a slot to
+	 * come. */
+	while ((job = first_current(&server->schedule)) && job->state >= JOB_DONE &&
+	       server->ledger.leases < (uint64_t)(options->max_held + options->prefetch)) {
+		if (job->state == JOB_DONE)
+			deliver(server, job);
+		else
+			consumer_send_failure(&server->consumer, job->ticket.generation, job->error,
+					      job->cause ? job->cause : "out of memory");
+		server->consumer.sent++;
+		remove_job(server, job);
+	}
+}
+
+static struct worker *choose_worker(const struct server *server, const struct job *job,
+				    bool may_grow)
+{
+	const struct crew *crew = &server->crew;
+	struct worker *lightest = NULL;
+	struct worker *with_slot = NULL;
+
+	for (size_t seat = 0; seat < crew->seats.count; seat++) {
+		struct worker *worker = crew->seats.at[seat].worker;
+
+		if (!worker || (job->seat != ANY_WORKER && (size_t)job->seat != seat))
+			continue;
+		if (!lightest || worker->load < lightest->load)
+			lightest = worker;
+		if (worker->idle_slots && (!with_slot || worker->load < with_slot->load))
+			with_slot = worker;
+	}
+	if (with_slot && (!may_grow || with_slot->load <= lightest->load + SLOT_PREFERENCE))
+		return with_slot;
+	return may_grow || job_is_urgent(server, job) ? lightest : NULL;
+}
+
+static int send_ticket(struct server *server, struct job *job, struct worker *worker)
+{
+	scoped(bytes_free) byte_vec tail = { 0 };
+
+	if (bytes_append(&tail, job->strikes.blamed.at,
+			 job->strikes.blamed.count * sizeof(struct wire_blame)) < 0 ||
+	    bytes_append(&tail, job->payload.at, job->payload.count) < 0)
+		return -ENOMEM;
+	job->state = JOB_SENT;
+	job->worker = worker;
+	job->slot = ledger_claim_idle(&server->ledger, worker, 0);
+	job->ticket.slot = job->slot ? job->slot->id : 0;
+	job->ticket.blamed = job->strikes.blamed.count;
+	worker->load++;
+	channel_queue(&worker->peer.channel,
+		      (struct outgoing){ MESSAGE_TICKET, &job->ticket, sizeof(job->ticket), tail.at,
+					 tail.count });
+	return 0;
+}
+
+static int add_next_step(struct server *server)
+{
+	struct schedule *schedule = &server->schedule;
+	int err = add_job(schedule, TICKET_POSITION, schedule->next, ANY_WORKER);
+
+	if (err == 0)
+		schedule->next = order_next(&server->workload.order, schedule->next);
+	return err;
+}
+
+/* Hands out jobs in order, as far ahead of the consumer as prefetch and memory allow. */
+static int dispatch(struct server *server)
+{
+	struct schedule *schedule = &server->schedule;
+	uint64_t ahead = server->consumer.sent - server->consumer.taken;
+	uint64_t slots_promised = 0;
+
+	for (size_t i = 0; ahead < (uint64_t)server->workload.options.prefetch; i++) {
+		struct worker *worker;
+		struct job *job;
+
+		if (i == schedule->jobs.count) {
+			if (!schedule->generation || schedule->submitted || schedule->halted)
+				return 0;
+			if (add_next_step(server) < 0)
+				return -ENOMEM;
+		}
+		job = &schedule->jobs.at[i];
+		if (job->state == JOB_QUEUED) {
+			worker = choose_worker(server, job,
+					       budget_has_room(server, slots_promised + 1));
+			if (!worker)
+				return 0;
+			if (send_ticket(server, job, worker) < 0)
+				return -ENOMEM;
+		}
+		slots_promised += job->worker && !job->slot;
+		ahead += !job_is_stale(schedule, job);
+	}
+	return 0;
+}
+
+int schedule_advance(struct server *server)
+{
+	int err;
+
+	drop_stale_jobs(server);
+	deliver_in_order(server);
+	budget_trim(server);
+	/* Delivery makes the next job the oldest, which may take what it couldn't before. */
+	while ((err = budget_grant(server)) > 0)
+		deliver_in_order(server);
+	return err < 0 ? err : dispatch(server);
+}

@@ -1,0 +1,30 @@
+/*
+ * The server's state. One thread, one loop: each event updates this state, then schedule_advance()
+ * does whatever has become possible.
+ */
+#pragma once
+
+#include "server/consumer.h"
+#include "server/crew.h"
+#include "server/ledger.h"
+#include "server/schedule.h"
+#include "server/throttle.h"
+#include "watch/watch.h"
+#include "worker/workload.h"
+
+struct server {
+	struct workload workload;
+	struct logger log; /* goes to the consumer */
+	struct stall_limits limits;
+	int epoll;
+
+	struct consumer consumer;
+	struct crew crew;
+	struct ledger ledger;
+	struct schedule schedule;
+	struct throttle throttle;
+	struct watch watch;
+};
+
+/* Serves until the consumer goes, and returns 0; or fails. */
+int server_loop(struct server *server, int trainer_pidfd);

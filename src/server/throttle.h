@@ -1,0 +1,28 @@
+/* Memory pressure: prefetch may use half of the memory that nothing else has taken. */
+#pragma once
+
+#include "base/host.h"
+
+struct server;
+
+struct throttle {
+	uint64_t allowance; /* bytes */
+	struct host_memory memory;
+	uint64_t looked_at;
+	uint64_t may_grow_at;
+	uint64_t logged_prefetch; /* 0 while prefetch isn't cut */
+};
+
+void throttle_start(struct server *server);
+
+/* On WATCH_MEMORY. */
+void throttle_look(struct server *server);
+
+/* Page cache and tmpfs files grow unannounced, so the figures are refreshed before adding a slot.
+ */
+void throttle_before_growth(struct server *server);
+
+void throttle_after_oom_kill(struct server *server);
+
+/* How many batches may be made ahead now. */
+uint64_t throttle_prefetch(const struct server *server);

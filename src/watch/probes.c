@@ -1,0 +1,190 @@
+#include "watch/probes.h"
+
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <linux/capability.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "base/vec.h"
+#include "events.h"
+#include "watch.skel.h"
+#include "watch/tracepoint.h"
+
+struct probes {
+	struct watch_bpf *skeleton;
+	struct ring_buffer *ring;
+	VEC(struct watch_event) events;
+};
+
+static bool has_capability(const struct __user_cap_data_struct *sets, unsigned capability)
+{
+	return sets[capability / 32].effective & 1U << capability % 32;
+}
+
+/* Asking first spares every unprivileged loader the cost of parsing the kernel's BTF. */
+static int check_privileges(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+	bool bpf, perfmon;
+	scoped_fd int map = -1;
+
+	syscall(SYS_capget, &header, sets);
+	bpf = has_capability(sets, CAP_BPF);
+	perfmon = has_capability(sets, CAP_PERFMON);
+	if (!has_capability(sets, CAP_SYS_ADMIN) && !(bpf && perfmon))
+		return fail(EPERM, "this process lacks %s%s%s", bpf ? "" : "CAP_BPF",
+			    bpf || perfmon ? "" : " and ", perfmon ? "" : "CAP_PERFMON");
+	map = bpf_map_create(BPF_MAP_TYPE_RINGBUF, NULL, 0, 0, (uint32_t)getpagesize(), NULL);
+	if (map == -EPERM || map == -ENOSYS)
+		return fail(EPERM, "bpf() is blocked by a seccomp profile, or CAP_BPF and "
+				   "CAP_PERFMON are held only in a user namespace");
+	return map < 0 ? fail(ENOTSUP, "the kernel has no BPF ring buffer: %s", strerror(-map)) : 0;
+}
+
+static const char *tracepoint_of(const struct bpf_program *program)
+{
+	return strchr(bpf_program__section_name(program), '/') + 1;
+}
+
+static int choose_programs(struct watch_bpf *skeleton, char *dropped, size_t dropped_size)
+{
+	/* Where there are variants, the first that fits is the only one loaded. */
+	const struct {
+		struct bpf_program *program;
+		const char *arguments;
+	} variants[][2] = {
+		{ { skeleton->progs.on_task_exit, "task_struct" } },
+		{ { skeleton->progs.on_signal, "int kernel_siginfo task_struct int int" } },
+		{ { skeleton->progs.on_victim_task, "task_struct" },
+		  { skeleton->progs.on_victim_pid, "int" } },
+		{ { skeleton->progs.on_rss_change, "mm_struct int" } },
+		{ { skeleton->progs.on_cgroup_reclaim, "" } },
+		{ { skeleton->progs.on_host_reclaim, "" } },
+	};
+	struct btf *btf = btf__load_vmlinux_btf();
+
+	if (!btf)
+		return fail(ENOTSUP, "the kernel has no BTF (/sys/kernel/btf/vmlinux)");
+	for (size_t i = 0; i < ARRAY_SIZE(variants); i++) {
+		const char *name = tracepoint_of(variants[i][0].program);
+		bool found = false;
+
+		for (size_t j = 0; j < ARRAY_SIZE(variants[i]) && variants[i][j].program; j++) {
+			bool fits = !found && tracepoint_fits(btf, name, variants[i][j].arguments);
+
+			bpf_program__set_autoload(variants[i][j].program, fits);
+			found |= fits;
+		}
+		if (!found)
+			text_append(dropped, dropped_size, "%s%s", *dropped ? ", " : "", name);
+	}
+	btf__free(btf);
+	return 0;
+}
+
+static int collect_event(void *context, void *data, size_t size)
+{
+	const struct probe_event *raw = data;
+	struct probes *probes = context;
+	struct watch_event event = {
+		.kind = raw->kind == PROBE_EXIT ? WATCH_EXITING : WATCH_MEMORY,
+		.pid = raw->pid,
+		.status = raw->status,
+	};
+
+	if (raw->cause && WIFSIGNALED(raw->status) && WTERMSIG(raw->status) == raw->signal) {
+		event.killer = raw->cause & PROBE_SENT_BY_PROCESS ? KILLER_PROCESS : KILLER_KERNEL;
+		if (raw->cause & PROBE_OOM_VICTIM)
+			event.killer = KILLER_OOM;
+		event.sender = raw->sender;
+		memcpy(event.sender_name, raw->sender_name, sizeof(event.sender_name) - 1);
+	}
+	/* A dropped exit is still reported by the pidfd. */
+	(void)vec_push(&probes->events, event);
+	return 0;
+}
+
+static int load(struct probes *probes, unsigned levels_up)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, run);
+	struct watch_bpf *skeleton = probes->skeleton;
+	int err;
+
+	skeleton->bss->levels_up = levels_up;
+	err = watch_bpf__load(skeleton);
+	if (err == 0)
+		err = bpf_prog_test_run_opts(bpf_program__fd(skeleton->progs.identify_server),
+					     &run);
+	if (err == 0)
+		err = watch_bpf__attach(skeleton);
+	if (err == 0) {
+		probes->ring = ring_buffer__new(bpf_map__fd(skeleton->maps.events), collect_event,
+						probes, NULL);
+		err = probes->ring ? 0 : negative_errno();
+	}
+	return err < 0 ? fail(-err, "the kernel refused the probes: %s", strerror(-err)) : 0;
+}
+
+int probes_open(unsigned levels_up, struct probes **probes, char *dropped, size_t dropped_size)
+{
+	struct probes *made;
+	int err;
+
+	libbpf_set_print(NULL);
+	err = check_privileges();
+	if (err < 0)
+		return err;
+	made = calloc(1, sizeof(*made));
+	if (!made)
+		return fail_no_memory();
+	made->skeleton = watch_bpf__open();
+	err = made->skeleton ? choose_programs(made->skeleton, dropped, dropped_size)
+			     : fail_errno("cannot open the probes");
+	if (err == 0)
+		err = load(made, levels_up);
+	if (err < 0) {
+		probes_close(made);
+		return err;
+	}
+	*probes = made;
+	return 0;
+}
+
+void probes_close(struct probes *probes)
+{
+	if (!probes)
+		return;
+	ring_buffer__free(probes->ring);
+	watch_bpf__destroy(probes->skeleton);
+	vec_free(&probes->events);
+	free(probes);
+}
+
+int probes_fd(const struct probes *probes)
+{
+	return bpf_map__fd(probes->skeleton->maps.events);
+}
+
+bool probes_next(struct probes *probes, struct watch_event *event)
+{
+	ring_buffer__consume(probes->ring);
+	if (!probes->events.count)
+		return false;
+	*event = probes->events.at[0];
+	vec_remove(&probes->events, probes->events.at);
+	return true;
+}
+
+bool probes_see_memory(const struct probes *probes)
+{
+	return probes->skeleton->links.on_rss_change;
+}
+
+void probes_quiet_until(struct probes *probes, uint64_t time)
+{
+	__atomic_store_n(&probes->skeleton->bss->quiet_until, time, __ATOMIC_RELAXED);
+}

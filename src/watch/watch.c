@@ -1,0 +1,166 @@
+#include "watch/watch.h"
+
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <sys/wait.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/process.h"
+#include "base/sysfile.h"
+#include "watch/probes.h"
+
+/* Longer than any process takes to die. */
+#define OOM_KILL_MEMORY (2 * SECOND)
+
+static int add_source(const struct watch *watch, int fd, pid_t pid)
+{
+	struct epoll_event event = { .events = EPOLLIN,
+				     .data.u64 = (uint64_t)pid << 32 | (uint32_t)fd };
+
+	return epoll_ctl(watch->fd, EPOLL_CTL_ADD, fd, &event) < 0
+		       ? fail_errno("cannot watch for events")
+		       : 0;
+}
+
+static int open_probes(struct watch *watch, enum rf_bpf mode)
+{
+	char dropped[160] = "";
+	int err;
+
+	if (mode == RF_BPF_OFF) {
+		strcpy(watch->reason, "bpf=off, so pidfds, PSI and cgroup files are used");
+		return 0;
+	}
+	err = probes_open(host_memory(watch->host).levels_up, &watch->probes, dropped,
+			  sizeof(dropped));
+	if (err < 0 && mode == RF_BPF_ON)
+		return fail_within(err, "bpf=on cannot run");
+	if (err < 0) {
+		text_append(watch->reason, sizeof(watch->reason),
+			    "%s, so pidfds, PSI and cgroup files are used", rf_last_error());
+		return 0;
+	}
+	text_append(watch->reason, sizeof(watch->reason), "%s%s",
+		    *dropped ? "the probes are loaded, except those that don't fit this kernel: "
+			     : "every probe is loaded",
+		    dropped);
+	return add_source(watch, probes_fd(watch->probes), 0);
+}
+
+int watch_open(struct watch *watch, enum rf_bpf mode, const struct host *host)
+{
+	int err;
+
+	*watch = (struct watch){
+		.fd = epoll_create1(EPOLL_CLOEXEC),
+		.host = host,
+		.timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
+	};
+	if (watch->fd < 0 || watch->timer < 0)
+		return fail_errno("cannot watch for events");
+	watch->oom.explained = watch->oom.recent = host_oom_kills(host);
+	err = add_source(watch, watch->timer, 0);
+	return err < 0 ? err : open_probes(watch, mode);
+}
+
+void watch_close(struct watch *watch)
+{
+	if (!watch->host)
+		return;
+	probes_close(take(watch->probes));
+	close_fd(&watch->timer);
+	close_fd(&watch->fd);
+}
+
+int watch_child(struct watch *watch, pid_t pid, int pidfd)
+{
+	return add_source(watch, pidfd, pid);
+}
+
+/* The cgroup counts its OOM kills before sending the signal, but doesn't say whom they hit. */
+static void attribute_kill(struct watch *watch, struct watch_event *event)
+{
+	bool could_be_oom = WIFSIGNALED(event->status) && WTERMSIG(event->status) == SIGKILL &&
+			    event->killer != KILLER_PROCESS;
+
+	if (could_be_oom && host_oom_kills(watch->host) > watch->oom.explained) {
+		watch->oom.explained++;
+		event->killer = KILLER_OOM;
+	}
+}
+
+/* So that a neighbour's OOM kill isn't blamed for a worker that someone kills much later. */
+static void forget_old_kills(struct watch *watch, uint64_t now)
+{
+	if (now - watch->oom.read_at < OOM_KILL_MEMORY)
+		return;
+	watch->oom.explained = MAX(watch->oom.explained, watch->oom.recent);
+	watch->oom.recent = host_oom_kills(watch->host);
+	watch->oom.read_at = now;
+}
+
+bool watch_next(struct watch *watch, struct watch_event *event)
+{
+	struct epoll_event ready = { 0 };
+	int count = epoll_wait(watch->fd, &ready, 1, 0);
+	int fd = (int)(uint32_t)ready.data.u64;
+	uint64_t expirations;
+
+	/* Drained after the wait, so that a child's cause of death always precedes its WATCH_GONE.
+	 */
+	if (watch->probes && probes_next(watch->probes, event)) {
+		attribute_kill(watch, event);
+		return true;
+	}
+	if (count <= 0)
+		return false;
+	if (fd == watch->timer) {
+		*event = (struct watch_event){ .kind = WATCH_MEMORY };
+		return read(fd, &expirations, sizeof(expirations)) > 0;
+	}
+	*event = (struct watch_event){ .kind = WATCH_GONE, .pid = (pid_t)(ready.data.u64 >> 32) };
+	if (!event->pid)
+		return false;
+	epoll_ctl(watch->fd, EPOLL_CTL_DEL, fd, NULL);
+	event->status = process_reap(fd);
+	if (!watch->probes)
+		attribute_kill(watch, event);
+	return true;
+}
+
+/* PSI triggers need privileges or a writable cgroup, but anyone can read the total. */
+static bool memory_stalls_are_rising(struct watch *watch)
+{
+	const struct host *host = watch->host;
+	uint64_t before = watch->memory_stall_us;
+	const char *total;
+	char text[256];
+
+	if (host->memory.version != 2 ||
+	    !sysfile_read(host->memory.path, "memory.pressure", text, sizeof(text)))
+		sysfile_read(host->proc, "pressure/memory", text, sizeof(text));
+	total = strstr(text, "total=");
+	if (!total)
+		return false;
+	total += strlen("total=");
+	return text_take_number(&total, &watch->memory_stall_us) && before &&
+	       watch->memory_stall_us > before;
+}
+
+void watch_memory_after(struct watch *watch, uint64_t quiet, bool regardless)
+{
+	bool probes_tell = watch->probes && probes_see_memory(watch->probes);
+	struct itimerspec timer = { 0 };
+	uint64_t now = now_ns();
+
+	forget_old_kills(watch, now);
+	if (watch->probes)
+		probes_quiet_until(watch->probes, now + quiet);
+	if (!probes_tell && memory_stalls_are_rising(watch))
+		quiet /= 2;
+	if (!probes_tell || regardless)
+		timer.it_value = to_timespec(MAX(quiet, 1));
+	timerfd_settime(watch->timer, 0, &timer, NULL);
+}

@@ -1,0 +1,165 @@
+/*
+ * The messages between client, server and workers, over SOCK_SEQPACKET.
+ *
+ *	client             server              worker
+ *	HELLO, OPEN    ->
+ *	               <-  HELLO, OPENING..., OPENED
+ *	START, SUBMIT  ->  TICKET          ->
+ *	                                   <-  NEED       if the ticket's slot is too small
+ *	                   GRANT           ->
+ *	               <-  READY           <-  RECEIPT    with the slot's memfd, the first time
+ *	TAKEN, RELEASE ->
+ *	               <-  RETIRE          ->
+ *	UNMAPPED       ->                  <-  UNMAPPED   the slot is charged until both arrive
+ *
+ * Both ends run on one machine, so structs travel as they are, and have no implicit padding.
+ * HELLO never changes; any other change needs a new PROTOCOL_VERSION.
+ */
+#pragma once
+
+#include "order/order.h"
+
+#define PROTOCOL_MAGIC 0x64656566676e6972 /* "ringfeed" */
+#define PROTOCOL_VERSION 1
+
+/* Where a private server finds its socket, and the hidden subcommand that runs it. */
+#define SERVER_SOCKET_FD 3
+#define SERVER_SUBCOMMAND "__server"
+
+/* The body of each message, then what follows it. */
+enum message_type {
+	MESSAGE_HELLO = 1, /* wire_hello */
+
+	/* From the client */
+	MESSAGE_OPEN,	 /* wire_open, options, sources */
+	MESSAGE_START,	 /* wire_start */
+	MESSAGE_SUBMIT,	 /* wire_ticket, its payload */
+	MESSAGE_TAKEN,	 /* uint64_t: how many READY and FAILED it has consumed from this server */
+	MESSAGE_RELEASE, /* uint64_t: a slot. Under seal=strict the client has unmapped it too */
+	MESSAGE_CARRIED, /* uint64_t: bytes that it still holds from earlier servers */
+	MESSAGE_PING,
+
+	/* To the client */
+	MESSAGE_OPENING, /* text: the file in hand */
+	MESSAGE_OPENED,	 /* wire_opened, sources */
+	MESSAGE_READY,	 /* wire_ready */
+	MESSAGE_FAILED,	 /* wire_failed, text */
+	MESSAGE_STARVED, /* wire_starved */
+	MESSAGE_LOG,	 /* uint64_t: the level, text */
+	MESSAGE_PONG,
+
+	/* Between server and worker */
+	MESSAGE_TICKET,	 /* wire_ticket, wire_blame × blamed, its payload */
+	MESSAGE_NEED,	 /* wire_grant, with no slot */
+	MESSAGE_GRANT,	 /* wire_grant; with no slot, the worker drops the ticket */
+	MESSAGE_RECEIPT, /* wire_receipt, text if it failed */
+
+	/* Between the server and either */
+	MESSAGE_RETIRE,	  /* uint64_t: a slot */
+	MESSAGE_UNMAPPED, /* uint64_t: a slot */
+};
+
+struct wire_hello {
+	uint64_t magic;
+	uint64_t version;
+};
+
+/* A slot's id is this server's number, then a count: never the same twice, even across servers. */
+#define SLOT_COUNT_BITS 40
+
+struct wire_open {
+	uint64_t server_number; /* how many the client has had before */
+	uint64_t loaders;	/* open in the client's process, sharing its memory */
+	uint64_t
+		resolved; /* whether the sources are an earlier server's files, or still patterns */
+};
+
+struct wire_status {
+	uint64_t prefetch;
+	uint64_t memory_used;
+	uint64_t worker_restarts;
+};
+
+struct wire_opened {
+	uint64_t samples;
+	uint64_t steps;
+	uint64_t workers;
+	uint64_t memory_budget;
+	struct wire_status status;
+	uint32_t engine;
+	uint32_t uses_bpf;
+	char engine_reason[256];
+	char watch_reason[256];
+};
+
+/* Begins a generation, abandoning whatever the one before hadn't delivered. */
+struct wire_start {
+	uint32_t generation; /* above 0, and above the last */
+	uint32_t submitted; /* the client submits tickets; otherwise the server follows the order */
+	struct position at;
+};
+
+enum ticket_kind {
+	TICKET_POSITION, /* the batch at `at` in the order */
+	TICKET_INDICES,	 /* the payload's int64 sample indices */
+	TICKET_OPAQUE,	 /* a payload that only the producer understands */
+};
+
+#define ANY_WORKER (-1)
+
+struct wire_ticket {
+	uint64_t id;
+	uint32_t generation;
+	uint32_t kind;
+	struct position at;
+	int32_t worker; /* the one that must take it, or ANY_WORKER */
+	uint32_t alone; /* run one sample at a time, and nothing else, so that a fault has one
+			   suspect */
+	uint64_t blamed;
+	uint64_t slot; /* one that the worker already has, or 0 */
+};
+
+/* A sample that crashes workers, to be treated as damaged. */
+struct wire_blame {
+	int64_t sample;
+	int64_t status; /* the worker's wait status */
+};
+
+struct wire_grant {
+	uint64_t ticket;
+	uint64_t slot; /* created if the worker doesn't have it */
+	uint64_t bytes;
+};
+
+struct wire_work {
+	uint64_t plan_ns, slot_ns, read_ns, collate_ns;
+	uint64_t engine;
+};
+
+struct wire_receipt {
+	uint64_t ticket;
+	uint32_t generation;
+	int32_t error; /* a negative errno, or 0 */
+	struct wire_work work;
+};
+
+struct wire_ready {
+	uint64_t generation;
+	uint64_t slot;
+	struct position at, next;
+	struct wire_work work;
+	struct wire_status status;
+};
+
+/* Takes the place of one READY. With generation 0 it is the server that has failed. */
+struct wire_failed {
+	uint32_t generation;
+	int32_t error;
+};
+
+/* The client's leases leave no room for the next batch. Void once it has released another. */
+struct wire_starved {
+	uint64_t releases; /* RELEASE and CARRIED messages that the server had seen */
+	uint64_t held_bytes;
+	uint64_t needed_bytes;
+};

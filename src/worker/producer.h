@@ -1,0 +1,32 @@
+/* Ticket in, batch out, for native sources. Tasks overlap: one is read while another is collated.
+ */
+#pragma once
+
+#include "batch/assembly.h"
+#include "io/reader.h"
+#include "wire/channel.h"
+#include "worker/workload.h"
+
+/* One ticket's work. A zeroed task is ready for use, and may be used again. */
+struct task {
+	struct wire_ticket ticket;
+	const struct workload *workload;
+	VEC(struct wire_blame) blamed;
+	struct assembly assembly;
+	struct wire_work work;
+};
+
+void task_free(struct task *task);
+
+/* `payload` is what follows the ticket in its message. The batch then needs `assembly.size` bytes.
+ */
+int task_plan(struct task *task, const struct workload *workload, struct unread payload);
+
+/* Starts the reads into `memory`, which stays in use until task_finish() returns. */
+int task_start(struct task *task, struct reader *reader, uint8_t *memory);
+
+/* Damaged samples were replaced, which may have changed the size: start the task again. */
+#define TASK_REPLANNED 1
+
+/* Returns 0 when the batch is complete, TASK_REPLANNED, or an error. */
+int task_finish(struct task *task, struct reader *reader, struct progress *progress);

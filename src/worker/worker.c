@@ -1,0 +1,295 @@
+#include "worker/worker.h"
+
+#include <poll.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "batch/slot.h"
+#include "worker/crash.h"
+#include "worker/producer.h"
+
+enum stage {
+	STAGE_FREE,
+	STAGE_ASKING, /* for a slot */
+	STAGE_READY,
+	STAGE_READING,
+};
+
+struct errand {
+	enum stage stage;
+	struct task task;
+};
+
+struct worker {
+	const struct workload *workload;
+	struct progress *progress;
+	struct channel channel;
+	struct reader *reader;
+	VEC(struct errand *) errands; /* an engine points into those that it is reading */
+	VEC(struct slot) slots;
+};
+
+static struct slot *find_slot(const struct worker *worker, uint64_t id)
+{
+	vec_each (slot, &worker->slots)
+		if (slot->id == id)
+			return slot;
+	return NULL;
+}
+
+static void drop_slot(struct worker *worker, struct slot *slot)
+{
+	slot_destroy(slot);
+	vec_remove(&worker->slots, slot);
+}
+
+/* Says which ticket a crash or a stall from here on belongs to. */
+static void turn_to(struct worker *worker, const struct errand *errand)
+{
+	atomic_store_explicit(&worker->progress->ticket, errand ? errand->task.ticket.id : 0,
+			      memory_order_relaxed);
+	progress_at(worker->progress, NO_SAMPLE, NO_FILE);
+}
+
+static void send_receipt(struct worker *worker, struct errand *errand, int error, int *fd)
+{
+	const struct task *task = &errand->task;
+	struct wire_receipt receipt = { task->ticket.id, task->ticket.generation, error,
+					task->work };
+	const char *cause = rf_last_error();
+
+	channel_queue(&worker->channel,
+		      (struct outgoing){ MESSAGE_RECEIPT, &receipt, sizeof(receipt), cause,
+					 error ? strlen(cause) + 1 : 0, fd });
+	errand->stage = STAGE_FREE;
+}
+
+static void find_room(struct worker *worker, struct errand *errand)
+{
+	const struct slot *slot = find_slot(worker, errand->task.ticket.slot);
+	struct wire_grant need = { .ticket = errand->task.ticket.id,
+				   .bytes = errand->task.assembly.size };
+
+	errand->stage = slot && slot->size >= need.bytes ? STAGE_READY : STAGE_ASKING;
+	if (errand->stage == STAGE_ASKING)
+		channel_queue_value(&worker->channel, MESSAGE_NEED, need);
+}
+
+static struct errand *free_errand(struct worker *worker)
+{
+	scoped_free struct errand *made = NULL;
+
+	vec_each (errand, &worker->errands)
+		if ((*errand)->stage == STAGE_FREE)
+			return *errand;
+	made = calloc(1, sizeof(*made));
+	return made && vec_push(&worker->errands, made) == 0 ? take(made) : NULL;
+}
+
+static int on_ticket(struct worker *worker, struct unread body)
+{
+	const struct workload *workload = worker->workload;
+	struct errand *errand = free_errand(worker);
+	int err = errand ? unread_value(&body, &errand->task.ticket) : -ENOMEM;
+
+	if (err < 0)
+		return err;
+	turn_to(worker, errand);
+	/* Opened here so that a failure has a ticket to be reported against. */
+	if (!worker->reader)
+		err = reader_open(&workload->dataset.files, &workload->read_plan, worker->progress,
+				  &worker->reader);
+	if (err == 0)
+		err = task_plan(&errand->task, workload, body);
+	if (err < 0)
+		send_receipt(worker, errand, err, NULL);
+	else
+		find_room(worker, errand);
+	return 0;
+}
+
+static int make_slot(struct worker *worker, const struct wire_grant *grant)
+{
+	int err = vec_reserve(&worker->slots, worker->slots.count + 1);
+
+	if (err == 0)
+		err = slot_create(&worker->slots.at[worker->slots.count], grant->slot, grant->bytes,
+				  worker->workload->options.seal, worker->progress);
+	worker->slots.count += err == 0;
+	return err;
+}
+
+static int on_grant(struct worker *worker, struct unread body)
+{
+	uint64_t began = now_ns();
+	struct errand *errand = NULL;
+	struct wire_grant grant;
+	int err = unread_value(&body, &grant);
+
+	if (err < 0)
+		return err;
+	vec_each (each, &worker->errands)
+		if ((*each)->stage == STAGE_ASKING && (*each)->task.ticket.id == grant.ticket)
+			errand = *each;
+	if (!errand)
+		return fail_protocol("a grant that wasn't asked for");
+	turn_to(worker, errand);
+	errand->task.ticket.slot = grant.slot;
+	errand->stage = grant.slot ? STAGE_READY : STAGE_FREE;
+	if (grant.slot && !find_slot(worker, grant.slot))
+		err = make_slot(worker, &grant);
+	errand->task.work.slot_ns += now_ns() - began;
+	if (err < 0)
+		send_receipt(worker, errand, err, NULL);
+	return 0;
+}
+
+static int on_retire(struct worker *worker, struct unread body)
+{
+	struct slot *slot;
+	uint64_t id;
+	int err = unread_value(&body, &id);
+
+	if (err < 0)
+		return err;
+	slot = find_slot(worker, id);
+	if (slot)
+		drop_slot(worker, slot);
+	channel_queue_value(&worker->channel, MESSAGE_UNMAPPED, id);
+	return 0;
+}
+
+static int on_message(struct worker *worker, const struct message *message)
+{
+	switch (message->type) {
+	case MESSAGE_TICKET:
+		return on_ticket(worker, message->body);
+	case MESSAGE_GRANT:
+		return on_grant(worker, message->body);
+	case MESSAGE_RETIRE:
+		return on_retire(worker, message->body);
+	default:
+		return fail_protocol("a message that isn't for a worker");
+	}
+}
+
+static int take_messages(struct worker *worker, bool wait)
+{
+	struct message *message;
+	int result;
+
+	for (; (result = channel_receive(&worker->channel, wait)) > 0; wait = false) {
+		while ((result = channel_next(&worker->channel, &message)) > 0) {
+			result = on_message(worker, message);
+			turn_to(worker, NULL);
+			if (result < 0)
+				break;
+		}
+		if (result < 0)
+			break;
+	}
+	return result;
+}
+
+static struct errand *oldest(const struct worker *worker, enum stage stage)
+{
+	struct errand *found = NULL;
+
+	vec_each (errand, &worker->errands)
+		if ((*errand)->stage == stage &&
+		    (!found || (*errand)->task.ticket.id < found->task.ticket.id))
+			found = *errand;
+	return found;
+}
+
+static void start_reads(struct worker *worker)
+{
+	struct errand *errand;
+
+	while ((errand = oldest(worker, STAGE_READY))) {
+		const struct errand *reading = oldest(worker, STAGE_READING);
+		int err;
+
+		if (reading && (reading->task.ticket.alone || errand->task.ticket.alone))
+			return;
+		turn_to(worker, errand);
+		errand->stage = STAGE_READING;
+		err = task_start(&errand->task, worker->reader,
+				 find_slot(worker, errand->task.ticket.slot)->memory);
+		if (err < 0)
+			send_receipt(worker, errand, err, NULL);
+	}
+}
+
+static void hand_over(struct worker *worker, struct errand *errand)
+{
+	struct slot *slot = find_slot(worker, errand->task.ticket.slot);
+	uint64_t began;
+	int fd;
+
+	if (slot->fd < 0) {
+		send_receipt(worker, errand, 0, NULL);
+		return;
+	}
+	began = now_ns();
+	fd = slot_share(slot, worker->workload->options.seal);
+	if (!slot->memory)
+		drop_slot(worker, slot);
+	errand->task.work.slot_ns += now_ns() - began;
+	send_receipt(worker, errand, MIN(fd, 0), fd < 0 ? NULL : &fd);
+}
+
+static void finish(struct worker *worker, struct errand *errand)
+{
+	int result;
+
+	turn_to(worker, errand);
+	result = task_finish(&errand->task, worker->reader, worker->progress);
+	if (result == TASK_REPLANNED)
+		find_room(worker, errand);
+	else if (result < 0)
+		send_receipt(worker, errand, result, NULL);
+	else
+		hand_over(worker, errand);
+	turn_to(worker, NULL);
+}
+
+static int send_queued(struct channel *channel)
+{
+	int err;
+
+	while ((err = channel_flush(channel)) == -EAGAIN || err == -ETOOMANYREFS)
+		poll(&(struct pollfd){ .fd = channel->fd, .events = err == -EAGAIN ? POLLOUT : 0 },
+		     1, 10);
+	return err;
+}
+
+static int serve(struct worker *worker)
+{
+	for (;;) {
+		bool idle = !oldest(worker, STAGE_READING) && !oldest(worker, STAGE_READY);
+		struct errand *errand;
+		int err = send_queued(&worker->channel);
+
+		if (err == 0)
+			err = take_messages(worker, idle);
+		if (err == 0)
+			err = send_queued(&worker->channel);
+		if (err < 0)
+			return err;
+		start_reads(worker);
+		errand = oldest(worker, STAGE_READING);
+		if (errand)
+			finish(worker, errand);
+	}
+}
+
+void worker_run(const struct workload *workload, int socket, struct progress *progress)
+{
+	struct worker worker = { .workload = workload, .progress = progress };
+
+	crash_handlers_install(progress);
+	channel_init(&worker.channel, socket);
+	/* Nothing is torn down: reads may be in flight, and the kernel frees it all. */
+	_exit(serve(&worker) == -EPIPE ? EXIT_SUCCESS : EXIT_FAILURE);
+}

@@ -1,0 +1,32 @@
+/* All that a producer needs to know, settled once: the data, its order, the engine and the sizes.
+ */
+#pragma once
+
+#include "base/host.h"
+#include "format/dataset.h"
+#include "io/probe.h"
+#include "wire/protocol.h"
+
+struct workload {
+	struct rf_options options; /* with no RF_AUTO left */
+	struct host host;
+	struct dataset dataset;
+	struct order order;
+	struct read_plan read_plan;
+	uint64_t first_batch_bytes;
+	bool sizes_vary;
+};
+
+/* `loaders` share the default budget. On failure the workload still needs closing. */
+int workload_open(struct workload *workload, source_vec *sources, const struct opener *opener,
+		  uint64_t loaders);
+void workload_close(struct workload *workload);
+
+/* Fills in all that a client is told but what only a server knows. */
+void workload_describe(const struct workload *workload, struct wire_opened *opened);
+
+/* The slot to make for a batch when `room` is left of the budget, or 0 if none fits. */
+uint64_t workload_slot_size(const struct workload *workload, uint64_t batch_bytes, uint64_t room);
+
+/* Fails, giving the size needed, if even the whole budget is too little for the batch. */
+int workload_check_budget(const struct workload *workload, uint64_t batch_bytes);

@@ -1,0 +1,24 @@
+/* A file that appears under its name whole, or not at all. */
+#pragma once
+
+#include <limits.h>
+#include <stdio.h>
+
+#include "base/util.h"
+
+struct output {
+	FILE *stream;
+	bool replaces;
+	char path[PATH_MAX];
+	char temporary[PATH_MAX + 16]; /* removed if the program fails or is interrupted */
+};
+
+/* Fails if the path exists, unless `replaces`. The output must stay in place until it is closed. */
+int output_open(struct output *output, const char *path, bool replaces);
+
+/* Writes it all to disk, so that publishing has little left to fail at. */
+int output_finish(struct output *output);
+int output_publish(struct output *output);
+
+/* Discards what wasn't published. A zeroed output is ignored. */
+void output_close(struct output *output);
