@@ -1,0 +1,125 @@
+/* Which engine runs, and what happens when one cannot. */
+#include <linux/magic.h>
+#include <sys/mount.h>
+#include <sys/vfs.h>
+
+#include "base/cleanup.h"
+#include "io/probe.h"
+#include "support/trainer.h"
+
+static void need_a_disk(void)
+{
+	struct statfs filesystem;
+
+	require(statfs(scratch(""), &filesystem) == 0);
+	if (filesystem.f_type != EXT4_SUPER_MAGIC && filesystem.f_type != XFS_SUPER_MAGIC &&
+	    filesystem.f_type != BTRFS_SUPER_MAGIC && filesystem.f_type != OVERLAYFS_SUPER_MAGIC)
+		skip_because("the scratch folder isn't on a disk whose page cache can be emptied");
+}
+
+static void auto_follows_the_page_cache(void **state)
+{
+	struct records records = { .count = 20000, .least = 4000 };
+	struct trainer *trainer;
+
+	need_engine("uring");
+	need_a_disk();
+	write_records(&records, "a");
+	trainer = trainer_open(&records, "batch_size=100 shuffle workers=1");
+	assert_string_equal(trainer->stats->engine, "mmap");
+	assert_contains(trainer->stats->engine_reason, "is in the page cache");
+	rf_close(trainer->loader);
+
+	evict_from_page_cache(records.path);
+	trainer = trainer_open(&records, "batch_size=100 shuffle workers=1");
+	assert_string_equal(trainer->stats->engine, "uring");
+	await((trainer_run(trainer, 10), same_text(trainer->stats->engine, "mmap")));
+	assert_contains(trainer->stats->engine_reason, "stopped reaching the disk");
+	rf_close(trainer->loader);
+}
+
+static void auto_stops_mapping_when_the_cache_is_lost(void **state)
+{
+	struct records records = { .count = 20000, .least = 4000 };
+	struct trainer *trainer;
+
+	need_engine("uring");
+	need_a_disk();
+	write_records(&records, "a");
+	trainer = trainer_open(&records, "batch_size=20 shuffle workers=1 prefetch=1");
+	assert_string_equal(trainer->stats->engine, "mmap");
+	evict_from_page_cache(records.path);
+	for (int step = 0; same_text(trainer->stats->engine, "mmap"); step++) {
+		assert_in_range(step, 0, 1000);
+		trainer_run(trainer, 1);
+	}
+	assert_string_equal(trainer->stats->engine, "uring");
+	rf_close(trainer->loader);
+}
+
+static void auto_bypasses_a_cache_that_is_too_small(void **state)
+{
+	struct rf_options options = options_from("workers=2 queue_depth=8 shuffle");
+	struct records records = { .count = 1000, .least = 4000 };
+	scoped(file_free) struct file file = { .stand_in_fd = -1 };
+	const file_vec files = { &file, 1, 1 };
+	struct read_plan plan;
+
+	need_engine("direct");
+	need_a_disk();
+	write_records(&records, "a");
+	require(close(file_open(&file, records.path)) == 0);
+	evict_from_page_cache(records.path);
+	assert_ok(read_plan_probe(&plan, &files, &options, records.count, MIB));
+	assert_int_equal(plan.engine, RF_ENGINE_DIRECT);
+	assert_contains(plan.reason, "won't stay in 1 MiB of page cache");
+	assert_int_equal(plan.warming_quota, 0);
+	assert_ok(read_plan_probe(&plan, &files, &options, records.count, GIB));
+	assert_int_equal(plan.engine, RF_ENGINE_URING);
+	assert_true(plan.warming_quota >= file.size / 2);
+}
+
+static void without_io_uring_the_same_bytes_arrive(void **state)
+{
+	struct records records = { .count = 2000, .least = 10, .most = 9000 };
+
+	need_a_disk();
+	write_records(&records, "a");
+	evict_from_page_cache(records.path);
+	in_child
+	{
+		struct trainer *trainer;
+
+		block_io_uring();
+		trainer = trainer_open(&records, "batch_size=64 shuffle workers=2");
+		assert_string_equal(trainer->stats->engine, "pread");
+		assert_contains(trainer->stats->engine_reason, "io_uring is blocked");
+		trainer_run(trainer, 70);
+		rf_close(trainer->loader);
+		assert_fails(trainer_try_open(&trainer, &records, "engine=uring"), EPERM,
+			     "engine=uring cannot run: io_uring is blocked");
+		assert_fails(trainer_try_open(&trainer, &records, "engine=direct workers=0"), EPERM,
+			     "engine=direct cannot run");
+	}
+}
+
+static void direct_is_an_error_where_the_file_system_lacks_it(void **state)
+{
+	need_engine("uring");
+	in_child
+	{
+		struct records records = { .count = 10, .least = 10 };
+		struct trainer *trainer;
+
+		enter_mount_namespace();
+		require(mount("none", scratch(""), "ramfs", 0, NULL) == 0);
+		write_records(&records, "a");
+		assert_fails(trainer_try_open(&trainer, &records, "engine=direct"), ENOTSUP,
+			     "a.rec refuses O_DIRECT");
+	}
+}
+
+TEST_MAIN(TEST(auto_follows_the_page_cache), TEST(auto_stops_mapping_when_the_cache_is_lost),
+	  TEST(auto_bypasses_a_cache_that_is_too_small),
+	  TEST(without_io_uring_the_same_bytes_arrive),
+	  TEST(direct_is_an_error_where_the_file_system_lacks_it))
