@@ -1,0 +1,124 @@
+#include <err.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/host.h"
+#include "bench.h"
+
+#define FILE_BYTES ((uint64_t)3000 * 1000 * 1000)
+#define MOST_CONTENDERS 12
+#define MOST_ROUNDS 64
+
+static struct records workloads[] = {
+	{ "4 KiB records, batches of 256", 4 * KIB, 256 },
+	{ "110 KB records, batches of 64", 110000, 64 },
+};
+
+static const struct contender uncached[] = {
+	{ "fio direct, 1 job", run_fio, true, "--direct=1" },
+	{ "fio direct, all jobs", run_fio, true, "--direct=1" },
+	{ "fio buffered, all jobs", run_fio, true, "--direct=0" },
+	{ "ringfeed auto", run_uncached, false, "engine=auto" },
+	{ "ringfeed direct", run_uncached, false, "engine=direct" },
+	{ "ringfeed uring", run_uncached, false, "engine=uring" },
+	{ "ringfeed pread", run_uncached, false, "engine=pread" },
+	{ 0 },
+};
+
+static const struct contender cached[] = {
+	{ "memcpy", run_memcpy, true },
+	{ "ringfeed auto", run_cached, false, "engine=auto" },
+	{ "ringfeed uring", run_cached, false, "engine=uring" },
+	{ "ringfeed seal=strict", run_cached, false, "seal=strict" },
+	{ 0 },
+};
+
+static const struct contender probes[] = {
+	{ "ringfeed bpf=off", run_cached, true, "bpf=off" },
+	{ "ringfeed bpf=on", run_cached, false, "bpf=on" },
+	{ 0 },
+};
+
+unsigned bench_cpus(void)
+{
+	struct host host;
+
+	host_init(&host, "/proc");
+	return MIN(host_cpus(&host), 16);
+}
+
+static int compare_rates(const void *a, const void *b)
+{
+	return (*(const double *)a > *(const double *)b) -
+	       (*(const double *)a < *(const double *)b);
+}
+
+static double median(const double *values, int count, double sorted[MOST_ROUNDS])
+{
+	memcpy(sorted, values, (size_t)count * sizeof(double));
+	qsort(sorted, (size_t)count, sizeof(double), compare_rates);
+	return sorted[count / 2];
+}
+
+void contest(const char *title, const struct records *records, const struct contender *contenders,
+	     int rounds)
+{
+	double rates[MOST_CONTENDERS][MOST_ROUNDS] = { 0 };
+	double sorted[MOST_ROUNDS];
+	size_t best = 0;
+
+	for (int round = 0; round < rounds; round++)
+		for (size_t i = 0; contenders[i].name; i++)
+			rates[i][round] = contenders[i].run(records, &contenders[i]);
+	for (size_t i = 0; contenders[i].is_baseline; i++)
+		if (median(rates[i], rounds, sorted) > median(rates[best], rounds, sorted))
+			best = i;
+
+	printf("\n%s, %s\n%-26s%12s%8s   ratio to %s: median (range)\n", title, records->label, "",
+	       "records/s", "GB/s", contenders[best].name);
+	for (size_t i = 0; contenders[i].name; i++) {
+		double rate = median(rates[i], rounds, sorted);
+		double ratios[MOST_ROUNDS];
+
+		for (int round = 0; round < rounds; round++)
+			ratios[round] = rates[i][round] / rates[best][round];
+		median(ratios, rounds, sorted);
+		printf("  %-24s%12.0f%8.2f   %.3f (%.2f to %.2f)\n", contenders[i].name, rate,
+		       rate * (double)records->size / 1e9, sorted[rounds / 2], sorted[0],
+		       sorted[rounds - 1]);
+	}
+	fflush(stdout);
+}
+
+static void remove_workloads(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(workloads); i++)
+		if (*workloads[i].path)
+			records_remove(&workloads[i]);
+}
+
+int main(int argc, char **argv)
+{
+	const char *chosen = argc > 2 ? argv[2] : "uncached,cached";
+	bool runs_cached = strncmp(chosen, "cached", 6) == 0 || strstr(chosen, ",cached");
+	int rounds = argc > 3 ? (int)strtol(argv[3], NULL, 10) : 7;
+
+	if (argc < 2 || rounds < 1 || rounds > MOST_ROUNDS)
+		errx(2, "usage: ringfeed-bench FOLDER [uncached,cached,probes] [ROUNDS]");
+	atexit(remove_workloads);
+	printf("%u cores, %d rounds\n", bench_cpus(), rounds);
+	for (struct records *records = workloads; records < workloads + ARRAY_SIZE(workloads);
+	     records++) {
+		records_create(records, argv[1], FILE_BYTES);
+		if (strstr(chosen, "uncached"))
+			contest("Uncached", records, uncached, rounds);
+		records_evict(records);
+		records_cache(records);
+		if (runs_cached)
+			contest("Cached", records, cached, rounds);
+		if (strstr(chosen, "probes"))
+			contest("The cost of the probes, cached", records, probes, rounds);
+		records_remove(records);
+	}
+	return 0;
+}
