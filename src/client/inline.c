@@ -43,7 +43,7 @@ static int inline_open(struct rf_loader *loader, const char *const *specs, size_
 	if (err < 0)
 		return err;
 	workload_describe(&feed->workload, &opened);
-	snprintf(opened.watch_reason, sizeof(opened.watch_reason), "workers=0");
+	loader_set_watch(loader, "none", "workers=0");
 	loader_set_opened(loader, &opened);
 	return 0;
 }

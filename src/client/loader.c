@@ -31,20 +31,22 @@ void loader_set_opened(struct rf_loader *loader, const struct wire_opened *opene
 	loader->steps = opened->steps;
 	loader->first_engine = (enum rf_engine)opened->engine;
 	memcpy(loader->engine_reason, opened->engine_reason, sizeof(loader->engine_reason) - 1);
-	memcpy(loader->watch_reason, opened->watch_reason, sizeof(loader->watch_reason) - 1);
 	stats->workers = opened->workers;
 	stats->memory_budget = opened->memory_budget;
 	stats->engine = engine_name(opened->engine);
 	stats->engine_reason = loader->engine_reason;
-	stats->watch = opened->uses_bpf ? "bpf" : "pidfd";
-	if (!opened->workers)
-		stats->watch = "none";
-	stats->watch_reason = loader->watch_reason;
 	set_status(stats, &opened->status);
 	log_line(&loader->log, RF_LOG_INFO,
 		 "%lu samples, %lu workers, prefetch %lu, a budget of %s; engine %s: %s",
 		 loader->samples, stats->workers, stats->prefetch,
 		 size_phrase(stats->memory_budget).text, stats->engine, stats->engine_reason);
+}
+
+void loader_set_watch(struct rf_loader *loader, const char *watch, const char *reason)
+{
+	snprintf(loader->watch_reason, sizeof(loader->watch_reason), "%s", reason);
+	loader->stats.watch = watch;
+	loader->stats.watch_reason = loader->watch_reason;
 }
 
 int loader_fail_starved(const struct rf_loader *loader, uint64_t held_bytes, uint64_t needed_bytes)

@@ -108,6 +108,18 @@ static int on_log(const struct link *link, struct unread body)
 	return 0;
 }
 
+static int on_watching(struct link *link, struct unread body)
+{
+	const char *reason;
+	uint64_t has_probes;
+
+	if (unread_value(&body, &has_probes) < 0 || unread_text(&body, &reason) < 0)
+		return -EPROTO;
+	link->open.had_probes |= has_probes;
+	loader_set_watch(link->loader, has_probes ? "bpf" : "pidfd", reason);
+	return 0;
+}
+
 static int on_opening(struct link *link, struct unread body)
 {
 	const char *path;
@@ -130,6 +142,8 @@ static int on_message(struct link *link, struct message *message, struct deliver
 	switch (message->type) {
 	case MESSAGE_OPENING:
 		return on_opening(link, message->body);
+	case MESSAGE_WATCHING:
+		return on_watching(link, message->body);
 	case MESSAGE_OPENED:
 		return on_opened(link, message->body);
 	case MESSAGE_READY:

@@ -104,6 +104,16 @@ void consumer_send_failure(struct consumer *consumer, uint32_t generation, int e
 					 strlen(cause) + 1 });
 }
 
+void consumer_send_watching(struct server *server)
+{
+	const char *reason = server->watch.reason;
+	uint64_t has_probes = server->watch.probes != NULL;
+
+	channel_queue(&server->consumer.peer.channel,
+		      (struct outgoing){ MESSAGE_WATCHING, &has_probes, sizeof(has_probes), reason,
+					 strlen(reason) + 1 });
+}
+
 struct wire_status server_status(const struct server *server)
 {
 	return (struct wire_status){

@@ -19,4 +19,6 @@ void consumer_log(void *context, enum rf_log_level level, const char *line);
 void consumer_send_failure(struct consumer *consumer, uint32_t generation, int error,
 			   const char *cause);
 
+void consumer_send_watching(struct server *server);
+
 struct wire_status server_status(const struct server *server);

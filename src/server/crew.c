@@ -92,6 +92,7 @@ static int fork_worker(struct server *server, struct worker *worker)
 	worker->peer.channel.fd = sockets[0];
 	theirs = sockets[1];
 	progress_at(worker->progress, NO_SAMPLE, NO_FILE);
+	watch_join_thread(&server->watch);
 	worker->pid = fork();
 	if (worker->pid == 0)
 		become_worker(server, worker, parent, theirs);

@@ -4,6 +4,14 @@
 
 #define EVENTS_AT_ONCE 64
 
+static void on_probes_loaded(struct server *server)
+{
+	if (!server->watch.probes)
+		log_line(&server->log, RF_LOG_WARNING, "%s", server->watch.reason);
+	consumer_send_watching(server);
+	throttle_look(server);
+}
+
 static int on_watch_events(struct server *server)
 {
 	struct watch_event event;
@@ -12,6 +20,8 @@ static int on_watch_events(struct server *server)
 	while (err == 0 && watch_next(&server->watch, &event)) {
 		if (event.kind == WATCH_MEMORY)
 			throttle_look(server);
+		else if (event.kind == WATCH_LOADED)
+			on_probes_loaded(server);
 		else
 			err = supervise_death(server, &event);
 	}

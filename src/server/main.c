@@ -21,6 +21,7 @@ struct startup {
 	int trainer_pidfd;
 	byte_vec request; /* the options' strings point into it */
 	source_vec sources;
+	bool reloads_probes;
 	const char *beat_path;
 	uint64_t beat_at;
 };
@@ -113,6 +114,7 @@ static int open_workload(struct startup *startup, const struct message *message)
 		return err;
 	if (options.workers == 0)
 		return fail_protocol("a server needs workers");
+	startup->reloads_probes = open.had_probes;
 	server->limits = stall_limits_from(options.stall_timeout);
 	server->ledger.last_id = open.server_number << SLOT_COUNT_BITS;
 	err = open.resolved ? sources_decode(&body, &startup->sources)
@@ -129,8 +131,7 @@ static int send_opened(struct startup *startup)
 
 	workload_describe(&server->workload, &opened);
 	opened.status = server_status(server);
-	opened.uses_bpf = server->watch.probes != NULL;
-	snprintf(opened.watch_reason, sizeof(opened.watch_reason), "%s", server->watch.reason);
+	consumer_send_watching(server);
 	if (sources_encode(&sources, &startup->sources) < 0)
 		return -ENOMEM;
 	channel_queue(&server->consumer.peer.channel,
@@ -153,7 +154,9 @@ static int start(struct startup *startup)
 	if (err == 0)
 		err = open_workload(startup, message);
 	if (err == 0)
-		err = watch_open(&server->watch, workload->options.bpf, &workload->host);
+		err = watch_open(&server->watch,
+				 startup->reloads_probes ? RF_BPF_OFF : workload->options.bpf,
+				 &workload->host);
 	if (err < 0)
 		return err;
 	server->epoll = epoll_create1(EPOLL_CLOEXEC);
@@ -168,6 +171,8 @@ static int start(struct startup *startup)
 	 */
 	prctl(PR_SET_PDEATHSIG, SIGCONT);
 	err = crew_start(server);
+	if (err == 0 && startup->reloads_probes)
+		err = watch_load_in_background(&server->watch);
 	return err < 0 ? err : send_opened(startup);
 }
 

@@ -39,7 +39,7 @@ struct job {
 
 struct schedule {
 	VEC(struct job)
-		jobs; /* an earlier generation's come first, and only while a worker has them */
+	jobs; /* an earlier generation's come first, and only while a worker has them */
 	uint64_t last_id;
 	uint32_t generation;
 	bool submitted;

@@ -9,6 +9,7 @@ enum watch_kind {
 	WATCH_EXITING, /* a child has died, but may still hold its memory; from BPF only */
 	WATCH_GONE,    /* it has been reaped, and holds nothing */
 	WATCH_MEMORY,  /* free memory may have changed */
+	WATCH_LOADED,  /* loading the probes in the background has ended, well or not */
 };
 
 enum watch_killer {

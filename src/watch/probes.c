@@ -179,6 +179,11 @@ bool probes_next(struct probes *probes, struct watch_event *event)
 	return true;
 }
 
+bool probes_see_exits(const struct probes *probes)
+{
+	return probes->skeleton->links.on_task_exit;
+}
+
 bool probes_see_memory(const struct probes *probes)
 {
 	return probes->skeleton->links.on_rss_change;

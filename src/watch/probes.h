@@ -12,7 +12,8 @@ void probes_close(struct probes *probes);
 int probes_fd(const struct probes *probes);
 bool probes_next(struct probes *probes, struct watch_event *event);
 
-/* False if this kernel's tracepoints can't show memory growing. */
+/* False if this kernel's tracepoints can't show that. */
+bool probes_see_exits(const struct probes *probes);
 bool probes_see_memory(const struct probes *probes);
 
 /* Allows one more WATCH_MEMORY, for the first change from `time` on. */

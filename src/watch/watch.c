@@ -1,6 +1,7 @@
 #include "watch/watch.h"
 
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/timerfd.h>
 #include <sys/wait.h>
 
@@ -24,29 +25,78 @@ static int add_source(const struct watch *watch, int fd, pid_t pid)
 		       : 0;
 }
 
+static void load_probes(struct probe_load *load)
+{
+	load->error = probes_open(load->levels_up, &load->probes, load->detail,
+				  sizeof(load->detail));
+	if (load->error < 0)
+		snprintf(load->detail, sizeof(load->detail), "%s", rf_last_error());
+}
+
+static void explain_no_probes(struct watch *watch, const char *why)
+{
+	snprintf(watch->reason, sizeof(watch->reason),
+		 "%s, so pidfds, PSI and cgroup files are used", why);
+}
+
+static void adopt_probes(struct watch *watch)
+{
+	struct probe_load *load = &watch->load;
+
+	if (load->error < 0) {
+		explain_no_probes(watch, load->detail);
+	} else if (add_source(watch, probes_fd(load->probes), 0) < 0) {
+		explain_no_probes(watch, "the probes cannot be polled");
+		probes_close(take(load->probes));
+	} else {
+		watch->probes = take(load->probes);
+		snprintf(watch->reason, sizeof(watch->reason), "every probe is loaded%s%s",
+			 *load->detail ? " except those that don't fit this kernel: " : "",
+			 load->detail);
+	}
+}
+
 static int open_probes(struct watch *watch, enum rf_bpf mode)
 {
-	char dropped[160] = "";
-	int err;
-
 	if (mode == RF_BPF_OFF) {
-		strcpy(watch->reason, "bpf=off, so pidfds, PSI and cgroup files are used");
+		explain_no_probes(watch, "bpf=off");
 		return 0;
 	}
-	err = probes_open(host_memory(watch->host).levels_up, &watch->probes, dropped,
-			  sizeof(dropped));
-	if (err < 0 && mode == RF_BPF_ON)
-		return fail_within(err, "bpf=on cannot run");
-	if (err < 0) {
-		text_append(watch->reason, sizeof(watch->reason),
-			    "%s, so pidfds, PSI and cgroup files are used", rf_last_error());
-		return 0;
-	}
-	text_append(watch->reason, sizeof(watch->reason), "%s%s",
-		    *dropped ? "the probes are loaded, except those that don't fit this kernel: "
-			     : "every probe is loaded",
-		    dropped);
-	return add_source(watch, probes_fd(watch->probes), 0);
+	load_probes(&watch->load);
+	if (watch->load.error < 0 && mode == RF_BPF_ON)
+		return fail_within(watch->load.error, "bpf=on cannot run");
+	adopt_probes(watch);
+	return 0;
+}
+
+static void *load_and_announce(void *argument)
+{
+	struct probe_load *load = argument;
+
+	load_probes(load);
+	eventfd_write(load->done, 1);
+	return NULL;
+}
+
+int watch_load_in_background(struct watch *watch)
+{
+	struct probe_load *load = &watch->load;
+
+	load->done = eventfd(0, EFD_CLOEXEC);
+	if (load->done < 0)
+		return fail_errno("cannot watch for events");
+	explain_no_probes(watch, "the probes are being loaded again");
+	load->has_thread = pthread_create(&load->thread, NULL, load_and_announce, load) == 0;
+	if (!load->has_thread)
+		load_and_announce(load);
+	return add_source(watch, load->done, 0);
+}
+
+void watch_join_thread(struct watch *watch)
+{
+	if (watch->load.has_thread)
+		pthread_join(watch->load.thread, NULL);
+	watch->load.has_thread = false;
 }
 
 int watch_open(struct watch *watch, enum rf_bpf mode, const struct host *host)
@@ -55,6 +105,7 @@ int watch_open(struct watch *watch, enum rf_bpf mode, const struct host *host)
 
 	*watch = (struct watch){
 		.fd = epoll_create1(EPOLL_CLOEXEC),
+		.load = { .levels_up = host_memory(host).levels_up, .done = -1 },
 		.host = host,
 		.timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
 	};
@@ -69,7 +120,10 @@ void watch_close(struct watch *watch)
 {
 	if (!watch->host)
 		return;
+	watch_join_thread(watch);
+	probes_close(take(watch->load.probes));
 	probes_close(take(watch->probes));
+	close_fd(&watch->load.done);
 	close_fd(&watch->timer);
 	close_fd(&watch->fd);
 }
@@ -116,6 +170,13 @@ bool watch_next(struct watch *watch, struct watch_event *event)
 	}
 	if (count <= 0)
 		return false;
+	if (fd == watch->load.done) {
+		epoll_ctl(watch->fd, EPOLL_CTL_DEL, fd, NULL);
+		watch_join_thread(watch);
+		adopt_probes(watch);
+		*event = (struct watch_event){ .kind = WATCH_LOADED };
+		return true;
+	}
 	if (fd == watch->timer) {
 		*event = (struct watch_event){ .kind = WATCH_MEMORY };
 		return read(fd, &expirations, sizeof(expirations)) > 0;
@@ -125,7 +186,7 @@ bool watch_next(struct watch *watch, struct watch_event *event)
 		return false;
 	epoll_ctl(watch->fd, EPOLL_CTL_DEL, fd, NULL);
 	event->status = process_reap(fd);
-	if (!watch->probes)
+	if (!watch->probes || !probes_see_exits(watch->probes))
 		attribute_kill(watch, event);
 	return true;
 }

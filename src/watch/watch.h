@@ -1,15 +1,30 @@
 /* Liveness and memory pressure, from BPF where it loads and from pidfds and cgroup files always. */
 #pragma once
 
+#include <pthread.h>
+
 #include "base/host.h"
 #include "ringfeed.h"
 #include "watch/event.h"
+
+/* An attempt to load the probes. */
+struct probe_load {
+	unsigned levels_up;
+	struct probes *probes;
+	int error;
+	char detail[160]; /* the cause of the error, or else the tracepoints that didn't fit */
+
+	pthread_t thread;
+	bool has_thread;
+	int done; /* an eventfd */
+};
 
 struct watch {
 	int fd; /* readable when watch_next() has an event */
 	struct probes *probes;
 	char reason[256]; /* why there are probes, or none */
 
+	struct probe_load load;
 	const struct host *host;
 	int timer;
 	uint64_t memory_stall_us;
@@ -24,6 +39,15 @@ struct watch {
  */
 int watch_open(struct watch *watch, enum rf_bpf mode, const struct host *host);
 void watch_close(struct watch *watch);
+
+/*
+ * Loads the probes into a watch opened without them, on a thread: just after another server's were
+ * detached, the kernel makes that wait for a grace period. WATCH_LOADED follows.
+ */
+int watch_load_in_background(struct watch *watch);
+
+/* Returns once the process has no such thread, and so may fork. */
+void watch_join_thread(struct watch *watch);
 
 /* The caller keeps `pidfd` open until the child's WATCH_GONE. */
 int watch_child(struct watch *watch, pid_t pid, int pidfd);

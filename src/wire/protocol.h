@@ -3,7 +3,7 @@
  *
  *	client             server              worker
  *	HELLO, OPEN    ->
- *	               <-  HELLO, OPENING..., OPENED
+ *	               <-  HELLO, OPENING..., WATCHING, OPENED
  *	START, SUBMIT  ->  TICKET          ->
  *	                                   <-  NEED       if the ticket's slot is too small
  *	                   GRANT           ->
@@ -40,12 +40,14 @@ enum message_type {
 	MESSAGE_PING,
 
 	/* To the client */
-	MESSAGE_OPENING, /* text: the file in hand */
-	MESSAGE_OPENED,	 /* wire_opened, sources */
-	MESSAGE_READY,	 /* wire_ready */
-	MESSAGE_FAILED,	 /* wire_failed, text */
-	MESSAGE_STARVED, /* wire_starved */
-	MESSAGE_LOG,	 /* uint64_t: the level, text */
+	MESSAGE_OPENING,  /* text: the file in hand */
+	MESSAGE_OPENED,	  /* wire_opened, sources */
+	MESSAGE_WATCHING, /* uint64_t: whether the probes are loaded, text: why. Sent when it
+			     changes */
+	MESSAGE_READY,	  /* wire_ready */
+	MESSAGE_FAILED,	  /* wire_failed, text */
+	MESSAGE_STARVED,  /* wire_starved */
+	MESSAGE_LOG,	  /* uint64_t: the level, text */
 	MESSAGE_PONG,
 
 	/* Between server and worker */
@@ -69,6 +71,7 @@ struct wire_hello {
 
 struct wire_open {
 	uint64_t server_number; /* how many the client has had before */
+	uint64_t had_probes;	/* whether one of those loaded them */
 	uint64_t loaders;	/* open in the client's process, sharing its memory */
 	uint64_t
 		resolved; /* whether the sources are an earlier server's files, or still patterns */
@@ -86,10 +89,8 @@ struct wire_opened {
 	uint64_t workers;
 	uint64_t memory_budget;
 	struct wire_status status;
-	uint32_t engine;
-	uint32_t uses_bpf;
+	uint64_t engine;
 	char engine_reason[256];
-	char watch_reason[256];
 };
 
 /* Begins a generation, abandoning whatever the one before hadn't delivered. */

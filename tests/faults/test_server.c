@@ -40,6 +40,8 @@ static void a_killed_server_is_replaced_at_the_trainers_position(void **state)
 		rf_batch_release(held[i]);
 	}
 	trainer_run(trainer, 30);
+	await((trainer_run(trainer, 1),
+	       same_text(trainer->stats->watch, uses_bpf(state) ? "bpf" : "pidfd")));
 	rf_close(trainer->loader);
 }
 

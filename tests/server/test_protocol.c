@@ -43,7 +43,8 @@ static struct message *receive(struct client *client)
 			channel_next(&client->channel, &message) == 1);
 		if (message->type == MESSAGE_RETIRE)
 			send_number(client, MESSAGE_UNMAPPED, load_u64(message->body.data));
-		else if (message->type != MESSAGE_LOG && message->type != MESSAGE_OPENING)
+		else if (message->type != MESSAGE_LOG && message->type != MESSAGE_OPENING &&
+			 message->type != MESSAGE_WATCHING)
 			return message;
 	}
 }
