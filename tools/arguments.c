@@ -6,10 +6,8 @@
 
 static bool verbose;
 
-static const struct flag common_flags[] = {
-	{ "verbose", FLAG_SWITCH, &verbose, "also log what was chosen, and why", 'v' },
-	{ 0 },
-};
+static const struct flag verbose_flag = { "verbose", FLAG_SWITCH, &verbose,
+					  "also log what was chosen, and why", 'v' };
 
 static void print_log(void *context, enum rf_log_level level, const char *message)
 {
@@ -41,22 +39,19 @@ static void print_entry(const char *syntax, const char *help, const char *initia
 	printf(initial ? " (default: %s)\n" : "\n", initial);
 }
 
-static void print_flags(const struct flag *flag)
+static void print_flag(const struct flag *flag)
 {
 	static const char *const values[] = { [FLAG_SWITCH] = "",
 					      [FLAG_NUMBER] = " N",
 					      [FLAG_SECONDS] = " S",
 					      [FLAG_TEXT] = " TEXT" };
+	char syntax[128] = "";
 
-	for (; flag->name; flag++) {
-		char syntax[128] = "";
-
-		if (flag->letter)
-			text_append(syntax, sizeof(syntax), "-%c, ", flag->letter);
-		text_append(syntax, sizeof(syntax), "--%s%s", flag_spelling(flag->name).text,
-			    values[flag->type]);
-		print_entry(syntax, flag->help, NULL);
-	}
+	if (flag->letter)
+		text_append(syntax, sizeof(syntax), "-%c, ", flag->letter);
+	text_append(syntax, sizeof(syntax), "--%s%s", flag_spelling(flag->name).text,
+		    values[flag->type]);
+	print_entry(syntax, flag->help, NULL);
 }
 
 static void print_option(const struct option_spec *spec)
@@ -79,24 +74,28 @@ static void print_help(const struct command *command)
 {
 	printf("usage: ringfeed %s %s [flags]\n\n%s.\n\n", command->name, command->operands,
 	       command->summary);
-	print_flags(command->flags);
-	print_flags(common_flags);
+	for (const struct flag *flag = command->flags; flag->name; flag++)
+		print_flag(flag);
+	print_flag(&verbose_flag);
 	if (command->takes_options)
 		printf("\nLoader options:\n");
 	for (size_t i = 0; command->takes_options && i < option_spec_count; i++)
 		print_option(&option_specs[i]);
 }
 
+static bool is_named(const struct flag *flag, const char *name, struct suggestion *suggestion)
+{
+	suggestion_offer(suggestion, flag->name);
+	return same_text(flag->name, name) || (flag->letter && name[0] == flag->letter && !name[1]);
+}
+
 static const struct flag *find_flag(const struct flag *flag, const char *name,
 				    struct suggestion *suggestion)
 {
-	for (; flag->name; flag++) {
-		if (same_text(flag->name, name) ||
-		    (flag->letter && name[0] == flag->letter && !name[1]))
+	for (; flag->name; flag++)
+		if (is_named(flag, name, suggestion))
 			return flag;
-		suggestion_offer(suggestion, flag->name);
-	}
-	return NULL;
+	return is_named(&verbose_flag, name, suggestion) ? &verbose_flag : NULL;
 }
 
 static int set_flag(const struct flag *flag, const char *value)
@@ -151,8 +150,6 @@ static int parse_flag(const struct command *command, char ***cursor, struct rf_o
 	const struct flag *flag = find_flag(command->flags, name.text, &suggestion);
 	const char *value = equals ? equals + 1 : NULL;
 
-	if (!flag)
-		flag = find_flag(common_flags, name.text, &suggestion);
 	if (!flag && !spec)
 		return fail_unknown(command, argument, &suggestion);
 	if (!value && (flag ? flag->type != FLAG_SWITCH : spec->type != OPTION_FLAG)) {

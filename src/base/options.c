@@ -7,7 +7,7 @@
 #include "base/error.h"
 
 #define MEMBER(member, kind) \
-	.name = #member, .type = kind, .offset = offsetof(struct rf_options, member)
+	.name = #member, .type = (kind), .offset = offsetof(struct rf_options, member)
 #define CHOICES(...) \
 	.choices = (const char *const[]) \
 	{ \

@@ -33,7 +33,7 @@ int vec_grow(void *items_address, size_t *capacity, size_t wanted, size_t item_s
 		(size_t)((vec)->at + --(vec)->count - (item)) * sizeof(*(vec)->at))
 
 #define vec_each(item, vec) \
-	for (__auto_type item = (vec)->at; item && item < (vec)->at + (vec)->count; item++)
+	for (__auto_type(item) = (vec)->at; (item) && (item) < (vec)->at + (vec)->count; (item)++)
 
 #define vec_free(vec) \
 	(free((void *)(vec)->at), (vec)->at = NULL, (vec)->count = 0, (vec)->capacity = 0)

@@ -88,8 +88,10 @@ static int find_slot(struct rf_loader *loader, uint64_t bytes, struct slot **slo
 	if (*slot)
 		return 0;
 	size = workload_slot_size(&feed->workload, bytes, budget - used);
-	if (!size)
-		return loader_fail_starved(loader, used, slot_size_for(bytes));
+	if (!size) {
+		loader_explain_starved(loader, used, slot_size_for(bytes));
+		return -ENOBUFS;
+	}
 	feed->slots.at[feed->slots.count].lent = false;
 	*slot = &feed->slots.at[feed->slots.count].slot;
 	err = slot_create(*slot, ++feed->last_id, size, loader->options.seal, &feed->progress);
@@ -119,7 +121,7 @@ static int produce(struct rf_loader *loader, struct slot **slot)
 		if (result == 0)
 			result = task_finish(task, feed->reader, &feed->progress);
 	} while (result == TASK_REPLANNED);
-	return result;
+	return MIN(result, 0);
 }
 
 static int lend(struct rf_loader *loader, struct slot *slot, struct delivery *delivery)
@@ -157,7 +159,7 @@ static int inline_next(struct rf_loader *loader, uint64_t deadline, struct deliv
 				  &feed->progress, &feed->reader);
 	if (err == 0)
 		err = produce(loader, &slot);
-	return err < 0 ? err : lend(loader, slot, delivery);
+	return err == 0 ? lend(loader, slot, delivery) : err;
 }
 
 static void inline_returned(void *context, uint64_t slot, bool orphaned)

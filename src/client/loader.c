@@ -49,25 +49,28 @@ void loader_set_watch(struct rf_loader *loader, const char *watch, const char *r
 	loader->stats.watch_reason = loader->watch_reason;
 }
 
-int loader_fail_starved(const struct rf_loader *loader, uint64_t held_bytes, uint64_t needed_bytes)
+void loader_explain_starved(const struct rf_loader *loader, uint64_t held_bytes,
+			    uint64_t needed_bytes)
 {
-	return fail(ENOBUFS,
-		    "held batches take %s of the %s memory budget, and the next needs %s; release "
-		    "one, or raise memory",
-		    size_phrase(held_bytes).text, size_phrase(loader->stats.memory_budget).text,
-		    size_phrase(needed_bytes).text);
+	error_set("held batches take %s of the %s memory budget, and the next needs %s; release "
+		  "one, or raise memory",
+		  size_phrase(held_bytes).text, size_phrase(loader->stats.memory_budget).text,
+		  size_phrase(needed_bytes).text);
 }
 
 int rf_open_sources(const char *const *sources, size_t count, const struct rf_options *options,
 		    struct rf_loader **loader)
 {
 	scoped_free struct rf_loader *made = calloc(1, sizeof(*made));
-	int err = made ? sources_check_given(sources, count) : fail_no_memory();
+	int err = sources_check_given(sources, count);
 
+	if (!made)
+		return fail_no_memory();
 	if (err == 0)
 		err = options_import(&made->options, options);
-	if (err == 0)
-		err = lender_create(made->options.seal, &made->lender);
+	if (err < 0)
+		return err;
+	err = lender_create(made->options.seal, &made->lender);
 	if (err < 0)
 		return err;
 	made->log = (struct logger){ made->options.log, made->options.log_context };

@@ -49,4 +49,5 @@ extern const struct feed feed_remote, feed_inline;
 /* For feeds: what opening found, and that the caller's batches leave no room for the next. */
 void loader_set_opened(struct rf_loader *loader, const struct wire_opened *opened);
 void loader_set_watch(struct rf_loader *loader, const char *watch, const char *reason);
-int loader_fail_starved(const struct rf_loader *loader, uint64_t held_bytes, uint64_t needed_bytes);
+void loader_explain_starved(const struct rf_loader *loader, uint64_t held_bytes,
+			    uint64_t needed_bytes);

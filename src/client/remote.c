@@ -222,9 +222,11 @@ static int remote_next(struct rf_loader *loader, uint64_t deadline, struct deliv
 		struct message *message;
 
 		result = link_receive(link, is_starved ? 0 : deadline, &message);
-		if (result == 0 && is_starved && link->session.is_starved)
-			return loader_fail_starved(loader, link->session.starved.held_bytes,
-						   link->session.starved.needed_bytes);
+		if (result == 0 && is_starved && link->session.is_starved) {
+			loader_explain_starved(loader, link->session.starved.held_bytes,
+					       link->session.starved.needed_bytes);
+			return -ENOBUFS;
+		}
 		if (result == 0 && now_ns() >= deadline)
 			return 0;
 		if (result > 0)

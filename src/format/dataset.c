@@ -182,7 +182,7 @@ static int add_columns(struct dataset *dataset, uint32_t which)
 		struct column column = { table->fields.at[value], which, value };
 
 		if (*table->name) {
-			strcpy(column.field.name, table->name);
+			snprintf(column.field.name, FIELD_NAME_MAX, "%s", table->name);
 			if (table->fields.count > 1)
 				text_append(column.field.name, FIELD_NAME_MAX, ".%s",
 					    table->fields.at[value].name);

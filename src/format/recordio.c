@@ -202,7 +202,7 @@ static int add_image_fields(struct scanner *scanner, const struct shard *shard,
 static int recordio_open(struct scanner *scanner, struct shard *shard, field_vec *fields)
 {
 	enum rf_record_header header = scanner->opener->options->record_header;
-	struct survey survey;
+	struct survey survey = { 0 };
 	int err = recordio_index(scanner, shard);
 
 	if (err == 0)

@@ -168,8 +168,9 @@ static void choose(struct read_plan *plan, const file_vec *files, uint64_t bytes
 			    "%s of data won't stay in %s of page cache", size_phrase(bytes).text,
 			    size_phrase(cache_room).text);
 	} else {
-		strcpy(plan->reason, may_map ? "the data isn't known to be in the page cache"
-					     : "the data is read through the page cache, unmapped");
+		text_append(plan->reason, sizeof(plan->reason), "%s",
+			    may_map ? "the data isn't known to be in the page cache"
+				    : "the data is read through the page cache, unmapped");
 	}
 	text_append(plan->reason, sizeof(plan->reason), "%s", why_no_uring);
 }
@@ -191,7 +192,7 @@ int read_plan_probe(struct read_plan *plan, const file_vec *files, const struct 
 		/* Workers don't share the steps quite evenly, so each may do half as much again. */
 		if (plan->cold != RF_ENGINE_AUTO && plan->random && bytes < cache_room / 2 &&
 		    bytes / samples < LARGE_RECORD)
-			plan->warming_quota = bytes / (uint64_t)options->workers / 2 * 3;
+			plan->warming_quota = bytes / (uint64_t)MAX(options->workers, 1) / 2 * 3;
 		return 0;
 	}
 	strcpy(plan->reason, "chosen by the engine option");

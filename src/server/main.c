@@ -98,9 +98,9 @@ static void send_beat(void *context, const char *path)
 static int open_workload(struct startup *startup, const struct message *message)
 {
 	struct server *server = startup->server;
-	struct rf_options options;
+	struct rf_options options = { 0 };
 	struct opener opener = { &options, server->log, send_beat, startup };
-	struct wire_open open;
+	struct wire_open open = { 0 };
 	struct unread body;
 	int err = bytes_append(&startup->request, message->body.data, message->body.size);
 

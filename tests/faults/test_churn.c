@@ -92,8 +92,7 @@ static void resources_stay_flat_and_stderr_silent(void **state)
 	const char *rounds = getenv("ROUNDS");
 
 	bpf_setting(state);
-	in_child
-	{
+	in_child {
 		require(freopen(scratch("stderr"), "w", stderr));
 		churn(state, rounds ? strtoul(rounds, NULL, 10) : (uses_bpf(state) ? 50 : 1000));
 	}

@@ -164,8 +164,7 @@ static struct trainer *open_mounted(void **state, const char *settings)
 static void read_errors_are_retried_and_then_never_skipped(void **state)
 {
 	bpf_setting(state);
-	in_child
-	{
+	in_child {
 		struct flaky_mount *mount = mount_records();
 		struct trainer *trainer = open_mounted(state, "");
 
@@ -186,8 +185,7 @@ static void read_errors_are_retried_and_then_never_skipped(void **state)
 static void a_worker_that_cannot_be_killed_is_abandoned(void **state)
 {
 	bpf_setting(state);
-	in_child
-	{
+	in_child {
 		struct flaky_mount *mount = mount_records();
 		struct trainer *trainer = open_mounted(state, "stall_timeout=0.5 engine=pread");
 
@@ -206,8 +204,7 @@ static void a_worker_that_cannot_be_killed_is_abandoned(void **state)
 static void a_mount_that_stops_answering_is_named(void **state)
 {
 	bpf_setting(state);
-	in_child
-	{
+	in_child {
 		struct flaky_mount *mount = mount_records();
 		struct trainer *trainer = open_mounted(state, "stall_timeout=0.5 batch_size=4");
 
@@ -223,8 +220,7 @@ static void a_mount_that_stops_answering_is_named(void **state)
 static void a_mount_that_hangs_while_opening_is_named(void **state)
 {
 	bpf_setting(state);
-	in_child
-	{
+	in_child {
 		struct flaky_mount *mount = mount_records();
 		struct trainer *trainer;
 

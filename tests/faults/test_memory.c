@@ -83,8 +83,7 @@ static void a_consumer_that_holds_the_whole_budget_gets_an_error(void **state)
 static void keeping_every_batch_needs_no_descriptors(void **state)
 {
 	bpf_setting(state);
-	in_child
-	{
+	in_child {
 		struct records records = { .count = 1000, .least = 10 };
 		struct rf_batch *held[601];
 		struct trainer *trainer;
@@ -151,8 +150,7 @@ static void large_batches_need_no_dev_shm(void **state)
 	write_records(&records, "a");
 	evict_from_page_cache(records.path);
 	for (int has_shm = 0; has_shm < 2; has_shm++) {
-		in_child
-		{
+		in_child {
 			struct trainer *trainers[2];
 
 			enter_mount_namespace();
@@ -184,8 +182,7 @@ static void defaults_fit_the_cgroup(void **state)
 	write_records(&records, "a");
 	cgroup = own_cgroup_make("cpu");
 	own_cgroup_limit_cpus(cgroup, 1);
-	in_child
-	{
+	in_child {
 		struct trainer *trainer;
 
 		own_cgroup_enter(cgroup);
@@ -197,8 +194,7 @@ static void defaults_fit_the_cgroup(void **state)
 
 	cgroup = own_cgroup_make("memory");
 	own_cgroup_limit_memory(cgroup, 512 * MIB);
-	in_child
-	{
+	in_child {
 		struct trainer *first, *second;
 
 		own_cgroup_enter(cgroup);
@@ -281,8 +277,7 @@ static void prefetch_gives_way_to_a_growing_neighbour(void **state)
 	for (int cached = 1; cached >= 0; cached--) {
 		if (!cached)
 			evict_from_page_cache(records.path);
-		in_child
-		{
+		in_child {
 			own_cgroup_enter(cgroup);
 			train_beside_a_neighbour(state, &records);
 		}
@@ -300,8 +295,7 @@ static void an_oom_kill_is_named_and_cuts_prefetch(void **state)
 	cgroup = own_cgroup_make("memory");
 	own_cgroup_limit_memory(cgroup, 256 * MIB);
 	write_records(&records, "a");
-	in_child
-	{
+	in_child {
 		struct trainer *trainer;
 
 		own_cgroup_enter(cgroup);

@@ -69,8 +69,7 @@ static void a_replacement_reads_the_same_files(void **state)
 {
 	bpf_setting(state);
 	write_records(&records, "shards/a");
-	in_child
-	{
+	in_child {
 		struct records relative = records;
 		struct trainer *trainer;
 

@@ -79,7 +79,8 @@ static void a_killed_trainer_leaves_no_process(void **state)
 {
 	bpf_setting(state);
 	for (int server_is_stopped = 0; server_is_stopped < 2; server_is_stopped++)
-		in_child kill_a_busy_trainer(state, server_is_stopped, NULL);
+		in_child
+			kill_a_busy_trainer(state, server_is_stopped, NULL);
 }
 
 static void a_killed_trainer_leaves_no_memory(void **state)
@@ -88,7 +89,8 @@ static void a_killed_trainer_leaves_no_memory(void **state)
 
 	bpf_setting(state);
 	cgroup = own_cgroup_make("memory");
-	in_child kill_a_busy_trainer(state, false, cgroup);
+	in_child
+		kill_a_busy_trainer(state, false, cgroup);
 	own_cgroup_remove(cgroup);
 }
 
@@ -132,8 +134,7 @@ static void signals_to_the_group_are_the_trainers_alone(void **state)
 	static const int signals[] = { SIGINT, SIGTERM, SIGHUP, SIGUSR1 };
 
 	bpf_setting(state);
-	in_child
-	{
+	in_child {
 		struct trainer *trainer;
 
 		require(setpgid(0, 0) == 0 && freopen(scratch("stderr"), "w", stderr));
@@ -155,8 +156,7 @@ static void a_signal_interrupts_only_the_wait_that_allows_it(void **state)
 {
 	bpf_setting(state);
 	plant_fault("block", 0, 1);
-	in_child
-	{
+	in_child {
 		struct trainer *trainer;
 		struct rf_batch *batch;
 
@@ -176,8 +176,7 @@ static void a_forked_child_cannot_disturb_the_loader(void **state)
 	struct trainer *trainer = open_trainer(state, "");
 	struct rf_batch *held = trainer_next(trainer);
 
-	in_child
-	{
+	in_child {
 		struct trainer *own;
 		struct rf_batch *batch;
 
@@ -219,8 +218,7 @@ static void odd_habits_dont_matter(void **state)
 {
 	bpf_setting(state);
 	write_records(&records, "a");
-	in_child
-	{
+	in_child {
 		struct trainer *trainer;
 		sigset_t all;
 

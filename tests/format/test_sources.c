@@ -84,8 +84,7 @@ static void sidecars_are_not_data(void **state)
 static void a_real_name_beats_a_pattern(void **state)
 {
 	write_bytes("split=train/{a,b}[1].npy", "xy");
-	in_child
-	{
+	in_child {
 		require(chdir(scratch("")) == 0);
 		assert_string_equal(spell("split=train/{a,b}[1].npy", "data"), "xy");
 		assert_string_equal(spell("x=split=train", "x"), "xy");

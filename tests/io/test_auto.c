@@ -86,8 +86,7 @@ static void without_io_uring_the_same_bytes_arrive(void **state)
 	need_a_disk();
 	write_records(&records, "a");
 	evict_from_page_cache(records.path);
-	in_child
-	{
+	in_child {
 		struct trainer *trainer;
 
 		block_io_uring();
@@ -106,8 +105,7 @@ static void without_io_uring_the_same_bytes_arrive(void **state)
 static void direct_is_an_error_where_the_file_system_lacks_it(void **state)
 {
 	need_engine("uring");
-	in_child
-	{
+	in_child {
 		struct records records = { .count = 10, .least = 10 };
 		struct trainer *trainer;
 

@@ -187,8 +187,7 @@ static void offsets_past_4_gib_are_whole(void **state)
 static void files_may_outnumber_descriptors(void **state)
 {
 	need_engine(*state);
-	in_child
-	{
+	in_child {
 		enum {
 			FILES = 200
 		};
@@ -215,8 +214,7 @@ static void a_truncated_file_is_an_error_not_zeroes(void **state)
 
 	need_engine(*state);
 	for (size_t i = 0; i < ARRAY_SIZE(new_sizes); i++) {
-		in_child
-		{
+		in_child {
 			struct read_list *list = make_list(MIB);
 			struct rig rig = { 0 };
 
@@ -237,8 +235,7 @@ static void a_truncated_file_is_an_error_not_zeroes(void **state)
 static void short_reads_are_resubmitted(void **state)
 {
 	need_engine(*state);
-	in_child
-	{
+	in_child {
 		const uint8_t *content = make_content(100000, 1);
 		struct flaky_mount *mount = flaky_mount_start(write_file("data", content, 100000));
 		struct read_list *list = make_list(90000);

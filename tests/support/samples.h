@@ -18,7 +18,7 @@ struct value {
 };
 
 /* A copy that lasts until the test ends. */
-struct value read_value(struct rf_dataset *dataset, uint64_t index, const char *field);
+struct value read_value(struct rf_dataset *dataset, uint64_t index, const char *name);
 
 void check_value(const char *file, int line, struct value value, const char *type, const void *data,
 		 size_t size);

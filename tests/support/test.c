@@ -47,8 +47,10 @@ const char *built(const char *name)
 int test_set_up(void **state)
 {
 	const char *timeout = getenv("TEST_TIMEOUT");
-	const char *folder = getenv("TMPDIR");
+	const char *folder;
 
+	alarm(timeout ? (unsigned)strtoul(timeout, NULL, 10) : 4 * (unsigned)(PATIENCE / SECOND));
+	folder = getenv("TMPDIR");
 	/* Not /tmp, which may be a tmpfs: some tests need a disk with a page cache over it. */
 	snprintf(scratch_folder, sizeof(scratch_folder), "%s/ringfeed-test-XXXXXX",
 		 folder ? folder : "/var/tmp");
@@ -56,7 +58,6 @@ int test_set_up(void **state)
 		return -1;
 	setenv("RINGFEED_SERVER", built("ringfeed"), true);
 	setenv("XDG_CACHE_HOME", scratch("cache"), true);
-	alarm(timeout ? (unsigned)strtoul(timeout, NULL, 10) : 4 * (unsigned)(PATIENCE / SECOND));
 	return 0;
 }
 

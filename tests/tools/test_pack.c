@@ -59,8 +59,7 @@ static void a_failure_leaves_the_old_files_and_no_others(void **state)
 {
 	write_file("in/a/large.jpg", keep_until_test_ends(calloc(1, MIB)), MIB);
 	write_text("out/a.rec", "old");
-	in_child
-	{
+	in_child {
 		require(setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 64 * KIB, 64 * KIB }) == 0);
 		assert_contains(ringfeed("pack in out/a.rec --force").err,
 				"cannot write out/a.rec: File too large");
@@ -85,8 +84,7 @@ static void progress_shows_only_on_a_terminal(void **state)
 	write_text("in/b/x.jpg", "image");
 	assert_string_equal(ringfeed("pack in piped.rec").err, "");
 	require(terminal >= 0 && grantpt(terminal) == 0 && unlockpt(terminal) == 0);
-	in_child
-	{
+	in_child {
 		require(freopen(ptsname(terminal), "w", stderr) &&
 			freopen("/dev/null", "w", stdout));
 		execl(built("ringfeed"), "ringfeed", "pack", scratch("in"), scratch("shown.rec"),

@@ -78,7 +78,7 @@ static void an_exit_and_its_sender_arrive_before_the_pidfd(void **state)
 		pid_t child = child_fork();
 		scoped_fd int pidfd = -1;
 
-		while (child == 0 && killed)
+		if (child == 0 && killed)
 			pause();
 		if (child == 0)
 			_exit(7);
@@ -113,8 +113,7 @@ static void memory_events_are_filtered_by_cgroup(void **state)
 	need_bpf();
 	cgroup = own_cgroup_make("memory");
 	own_cgroup_limit_memory(cgroup, 256 * MIB);
-	in_child
-	{
+	in_child {
 		struct watch_event event;
 		struct watch watch;
 
@@ -142,14 +141,12 @@ static void probes_work_in_a_pid_namespace_without_tracefs(void **state)
 {
 	need_bpf();
 	write_records(&records, "a");
-	in_child
-	{
+	in_child {
 		enter_mount_namespace();
 		umount2("/sys/kernel/tracing", MNT_DETACH);
 		umount2("/sys/kernel/debug", MNT_DETACH);
 		require(unshare(CLONE_NEWPID) == 0);
-		in_child
-		{
+		in_child {
 			struct trainer *trainer;
 			pid_t worker;
 
@@ -170,8 +167,7 @@ static void probes_work_in_a_pid_namespace_without_tracefs(void **state)
 static void without_privileges_auto_says_so_and_on_fails(void **state)
 {
 	write_records(&records, "a");
-	in_child
-	{
+	in_child {
 		struct trainer *trainer;
 
 		drop_capabilities();

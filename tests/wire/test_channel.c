@@ -101,8 +101,7 @@ static void malformed_packets_are_refused(void **state)
 
 static void a_descriptor_lost_to_the_limit_is_reported(void **state)
 {
-	in_child
-	{
+	in_child {
 		int fd = memfd_make("test", 1);
 		struct channel ends[2];
 

@@ -33,7 +33,7 @@ double run_fio(const struct records *records, const struct contender *contender)
 		 "--randrepeat=0 --bs=%lu "
 		 "--numjobs=%u --size=%lu --offset_increment=%lu %s --group_reporting --minimal",
 		 records->path, block, jobs, share, share, contender->setting);
-	output = popen(command, "r");
+	output = popen(command, "r"); /* NOLINT(cert-env33-c): the command is the user's own */
 	if (!output || !fgets(line, sizeof(line), output) || pclose(output) != 0)
 		errx(1, "this failed: %s", command);
 	for (int i = 0; column && i < READ_IOPS_COLUMN; i++)

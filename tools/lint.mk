@@ -1,0 +1,29 @@
+# The linters come from PyPI at one version, so that every machine agrees.
+LINTERS := build/linters
+C_FILES = $(shell find bpf examples include src tests tools -name '*.[ch]')
+TIDY_STAMPS = $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
+
+.PHONY: lint format tidy
+
+$(LINTERS)/installed: tools/linters.txt
+	@tools/deps lint
+	python3 -m venv --clear $(LINTERS)
+	$(LINTERS)/bin/pip --quiet --disable-pip-version-check install --only-binary :all: -r $<
+	@touch $@
+
+format: $(LINTERS)/installed
+	@$(LINTERS)/bin/clang-format -i $(C_FILES)
+
+lint: $(LINTERS)/installed
+	@$(LINTERS)/bin/clang-format --dry-run --Werror $(C_FILES)
+	@tools/check-layers
+	@$(MAKE) $(SUBMAKE_FLAGS) --keep-going tidy
+
+tidy: $(TIDY_STAMPS)
+
+TIDY_FLAGS = $(SOURCE_FLAGS) $(WARNINGS) $(patsubst -I/%,-isystem/%,$(TEST_FLAGS))
+$(BUILD)/tidy/bpf/%.ok: TIDY_FLAGS = $(BPF_FLAGS)
+
+$(BUILD)/tidy/%.ok: %.c $(filter %.h,$(C_FILES)) .clang-tidy $(LINTERS)/installed | $(GENERATED)
+	@mkdir -p $(@D)
+	$(call QUIET,TIDY) $(LINTERS)/bin/clang-tidy --quiet $< -- $(TIDY_FLAGS) && touch $@
