@@ -87,6 +87,12 @@ enum rf_log_level {
 typedef void rf_log_fn(void *context, enum rf_log_level level, const char *message);
 
 /**
+ * Asked, on the caller's thread, after each signal and several times a second while a loader waits
+ * for its server to open the sources. True makes the open fail with -EINTR.
+ */
+typedef bool rf_cancel_fn(void *context);
+
+/**
  * Start with rf_options_init(). Opening copies the options, strings included. `ringfeed --help`
  * describes each one. Members are only ever appended.
  */
@@ -94,6 +100,8 @@ struct rf_options {
 	size_t size;
 	rf_log_fn *log; /* NULL discards the log */
 	void *log_context;
+	rf_cancel_fn *cancel_open; /* if NULL, signals don't interrupt opening */
+	void *cancel_context;
 
 	const char *format; /* NULL detects it from the content */
 	const char *fields; /* comma-separated names; NULL for all */

@@ -15,7 +15,7 @@
 	}
 
 /* The struct as first released: nothing smaller was ever valid. */
-#define SMALLEST_STRUCT 144
+#define SMALLEST_STRUCT 160
 
 #define LEAST_SECONDS 0.001
 #define MOST_SECONDS 1e9
@@ -319,6 +319,8 @@ int options_import(struct rf_options *to, const struct rf_options *from)
 
 	to->log = from->log;
 	to->log_context = from->log_context;
+	to->cancel_open = from->cancel_open;
+	to->cancel_context = from->cancel_context;
 	/* Going through text gives a struct the same checks and messages as a flag. */
 	for (const struct option_spec *spec = option_specs; spec < option_specs + option_spec_count;
 	     spec++) {

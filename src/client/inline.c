@@ -139,7 +139,8 @@ static int lend(struct rf_loader *loader, struct slot *slot, struct delivery *de
 		.work = feed->task.work,
 	};
 	pthread_mutex_lock(&loader->lender->lock);
-	err = lender_lend(loader->lender, slot->id, fd, &delivery->batch);
+	err = lender_lend(loader->lender, slot->id, fd, loader->options.seal == RF_SEAL_STRICT,
+			  &delivery->batch);
 	vec_each (own, &feed->slots) {
 		own->lent |= err == 0 && &own->slot == slot;
 		delivery->ready.status.memory_used += own->slot.size;

@@ -78,7 +78,7 @@ static void take_back(struct rf_batch *batch)
 	lease->held = false;
 	lender->held--;
 	lender->orphaned_bytes -= orphaned ? lease->size : 0;
-	if (orphaned || lender->seal == RF_SEAL_STRICT)
+	if (orphaned || lease->transient)
 		drop(lender, find(lender, slot));
 	if (lender->returned)
 		lender->returned(lender->context, slot, orphaned);
@@ -101,7 +101,8 @@ static int map(struct lender *lender, uint64_t slot, int fd)
 	return 0;
 }
 
-int lender_lend(struct lender *lender, uint64_t slot, int fd, struct rf_batch **batch)
+int lender_lend(struct lender *lender, uint64_t slot, int fd, bool transient,
+		struct rf_batch **batch)
 {
 	struct lease **entry = find(lender, slot);
 	int err = !entry && fd >= 0 ? map(lender, slot, fd) : 0;
@@ -117,6 +118,7 @@ int lender_lend(struct lender *lender, uint64_t slot, int fd, struct rf_batch **
 	if (err < 0)
 		return err;
 	(*entry)->held = true;
+	(*entry)->transient = transient;
 	lender->held++;
 	*batch = &(*entry)->batch;
 	return 0;

@@ -16,7 +16,8 @@ struct lease {
 	const uint8_t *memory;
 	uint64_t size;
 	bool held;
-	bool orphaned; /* its producer is gone, so it won't be filled again */
+	bool transient; /* mapped only while it is held */
+	bool orphaned;	/* its producer is gone, so it won't be filled again */
 };
 
 struct lender {
@@ -40,8 +41,10 @@ int lender_create(enum rf_seal seal, struct lender **lender);
 /* Whether this process only has it by fork, and so has neither its memory nor its lock. */
 bool lender_is_inherited(const struct lender *lender);
 
-/* Lends the batch in a slot. `fd` is the slot's the first time, else -1; the caller keeps it. */
-int lender_lend(struct lender *lender, uint64_t slot, int fd, struct rf_batch **batch);
+/* Lends the batch in a slot. `fd` is the slot's unless it is mapped, else -1; the caller keeps it.
+ */
+int lender_lend(struct lender *lender, uint64_t slot, int fd, bool transient,
+		struct rf_batch **batch);
 
 /* Unmaps a slot that isn't held. */
 int lender_unmap(struct lender *lender, uint64_t slot);

@@ -93,10 +93,6 @@ static int replace_server(struct link *link, const char *story)
 	story = story ? story : death.text;
 	poll_for(link, EPOLL_CTL_DEL, link->channel.fd);
 	pthread_mutex_lock(&loader->lender->lock);
-	/* A forked child's copy of the socket would otherwise keep the slots queued in it. */
-	shutdown(link->channel.fd, SHUT_RDWR);
-	while (channel_receive(&link->channel, false) > 0)
-		;
 	channel_close(&link->channel);
 	lender_orphan_all(loader->lender);
 	pthread_mutex_unlock(&loader->lender->lock);
@@ -289,8 +285,8 @@ void link_end(struct link *link)
 		    !await_acknowledgement(link, began + TIME_TO_ACKNOWLEDGE))
 			process_signal(link->process.pidfd, SIGKILL);
 	}
-	channel_close(&link->channel);
 	server_reap(&link->process, began + TIME_TO_END);
+	channel_close(&link->channel);
 	server_reap_leftovers();
 	close_fd(&link->epoll);
 	close_fd(&link->timer);

@@ -48,7 +48,8 @@ static int on_ready(struct link *link, struct message *message, struct delivery 
 	/* Otherwise the count rides with the release, or the next call sends it. */
 	if (link->epoll >= 0)
 		link_send(link);
-	err = lender_lend(link->loader->lender, ready->slot, message->fd, &delivery->batch);
+	err = lender_lend(link->loader->lender, ready->slot, message->fd, ready->transient,
+			  &delivery->batch);
 	close_fd(&message->fd);
 	return err < 0 ? err : 1;
 }
@@ -166,6 +167,7 @@ static int on_message(struct link *link, struct message *message, struct deliver
 static int remote_open(struct rf_loader *loader, const char *const *sources, size_t count,
 		       uint64_t loaders)
 {
+	const struct rf_options *options = &loader->options;
 	struct link *link = malloc(sizeof(*link));
 	int err;
 
@@ -192,7 +194,10 @@ static int remote_open(struct rf_loader *loader, const char *const *sources, siz
 		struct delivery none;
 		struct message *message;
 
-		err = link_receive(link, NEVER, &message);
+		if (options->cancel_open && options->cancel_open(options->cancel_context))
+			return fail(EINTR, "opening was cancelled%s%s",
+				    *link->session.opening ? " at " : "", link->session.opening);
+		err = link_receive(link, now_ns() + link->limits.tick, &message);
 		if (err > 0)
 			err = on_message(link, message, &none);
 	}

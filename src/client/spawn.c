@@ -1,19 +1,45 @@
 #include "client/spawn.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdatomic.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/process.h"
+#include "base/sysfile.h"
 #include "wire/protocol.h"
 
 /* Each is 0, or the parent's PID above a pidfd: a forked child must leave its copies alone. */
 static _Atomic uint64_t leftovers[256];
+
+/* Each is 0, or a socket plus 1. Slots wait in these, and a forked child's copy would keep them. */
+static _Atomic int sockets_in_use[256];
+static pthread_once_t fork_handler_once = PTHREAD_ONCE_INIT;
+
+static void close_sockets_in_child(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(sockets_in_use); i++)
+		if (sockets_in_use[i])
+			close(atomic_exchange(&sockets_in_use[i], 0) - 1);
+}
+
+static void register_fork_handler(void)
+{
+	pthread_atfork(NULL, NULL, close_sockets_in_child);
+}
+
+static void replace_socket_entry(int old, int new)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(sockets_in_use); i++)
+		if (atomic_compare_exchange_strong(&sockets_in_use[i], &(int){ old + 1 }, new + 1))
+			return;
+}
 
 static int plan_descriptors(posix_spawn_file_actions_t *actions, int socket)
 {
@@ -74,6 +100,9 @@ int server_spawn(const char *executable, struct server_process *process)
 	if (err < 0)
 		return err;
 	process->pidfd = err;
+	process->socket = ours;
+	pthread_once(&fork_handler_once, register_fork_handler);
+	replace_socket_entry(-1, ours);
 	return take_fd(&ours);
 }
 
@@ -89,25 +118,62 @@ static bool keep_for_later(int pidfd)
 	return false;
 }
 
+/* Takes `pidfd`. */
+static int reap_by(int pidfd, uint64_t deadline)
+{
+	bool has_ended = process_await(pidfd, deadline);
+	int status = has_ended ? process_reap(pidfd) : STATUS_UNKNOWN;
+
+	if (has_ended || !keep_for_later(pidfd))
+		close(pidfd);
+	return status;
+}
+
+/* A trainer that is PID 1, as in many containers, or a subreaper inherits a killed server's
+ * workers. */
+static void reap_adopted_workers(uint64_t deadline)
+{
+	char children[8192], name[64], command[32];
+	int is_subreaper = 0;
+	uint64_t pid;
+
+	if (getpid() != 1 && (prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper) < 0 || !is_subreaper))
+		return;
+	snprintf(name, sizeof(name), "task/%d/children", getpid());
+	sysfile_read("/proc/self", name, children, sizeof(children));
+	for (const char *at = children; text_take_number(&at, &pid); at += *at == ' ') {
+		int pidfd;
+
+		snprintf(name, sizeof(name), "%lu/comm", pid);
+		if (sysfile_read("/proc", name, command, sizeof(command)) &&
+		    same_text(command, WORKER_NAME "\n") && (pidfd = process_open((pid_t)pid)) >= 0)
+			reap_by(pidfd, deadline);
+	}
+}
+
 int server_reap(struct server_process *process, uint64_t deadline)
 {
-	scoped_fd int pidfd = take_fd(&process->pidfd);
+	int status;
 
-	if (pidfd < 0)
+	if (process->pidfd < 0)
 		return STATUS_UNKNOWN;
-	if (process_await(pidfd, deadline))
-		return process_reap(pidfd);
-	if (keep_for_later(pidfd))
-		take_fd(&pidfd);
-	return STATUS_UNKNOWN;
+	replace_socket_entry(take_fd(&process->socket), -1);
+	status = reap_by(take_fd(&process->pidfd), deadline);
+	if (status != 0)
+		reap_adopted_workers(deadline);
+	return status;
 }
 
 void server_reap_leftovers(void)
 {
+	bool lost_a_server = false;
+
 	for (size_t i = 0; i < ARRAY_SIZE(leftovers); i++) {
 		uint64_t entry = leftovers[i] ? atomic_exchange(&leftovers[i], 0) : 0;
 
 		if (entry && entry >> 32 == (uint64_t)getpid())
-			server_reap(&(struct server_process){ .pidfd = (int)(uint32_t)entry }, 0);
+			lost_a_server |= reap_by((int)(uint32_t)entry, 0) > 0;
 	}
+	if (lost_a_server)
+		reap_adopted_workers(0);
 }

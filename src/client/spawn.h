@@ -8,9 +8,10 @@
 struct server_process {
 	pid_t pid;
 	int pidfd;
+	int socket;
 };
 
-/* Returns the client's end of the server's socket. */
+/* Returns the client's end of the server's socket, which the caller closes after server_reap(). */
 int server_spawn(const char *executable, struct server_process *process);
 
 /*

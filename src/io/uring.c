@@ -154,7 +154,7 @@ static void complete(struct uring *uring, struct request *request, int result)
 	uint32_t lead = (uint32_t)((read->offset + request->done) & (uring->alignment - 1));
 	uint32_t got;
 
-	if (result == -EINTR || result == -EAGAIN) {
+	if (result == -EINTR) {
 		queue(uring, request);
 		return;
 	}
@@ -182,6 +182,8 @@ static bool issue(struct uring *uring, struct read_list *list, size_t which)
 
 	if (!request || uring->bytes_in_flight >= MOST_BYTES_IN_FLIGHT)
 		return false;
+	/* Opening the file may block. */
+	progress_at(uring->engine.config.progress, read->sample, read->file);
 	fd = uring->broken ? uring->broken : fd_cache_pin(uring->engine.config.fds, read->file);
 	if (fd == -EAGAIN && uring->in_flight)
 		return false;
@@ -243,9 +245,11 @@ static void uring_wait(struct engine *engine, struct read_list *list)
 {
 	struct uring *uring = (struct uring *)engine;
 
-	read_list_await(list, engine->config.progress);
 	while (!read_list_finished(list)) {
 		fill_queue(uring);
+		/* Each turn is progress, even if what completed belongs to a list ahead in the
+		 * queue. */
+		read_list_await(list, engine->config.progress);
 		if (uring->in_flight)
 			enter(uring, 1);
 	}

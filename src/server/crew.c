@@ -58,7 +58,7 @@ _Noreturn static void become_worker(const struct server *server, const struct wo
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (getppid() != parent)
 		_exit(EXIT_FAILURE);
-	prctl(PR_SET_NAME, "ringfeed-worker");
+	prctl(PR_SET_NAME, WORKER_NAME);
 	signal(SIGCONT, SIG_DFL);
 	close_servers_descriptors(&server->workload.dataset.files, socket);
 	/* If one kill freed too little, the kernel has to be able to reach the real culprit. */

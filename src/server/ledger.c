@@ -140,7 +140,7 @@ int ledger_release(struct server *server, uint64_t id)
 	if (!entry || (*entry)->state != SLOT_LEASED)
 		return fail_protocol("the client released a slot that it doesn't hold");
 	server->ledger.leases--;
-	if (server->workload.options.seal == RF_SEAL_STRICT)
+	if ((*entry)->transient)
 		(*entry)->consumer_maps = false;
 	ledger_put_back(server, *entry);
 	return 0;

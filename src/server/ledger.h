@@ -19,8 +19,9 @@ struct account {
 	enum slot_state state;
 	struct worker *owner; /* while it may have the slot mapped */
 	bool consumer_maps;
-	bool filled; /* its pages exist */
-	int fd;	     /* from its first receipt to its first delivery */
+	bool transient; /* the consumer maps it only while it holds it */
+	bool filled;	/* its pages exist */
+	int fd;		/* from its first receipt until the consumer maps it for good */
 };
 
 struct ledger {

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -48,9 +49,11 @@ static int tie_to_trainer(struct startup *startup)
 
 	if (getsockopt(SERVER_SOCKET_FD, SOL_SOCKET, SO_PEERCRED, &trainer, &size) < 0)
 		return fail(ENOTSOCK, "this subcommand is for libringfeed to run");
-	/* Opening may block where only SIGKILL reaches. Meanwhile the spawning thread waits for it.
+	/*
+	 * This fires when the spawning thread ends, though the trainer may live on: only the pidfd
+	 * can tell. The signal just wakes a server that was stopped, so that it can look.
 	 */
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	prctl(PR_SET_PDEATHSIG, SIGCONT);
 	prctl(PR_SET_NAME, "ringfeed-server");
 	ignore_job_signals();
 	process_close_others((int[]){ SERVER_SOCKET_FD }, 1);
@@ -123,6 +126,33 @@ static int open_workload(struct startup *startup, const struct message *message)
 		       : workload_open(&server->workload, &startup->sources, &opener, open.loaders);
 }
 
+/* Opening may block for good, where only the exit of the whole process reaches. */
+static void *exit_with_trainer(void *argument)
+{
+	struct pollfd *trainer_or_done = argument;
+
+	while (poll(trainer_or_done, 2, -1) < 0)
+		;
+	if (trainer_or_done[0].revents)
+		_exit(EXIT_SUCCESS);
+	return NULL;
+}
+
+static int open_while_trainer_lives(struct startup *startup, const struct message *message)
+{
+	scoped_fd int done = eventfd(0, EFD_CLOEXEC);
+	struct pollfd fds[] = { { startup->trainer_pidfd, POLLIN }, { done, POLLIN } };
+	pthread_t thread;
+	int err = done < 0 ? errno : pthread_create(&thread, NULL, exit_with_trainer, fds);
+
+	if (err)
+		return fail(err, "cannot watch the trainer: %s", strerror(err));
+	err = open_workload(startup, message);
+	eventfd_write(done, 1);
+	pthread_join(thread, NULL);
+	return err;
+}
+
 static int send_opened(struct startup *startup)
 {
 	struct server *server = startup->server;
@@ -152,7 +182,7 @@ static int start(struct startup *startup)
 	if (err == 0)
 		err = await_message(startup, &message);
 	if (err == 0)
-		err = open_workload(startup, message);
+		err = open_while_trainer_lives(startup, message);
 	if (err == 0)
 		err = watch_open(&server->watch,
 				 startup->reloads_probes ? RF_BPF_OFF : workload->options.bpf,
@@ -165,11 +195,6 @@ static int start(struct startup *startup)
 	server->ledger.typical = workload_slot_size(workload, workload->first_batch_bytes,
 						    (uint64_t)workload->options.memory);
 	throttle_start(server);
-	/*
-	 * From here the spawning thread may end while the trainer lives, and the pidfd tells the
-	 * two apart. The signal now only wakes a server that was stopped, so that it can notice.
-	 */
-	prctl(PR_SET_PDEATHSIG, SIGCONT);
 	err = crew_start(server);
 	if (err == 0 && startup->reloads_probes)
 		err = watch_load_in_background(&server->watch);

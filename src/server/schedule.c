@@ -1,3 +1,5 @@
+#include <fcntl.h>
+
 #include "base/cleanup.h"
 #include "server/budget.h"
 #include "server/server.h"
@@ -200,11 +202,26 @@ void schedule_recall(struct server *server, const struct worker *worker)
 	}
 }
 
+/* When memory is tight the server keeps a slot's descriptor, so that the trainer needn't keep it
+ * mapped. */
+static int descriptor_to_send(const struct server *server, struct account *slot)
+{
+	bool is_strict = server->workload.options.seal == RF_SEAL_STRICT;
+	int copy = slot->fd >= 0 && !is_strict && throttle_is_tight(server)
+			   ? fcntl(slot->fd, F_DUPFD_CLOEXEC, 0)
+			   : -1;
+
+	slot->transient = is_strict || copy >= 0;
+	return copy >= 0 ? copy : take_fd(&slot->fd);
+}
+
 static void deliver(struct server *server, struct job *job)
 {
 	struct consumer *consumer = &server->consumer;
+	int fd = descriptor_to_send(server, job->slot);
 	struct wire_ready ready = {
 		.generation = job->ticket.generation,
+		.transient = job->slot->transient,
 		.slot = job->slot->id,
 		.at = job->ticket.at,
 		.work = job->work,
@@ -213,21 +230,29 @@ static void deliver(struct server *server, struct job *job)
 
 	if (!server->schedule.submitted)
 		ready.next = order_next(&server->workload.order, ready.at);
-	channel_queue(
-		&consumer->peer.channel,
-		(struct outgoing){ MESSAGE_READY, &ready, sizeof(ready), .fd = &job->slot->fd });
+	channel_queue(&consumer->peer.channel,
+		      (struct outgoing){ MESSAGE_READY, &ready, sizeof(ready), .fd = &fd });
 	ledger_lease(&server->ledger, take(job->slot));
+}
+
+static bool may_deliver(const struct server *server)
+{
+	const struct rf_options *options = &server->workload.options;
+
+	/* What waits in the trainer's socket can't be revoked. */
+	if (throttle_is_tight(server) && server->consumer.sent > server->consumer.taken)
+		return false;
+	/* A consumer that keeps to its quota never meets this limit, so it always has a slot to
+	 * come. */
+	return server->ledger.leases < (uint64_t)(options->max_held + options->prefetch);
 }
 
 static void deliver_in_order(struct server *server)
 {
-	const struct rf_options *options = &server->workload.options;
 	struct job *job;
 
-	/* A consumer that keeps to its quota never meets this limit, so it always has a slot to
-	 * come. */
 	while ((job = first_current(&server->schedule)) && job->state >= JOB_DONE &&
-	       server->ledger.leases < (uint64_t)(options->max_held + options->prefetch)) {
+	       may_deliver(server)) {
 		if (job->state == JOB_DONE)
 			deliver(server, job);
 		else

@@ -3,6 +3,8 @@
 /* About as fast as a few threads can fault memory in: bytes a nanosecond. */
 #define FASTEST_GROWTH 8
 
+#define TIGHT_SHARE 8
+
 #define SHORTEST_QUIET (2 * MILLISECOND)
 #define LONGEST_QUIET SECOND
 #define REGROWTH_PAUSE (200 * MILLISECOND)
@@ -19,6 +21,12 @@ static uint64_t prefetch_within(const struct server *server, uint64_t bytes)
 uint64_t throttle_prefetch(const struct server *server)
 {
 	return prefetch_within(server, server->throttle.allowance);
+}
+
+bool throttle_is_tight(const struct server *server)
+{
+	return prefetch_within(server, UINT64_MAX) * server->ledger.typical >
+	       server->throttle.allowance / TIGHT_SHARE;
 }
 
 static bool is_cut(const struct server *server)

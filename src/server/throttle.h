@@ -24,5 +24,11 @@ void throttle_before_growth(struct server *server);
 
 void throttle_after_oom_kill(struct server *server);
 
+/*
+ * Whether prefetch is a real share of the memory at hand. The server must then be able to free it
+ * while the trainer is busy elsewhere, which costs the trainer a mapping for each batch.
+ */
+bool throttle_is_tight(const struct server *server);
+
 /* How many batches may be made ahead now. */
 uint64_t throttle_prefetch(const struct server *server);

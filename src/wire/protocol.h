@@ -26,6 +26,9 @@
 #define SERVER_SOCKET_FD 3
 #define SERVER_SUBCOMMAND "__server"
 
+/* What ps shows, and how a trainer knows a worker that it has inherited. */
+#define WORKER_NAME "ringfeed-worker"
+
 /* The body of each message, then what follows it. */
 enum message_type {
 	MESSAGE_HELLO = 1, /* wire_hello */
@@ -35,7 +38,7 @@ enum message_type {
 	MESSAGE_START,	 /* wire_start */
 	MESSAGE_SUBMIT,	 /* wire_ticket, its payload */
 	MESSAGE_TAKEN,	 /* uint64_t: how many READY and FAILED it has consumed from this server */
-	MESSAGE_RELEASE, /* uint64_t: a slot. Under seal=strict the client has unmapped it too */
+	MESSAGE_RELEASE, /* uint64_t: a slot, which if it is transient has been unmapped too */
 	MESSAGE_CARRIED, /* uint64_t: bytes that it still holds from earlier servers */
 	MESSAGE_PING,
 
@@ -145,7 +148,8 @@ struct wire_receipt {
 };
 
 struct wire_ready {
-	uint64_t generation;
+	uint32_t generation;
+	uint32_t transient; /* the client unmaps the slot when it releases it */
 	uint64_t slot;
 	struct position at, next;
 	struct wire_work work;

@@ -1,7 +1,6 @@
 /* Open, take one batch, close, again and again. ROUNDS says how often. */
 #include <malloc.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 
 #include "base/sysfile.h"
 #include "client/spawn.h"
@@ -28,10 +27,6 @@ static void one_round(const char *const *sources, const struct rf_options *optio
 static bool no_process_is_left(void)
 {
 	server_reap_leftovers();
-	/* A server too slow to acknowledge is killed, which leaves its dead workers to be adopted.
-	 */
-	while (waitpid(-1, NULL, WNOHANG) > 0)
-		;
 	return children_of(getpid()).count == 0;
 }
 

@@ -233,7 +233,58 @@ static void a_mount_that_hangs_while_opening_is_named(void **state)
 	}
 }
 
-TEST_MAIN(FAULT_TEST(every_run_agrees_on_the_substitutes),
+static bool has_hung(void *mount)
+{
+	return ((struct flaky_mount *)mount)->hung;
+}
+
+static void opening_a_hung_mount_can_be_cancelled(void **state)
+{
+	struct rf_options options = options_from(bpf_setting(state));
+
+	in_child {
+		struct flaky_mount *mount = mount_records();
+		struct rf_loader *loader;
+
+		mount->bad_from = 0;
+		mount->hangs_left = 1;
+		options.cancel_open = has_hung;
+		options.cancel_context = mount;
+		assert_fails(rf_open(mount->path, &options, &loader), EINTR,
+			     "opening was cancelled");
+		flaky_mount_stop(mount);
+	}
+}
+
+static void a_file_that_hangs_in_open_is_the_one_named(void **state)
+{
+	struct rf_options options = options_from(
+		text("%s workers=1 batch_size=4 stall_timeout=0.5 engine=uring prefetch=2",
+		     bpf_setting(state)));
+	struct records healthy = { .count = 50, .least = 100 };
+
+	need_engine("uring");
+	write_records(&healthy, "healthy");
+	in_child {
+		struct flaky_mount *mount = mount_records();
+		struct rf_loader *loader;
+		struct rf_batch *batch;
+		int result;
+
+		assert_ok(rf_open_sources((const char *[]){ healthy.path, mount->path }, 2,
+					  &options, &loader));
+		mount->opens_hang = true;
+		while ((result = rf_next(loader, &batch)) > 0)
+			rf_batch_release(batch);
+		assert_fails(result, ETIMEDOUT, text("sample 50 (%s, record 0", mount->path));
+		rf_close(loader);
+		flaky_mount_stop(mount);
+	}
+}
+
+TEST_MAIN(FAULT_TEST(opening_a_hung_mount_can_be_cancelled),
+	  FAULT_TEST(a_file_that_hangs_in_open_is_the_one_named),
+	  FAULT_TEST(every_run_agrees_on_the_substitutes),
 	  FAULT_TEST(passing_max_errors_is_an_error),
 	  FAULT_TEST(a_dataset_of_nothing_but_damage_doesnt_loop),
 	  FAULT_TEST(a_file_changed_mid_epoch_is_an_error_and_never_skipped),

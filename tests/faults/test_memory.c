@@ -229,6 +229,16 @@ _Noreturn static void be_a_neighbour(int socket)
 	_exit(0);
 }
 
+static int start_neighbour(void)
+{
+	int sockets[2];
+
+	require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) == 0);
+	if (child_fork() == 0)
+		be_a_neighbour(sockets[1]);
+	return sockets[0];
+}
+
 static void tell_neighbour(int socket, char order)
 {
 	require(write(socket, &order, 1) == 1 && read(socket, &order, 1) == 1);
@@ -238,11 +248,8 @@ static void train_beside_a_neighbour(void **state, const struct records *records
 {
 	struct trainer *trainer;
 	uint64_t full;
-	int sockets[2];
+	int neighbour = start_neighbour();
 
-	require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) == 0);
-	if (child_fork() == 0)
-		be_a_neighbour(sockets[1]);
 	trainer = trainer_open(
 		records, text("%s workers=2 prefetch=12 batch_size=70 shuffle", (char *)*state));
 	full = trainer->stats->prefetch;
@@ -250,11 +257,11 @@ static void train_beside_a_neighbour(void **state, const struct records *records
 		await((trainer_run(trainer, 1), trainer->stats->memory_used >= 80 * MIB));
 		/* With what the loader holds now, this would be well over the limit. */
 		for (uint64_t taken = 0; taken < 200 * MIB; taken += NEIGHBOUR_STEP) {
-			tell_neighbour(sockets[0], '+');
+			tell_neighbour(neighbour, '+');
 			trainer_run(trainer, 1);
 		}
 		assert_true(trainer->stats->prefetch <= full / 2);
-		tell_neighbour(sockets[0], '-');
+		tell_neighbour(neighbour, '-');
 		await((trainer_run(trainer, 1), trainer->stats->prefetch == full));
 	}
 	assert_contains(trainer->log, "free of a 256 MiB limit; prefetch cut from");
@@ -281,6 +288,41 @@ static void prefetch_gives_way_to_a_growing_neighbour(void **state)
 			own_cgroup_enter(cgroup);
 			train_beside_a_neighbour(state, &records);
 		}
+	}
+	assert_int_equal(own_cgroup_oom_kills(cgroup), 0);
+	own_cgroup_remove(cgroup);
+}
+
+/* As during validation, or while a checkpoint is written. */
+static void prefetch_gives_way_while_the_trainer_isnt_reading(void **state)
+{
+	struct records records = { .count = 1400, .least = 100000 };
+	const struct cgroup *cgroup;
+
+	bpf_setting(state);
+	cgroup = own_cgroup_make("memory");
+	own_cgroup_limit_memory(cgroup, 256 * MIB);
+	write_records(&records, "a");
+	in_child {
+		struct trainer *trainer;
+		int neighbour;
+
+		own_cgroup_enter(cgroup);
+		neighbour = start_neighbour();
+		trainer = trainer_open(
+			&records,
+			text("%s workers=2 prefetch=12 batch_size=70 shuffle", (char *)*state));
+		trainer_run(trainer, 30);
+		await(own_cgroup_shared_memory(cgroup) >= 80 * MIB);
+		for (uint64_t taken = NEIGHBOUR_STEP; taken <= 192 * MIB; taken += NEIGHBOUR_STEP) {
+			tell_neighbour(neighbour, '+');
+			/* The probes speak only when memory moves, and reading the figures moves
+			 * some. */
+			await(own_cgroup_shared_memory(cgroup) <= (256 * MIB - taken) * 2 / 3);
+		}
+		tell_neighbour(neighbour, '-');
+		trainer_run(trainer, 30);
+		rf_close(trainer->loader);
 	}
 	assert_int_equal(own_cgroup_oom_kills(cgroup), 0);
 	own_cgroup_remove(cgroup);
@@ -320,7 +362,8 @@ static void an_oom_kill_is_named_and_cuts_prefetch(void **state)
 	own_cgroup_remove(cgroup);
 }
 
-TEST_MAIN(FAULT_TEST(a_budget_too_small_for_one_batch_fails_at_once),
+TEST_MAIN(FAULT_TEST(prefetch_gives_way_while_the_trainer_isnt_reading),
+	  FAULT_TEST(a_budget_too_small_for_one_batch_fails_at_once),
 	  FAULT_TEST(a_consumer_that_holds_the_whole_budget_gets_an_error),
 	  FAULT_TEST(keeping_every_batch_needs_no_descriptors),
 	  FAULT_TEST(memory_stays_flat_when_sizes_vary), FAULT_TEST(workers_share_one_index),

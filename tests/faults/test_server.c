@@ -1,6 +1,8 @@
 /* Servers that die or stop, and closing whatever state they are in. */
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 
 #include "client/spawn.h"
@@ -132,7 +134,55 @@ static void close_ends_everything_whatever_is_stopped_or_stuck(void **state)
 	}
 }
 
-TEST_MAIN(FAULT_TEST(a_killed_server_is_replaced_at_the_trainers_position),
+static void a_trainer_that_inherits_orphans_is_left_no_zombie(void **state)
+{
+	bpf_setting(state);
+	in_child {
+		struct trainer *trainer;
+
+		require(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0);
+		trainer = open_trainer(state, "prefetch=2");
+		await(count_occurrences(proc_text(trainer_workers(trainer).at[0], "comm"),
+					"worker") &&
+		      count_occurrences(proc_text(trainer_workers(trainer).at[1], "comm"),
+					"worker"));
+		signal_server(trainer, SIGKILL);
+		trainer_await_log(trainer, "starting another");
+		trainer_run(trainer, 10);
+		rf_close(trainer->loader);
+		await(all_are_gone((struct pids){ 0 }));
+	}
+}
+
+static void *try_once(void *trainer)
+{
+	struct rf_batch *batch = NULL;
+	int result = trainer_try_next(trainer, &batch, 0);
+
+	rf_batch_release(batch);
+	return result == 1 || result == -EAGAIN ? trainer : NULL;
+}
+
+static void a_replacement_outlives_the_thread_that_started_it(void **state)
+{
+	struct trainer *trainer = open_trainer(state, "prefetch=2");
+
+	signal_server(trainer, SIGKILL);
+	while (trainer->stats->batches < 10) {
+		pthread_t thread;
+		void *went_well;
+
+		require(pthread_create(&thread, NULL, try_once, trainer) == 0 &&
+			pthread_join(thread, &went_well) == 0);
+		assert_non_null(went_well);
+	}
+	assert_int_equal(trainer->stats->server_restarts, 1);
+	rf_close(trainer->loader);
+}
+
+TEST_MAIN(FAULT_TEST(a_trainer_that_inherits_orphans_is_left_no_zombie),
+	  FAULT_TEST(a_replacement_outlives_the_thread_that_started_it),
+	  FAULT_TEST(a_killed_server_is_replaced_at_the_trainers_position),
 	  FAULT_TEST(a_stopped_server_is_replaced_even_for_a_trainer_that_polls),
 	  FAULT_TEST(a_replacement_reads_the_same_files), FAULT_TEST(restarts_are_bounded),
 	  FAULT_TEST(close_ends_everything_whatever_is_stopped_or_stuck))

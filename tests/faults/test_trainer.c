@@ -47,15 +47,16 @@ static void kill_a_busy_trainer(void **state, bool server_is_stopped, const stru
 
 		if (cgroup)
 			own_cgroup_enter(cgroup);
-		trainer = open_trainer(state, "shuffle=0");
+		trainer = open_trainer(state, "shuffle=0 prefetch=12");
 		trainer_next(trainer);
-		await_fault(trainer, 0);
+		await(fault_victim(0));
 		if (server_is_stopped) {
 			require(signal_child_of(getpid(), trainer_server(trainer), SIGSTOP));
 			await(state_of(trainer_server(trainer)) == PROCESS_STOPPED);
 		}
-		/* It has a copy of the socket, and outlives the trainer. */
-		bystander = fork();
+		/* It outlives the trainer. _Fork() runs no handlers, so that one keeps the socket.
+		 */
+		bystander = cgroup ? fork() : _Fork();
 		if (bystander > 0)
 			require(write(ready[1], &bystander, sizeof(bystander)) > 0);
 		for (alarm(2 * PATIENCE / SECOND);;)
@@ -69,10 +70,10 @@ static void kill_a_busy_trainer(void **state, bool server_is_stopped, const stru
 	require(kill(child, SIGKILL) == 0 && waitpid(child, NULL, 0) == child);
 	await((waitpid(-1, NULL, WNOHANG), children_of(getpid()).count == 1));
 	assert_int_equal(children_of(getpid()).at[0], bystander);
-	require(kill(bystander, SIGKILL) == 0 && waitpid(bystander, NULL, 0) == bystander);
-	assert_true(waitpid(-1, NULL, 0) < 0 && errno == ECHILD);
 	if (cgroup)
 		await(own_cgroup_shared_memory(cgroup) == 0);
+	require(kill(bystander, SIGKILL) == 0 && waitpid(bystander, NULL, 0) == bystander);
+	assert_true(waitpid(-1, NULL, 0) < 0 && errno == ECHILD);
 }
 
 static void a_killed_trainer_leaves_no_process(void **state)

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 
 #include "base/cleanup.h"
 #include "batch/slot.h"
@@ -93,8 +94,9 @@ static struct client *open_client(const char *settings, uint64_t server_number)
 
 static void close_client(struct client *client)
 {
-	channel_close(&client->channel);
+	shutdown(client->channel.fd, SHUT_RDWR);
 	assert_int_equal(server_reap(&client->server, now_ns() + PATIENCE), 0);
+	channel_close(&client->channel);
 	for (size_t i = 0; i < client->slot_count; i++)
 		close(client->slots[i].fd);
 }

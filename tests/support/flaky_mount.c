@@ -27,6 +27,8 @@ static int get_attributes(const char *path, struct stat *status, struct fuse_fil
 /* With no page cache between, each read reaches the daemon as it was made. */
 static int open_file(const char *path, struct fuse_file_info *file)
 {
+	while (controls->opens_hang)
+		pause();
 	file->direct_io = true;
 	return 0;
 }

@@ -12,6 +12,7 @@ struct flaky_mount {
 	_Atomic uint64_t bad_from, bad_to; /* reads that touch these offsets... */
 	_Atomic int failures_left;	   /* ...fail with EIO this many times */
 	_Atomic int hangs_left;		   /* ...or go unanswered until the mount stops */
+	_Atomic bool opens_hang;
 	_Atomic int reads, hung;
 
 	const char *path; /* of the file within the mount */
