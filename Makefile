@@ -83,7 +83,7 @@ $(BUILD)/generated/paths.h: FORCE
 	@cmp -s $@.new $@ && rm $@.new || mv $@.new $@
 .PHONY: FORCE
 
-BPF_FLAGS = -target bpf -O2 -g -Wall -idirafter /usr/include/$(shell $(CC) -print-multiarch)
+BPF_FLAGS = -target bpf -O2 -g -Wall -idirafter /usr/include/$(shell uname -m)-linux-gnu
 
 $(BUILD)/objects/watch.bpf.o: bpf/watch.bpf.c $(wildcard bpf/*.h)
 	@mkdir -p $(@D)

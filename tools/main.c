@@ -1,4 +1,5 @@
 #include "server/main.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "command.h"
 #include "wire/protocol.h"
@@ -67,6 +68,7 @@ int main(int argc, char **argv)
 		printf("ringfeed %s\n", rf_version());
 		return EXIT_SUCCESS;
 	}
+	process_raise_descriptor_limit();
 	/* The command is its own server, under whatever name, and even if it is upgraded mid-run.
 	 */
 	setenv("RINGFEED_SERVER", "/proc/self/exe", false);

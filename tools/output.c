@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/error.h"
 
 static const char *volatile unfinished[4];
@@ -57,8 +58,8 @@ int output_open(struct output *output, const char *path, bool replaces)
 		return replaces ? fail(EISDIR, "%s is a folder", path) : fail_exists(path);
 	clean_up_on_signals();
 	/* Hidden, so that a glob or a folder source never picks it up. */
-	snprintf(output->temporary, sizeof(output->temporary), "%.*s.%s.%d", folder_length, path,
-		 path + folder_length, getpid());
+	snprintf(output->temporary, sizeof(output->temporary), "%.*s.%s.%lx", folder_length, path,
+		 path + folder_length, now_ns() ^ (uint64_t)getpid() << 40);
 	fd = open(output->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 	if (fd < 0) {
 		output->temporary[0] = '\0';

@@ -10,7 +10,7 @@ struct output {
 	FILE *stream;
 	bool replaces;
 	char path[PATH_MAX];
-	char temporary[PATH_MAX + 16]; /* removed if the program fails or is interrupted */
+	char temporary[PATH_MAX + 32]; /* removed if the program fails or is interrupted */
 };
 
 /* Fails if the path exists, unless `replaces`. The output must stay in place until it is closed. */

@@ -27,6 +27,8 @@ static int open_outputs(struct packer *packer, const char *path)
 	char name[PATH_MAX + 8];
 	int err;
 
+	if (!stem || path[stem - 1] == '/')
+		return fail(EINVAL, "%s: the output needs a file name, such as train.rec", path);
 	snprintf(name, sizeof(name), "%s%s", path, path[stem] ? "" : ".rec");
 	err = output_open(&packer->data, name, force);
 	snprintf(name, sizeof(name), "%.*s.idx", stem, path);

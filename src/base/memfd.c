@@ -12,20 +12,26 @@
 #define MFD_NOEXEC_SEAL 0x0008U
 #endif
 
+uint64_t memfd_size_limit(void)
+{
+	struct rlimit limit;
+
+	return getrlimit(RLIMIT_FSIZE, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
+}
+
 int memfd_make(const char *name, uint64_t size)
 {
 	scoped_fd int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING | MFD_NOEXEC_SEAL);
-	struct rlimit limit;
 
 	if (fd < 0 && errno == EINVAL)
 		fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	if (fd < 0)
-		return fail_errno("cannot create shared memory");
-	/* Growing past the limit would raise SIGXFSZ. */
-	if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur)
+		return fail_errno("cannot create shared memory%s",
+				  errno == EMFILE ? " (ulimit -n)" : "");
+	if (size > memfd_size_limit())
 		return fail(EFBIG,
 			    "%s of shared memory is over the file size limit of %s (ulimit -f)",
-			    size_phrase(size).text, size_phrase(limit.rlim_cur).text);
+			    size_phrase(size).text, size_phrase(memfd_size_limit()).text);
 	if (ftruncate(fd, (off_t)size) < 0)
 		return fail_errno("cannot create %s of shared memory", size_phrase(size).text);
 	return take_fd(&fd);

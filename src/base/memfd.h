@@ -10,6 +10,9 @@
 /* A sealable memfd of `size` bytes, or a negative errno. */
 int memfd_make(const char *name, uint64_t size);
 
+/* Growing one past this would raise SIGXFSZ. */
+uint64_t memfd_size_limit(void);
+
 int memfd_seal(int fd, int seals);
 
 /* The size of a memfd from another process, once it is known to have all of `seals`. */

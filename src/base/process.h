@@ -30,5 +30,7 @@ enum process_state {
 enum process_state process_state(int pidfd);
 const char *process_state_name(enum process_state state);
 
+void process_raise_descriptor_limit(void);
+
 /* Closes every descriptor above stderr except the `count` in `keep`, which it sorts. */
 void process_close_others(int *keep, size_t count);

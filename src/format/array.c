@@ -1,5 +1,8 @@
 #include "format/array.h"
 
+/* Checked with empty extents left out, which would hide the others. */
+#define SAMPLE_MAX ((uint64_t)1 << 38)
+
 int array_open(const struct array *array, const struct scanner *scanner, struct shard *shard,
 	       field_vec *fields)
 {
@@ -7,6 +10,7 @@ int array_open(const struct array *array, const struct scanner *scanner, struct 
 	bool is_complex = array->dtype == RF_COMPLEX64 || array->dtype == RF_COMPLEX128;
 	uint64_t present = scanner->file->size - array->start;
 	uint64_t element = rf_dtype_size(array->dtype);
+	uint64_t widest = element;
 	bool overflows = false;
 	uint64_t bytes;
 
@@ -15,8 +19,9 @@ int array_open(const struct array *array, const struct scanner *scanner, struct 
 	shard->stride = element;
 	for (uint32_t dim = 1; dim < array->ndim; dim++) {
 		field.shape[field.ndim++] = array->shape[dim];
-		overflows |= __builtin_mul_overflow(shard->stride, array->shape[dim],
-						    &shard->stride);
+		overflows |= __builtin_mul_overflow(widest, MAX(array->shape[dim], 1), &widest) ||
+			     widest > SAMPLE_MAX;
+		shard->stride *= array->shape[dim];
 	}
 	if (overflows || __builtin_mul_overflow(shard->stride, shard->count, &bytes) ||
 	    shard->count > INT64_MAX)

@@ -26,6 +26,17 @@ static int feed(struct scanner *scanner, z_stream *stream, uint64_t *offset)
 	return err;
 }
 
+/* Tapes and some archivers add zeroes after a member. No input is left only at the file's end. */
+static int skip_padding(struct scanner *scanner, z_stream *stream, uint64_t *offset)
+{
+	for (;; stream->next_in++, stream->avail_in--) {
+		int err = stream->avail_in ? 0 : feed(scanner, stream, offset);
+
+		if (err < 0 || !stream->avail_in || *stream->next_in)
+			return err;
+	}
+}
+
 static int inflate_all(struct scanner *scanner, z_stream *stream, int fd, uint64_t most,
 		       uint64_t *size)
 {
@@ -56,13 +67,18 @@ static int inflate_all(struct scanner *scanner, z_stream *stream, int fd, uint64
 				ENOMEM,
 				"unpacks to more than %s, half of the free memory; gunzip it first",
 				size_phrase(most).text);
+		if (*size > memfd_size_limit())
+			return fail(EFBIG,
+				    "unpacks to more than the file size limit of %s (ulimit -f)",
+				    size_phrase(memfd_size_limit()).text);
 		err = write_fully(fd, chunk, CHUNK - stream->avail_out);
 		if (err < 0)
 			return fail(-err, "cannot unpack: %s", strerror(-err));
 		if (result != Z_STREAM_END)
 			continue;
-		if (!stream->avail_in && offset == scanner->file->size)
-			return 0;
+		err = skip_padding(scanner, stream, &offset);
+		if (err < 0 || !stream->avail_in)
+			return err;
 		/* Members may follow one another, as `cat a.gz b.gz` leaves them. */
 		inflateReset(stream);
 	}

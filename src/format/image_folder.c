@@ -107,6 +107,9 @@ int image_folder_list(struct image_folder *listing, const char *folder)
 		char path[2 * PATH_MAX];
 
 		snprintf(path, sizeof(path), "%s/%s", folder, names.at[i]);
+		/* If it was a class, leaving it out would change every later label. */
+		if (access(path, F_OK) < 0 && errno != ELOOP)
+			return fail_errno("%s", path);
 		if (enter(&here, path))
 			err = add_class(listing, folder, names.at[i], &here);
 	}

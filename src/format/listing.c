@@ -1,7 +1,11 @@
 #include "format/listing.h"
 
 #include <dirent.h>
+#include <fnmatch.h>
+#include <limits.h>
 #include <sys/stat.h>
+
+#include "base/cleanup.h"
 
 static int compare_strings(const void *a, const void *b)
 {
@@ -35,6 +39,47 @@ int folder_list(const char *folder, string_vec *names)
 	}
 	closedir(stream);
 	strings_sort(names);
+	return err;
+}
+
+static bool is_just_absent(int err)
+{
+	return err == -ENOENT || err == -ENOTDIR;
+}
+
+/* `found` is a path so far, and `rest` the pattern for what is below it. */
+static int match_below(const char *found, const char *rest, string_vec *matches)
+{
+	scoped(strings_free) string_vec names = { 0 };
+	size_t length = strcspn(rest, "/");
+	char path[2 * PATH_MAX];
+	char part[PATH_MAX];
+	struct stat status;
+	int err;
+
+	if (!*rest) {
+		err = lstat(found, &status) == 0 ? strings_add(matches, "%s", found)
+						 : fail_errno("%s", found);
+		return is_just_absent(err) ? 0 : err;
+	}
+	snprintf(part, sizeof(part), "%.*s", (int)length, rest);
+	err = strpbrk(part, "*?[") ? folder_list(*found ? found : ".", &names)
+				   : strings_add(&names, "%s", part);
+	for (size_t i = 0; err == 0 && i < names.count; i++) {
+		if (!same_text(part, names.at[i]) && fnmatch(part, names.at[i], FNM_PERIOD) != 0)
+			continue;
+		snprintf(path, sizeof(path), "%s%s%s", found, names.at[i], rest[length] ? "/" : "");
+		err = match_below(path, rest + length + strspn(rest + length, "/"), matches);
+	}
+	return is_just_absent(err) ? 0 : err;
+}
+
+int glob_list(const char *pattern, string_vec *matches)
+{
+	int err = strlen(pattern) < PATH_MAX ? match_below("", pattern, matches)
+					     : fail(ENAMETOOLONG, "the pattern is too long");
+
+	strings_sort(matches);
 	return err;
 }
 

@@ -8,4 +8,7 @@ void strings_sort(string_vec *strings);
 /* Appends the names in a folder, sorted, without "." and "..". */
 int folder_list(const char *folder, string_vec *names);
 
+/* Appends a glob's matches, sorted. Unlike glob(), it fails where it isn't allowed to look. */
+int glob_list(const char *pattern, string_vec *matches);
+
 bool path_is_folder(const char *path);

@@ -70,6 +70,25 @@ static int join_parts(struct span record, struct span *payload)
 	return 0;
 }
 
+static bool has_image_signature(const uint8_t *data, size_t size)
+{
+	static const char signatures[][5] = { "\x89PNG", "RIFF", "II*\0", "MM\0*", "GIF8" };
+
+	for (size_t i = 0; size >= 4 && i < ARRAY_SIZE(signatures); i++)
+		if (memcmp(data, signatures[i], 4) == 0)
+			return true;
+	return size >= 4 && memcmp(data, "\xff\xd8\xff", 3) == 0;
+}
+
+/* An image where the labels should be, and none after them, means that their count is damaged. */
+static bool label_count_is_damaged(const uint8_t *payload, size_t size, uint64_t image_at)
+{
+	const size_t header = sizeof(struct image_header);
+
+	return image_at > header && has_image_signature(payload + header, size - header) &&
+	       !(image_at < size && has_image_signature(payload + image_at, size - image_at));
+}
+
 static int recordio_parse(const struct shard *shard, struct span record, struct span *values)
 {
 	struct span payload;
@@ -90,6 +109,10 @@ static int recordio_parse(const struct shard *shard, struct span record, struct 
 			    "its %lu bytes cannot hold an image header with %u labels (if the file "
 			    "has no such headers, set record_header=none)",
 			    payload.size, MAX(labels, 1));
+	if (label_count_is_damaged(payload.data, payload.size, image_at))
+		return fail(EBADMSG,
+			    "its header counts %u labels, but its image starts in their place",
+			    labels);
 	values[0] = (struct span){ payload.data + image_at, payload.size - image_at };
 	values[1] = (struct span){
 		payload.data + (labels ? sizeof(struct image_header)
@@ -99,36 +122,40 @@ static int recordio_parse(const struct shard *shard, struct span record, struct 
 	return 0;
 }
 
-static bool has_image_signature(const uint8_t *data, size_t size)
-{
-	return size >= 4 && (memcmp(data, "\xff\xd8\xff", 3) == 0 ||
-			     memcmp(data, "\x89PNG", 4) == 0 || memcmp(data, "RIFF", 4) == 0);
-}
-
-/* The header has no signature of its own. Text, protobufs and noise fail on the wide zero fields.
- */
-static bool looks_like_image_header(const uint8_t *data, size_t seen, uint64_t size)
-{
-	struct image_header header;
-	uint64_t image_at;
-
-	if (seen < sizeof(header))
-		return false;
-	memcpy(&header, data, sizeof(header));
-	image_at = sizeof(header) + (uint64_t)header.labels * sizeof(float);
-	if (image_at > size)
-		return false;
-	if (image_at < seen && has_image_signature(data + image_at, seen - image_at))
-		return true;
-	return header.id >> 48 == 0 && header.id2 >> 32 == 0 &&
-	       fpclassify(header.label) != FP_SUBNORMAL;
-}
-
 struct survey {
 	unsigned readable;
 	unsigned with_header;
+	unsigned blank; /* with nothing but zeroes where a header would be, and no image after it */
 	uint32_t fewest_labels, most_labels;
 };
+
+/* The header has no signature of its own. Text, tokens and noise fail on its wide zero fields. */
+static void survey_payload(struct survey *survey, const uint8_t *payload, size_t seen,
+			   uint64_t size, bool has_header)
+{
+	struct image_header header;
+	uint64_t image_at;
+	bool has_image;
+
+	survey->readable++;
+	if (seen < sizeof(header))
+		return;
+	memcpy(&header, payload, sizeof(header));
+	image_at = sizeof(header) + (uint64_t)header.labels * sizeof(float);
+	if (label_count_is_damaged(payload, seen, image_at)) {
+		survey->with_header++;
+		return;
+	}
+	has_image = image_at < seen && has_image_signature(payload + image_at, seen - image_at);
+	if (image_at > size ||
+	    !(has_header || has_image ||
+	      (header.id >> 48 == 0 && !header.id2 && fpclassify(header.label) != FP_SUBNORMAL)))
+		return;
+	survey->with_header++;
+	survey->blank += !has_image && !load_u64(payload) && !header.id;
+	survey->fewest_labels = MIN(survey->fewest_labels, MAX(header.labels, 1));
+	survey->most_labels = MAX(survey->most_labels, header.labels);
+}
 
 static int survey_record(struct scanner *scanner, const struct shard *shard, uint64_t record,
 			 struct survey *survey)
@@ -148,16 +175,9 @@ static int survey_record(struct scanner *scanner, const struct shard *shard, uin
 	size = part.kind == PART_WHOLE ? part.length : extent;
 	if (part.kind == PART_FIRST && part.length < sizeof(struct image_header))
 		return 0;
-	seen = MIN(seen - RECORDIO_PART_HEADER, part.length);
-	bytes += RECORDIO_PART_HEADER;
-	survey->readable++;
-	if (looks_like_image_header(bytes, seen, size) ||
-	    (scanner->opener->options->record_header == RF_RECORD_HEADER_IMAGE &&
-	     seen >= sizeof(struct image_header) && load_u32(bytes) < size / sizeof(float))) {
-		survey->with_header++;
-		survey->fewest_labels = MIN(survey->fewest_labels, MAX(load_u32(bytes), 1));
-		survey->most_labels = MAX(survey->most_labels, load_u32(bytes));
-	}
+	survey_payload(survey, bytes + RECORDIO_PART_HEADER,
+		       MIN(seen - RECORDIO_PART_HEADER, part.length), size,
+		       scanner->opener->options->record_header == RF_RECORD_HEADER_IMAGE);
 	return 0;
 }
 
@@ -199,6 +219,20 @@ static int add_image_fields(struct scanner *scanner, const struct shard *shard,
 	return vec_push(fields, image) < 0 ? -ENOMEM : vec_push(fields, label);
 }
 
+static enum rf_record_header guess_header(const struct scanner *scanner,
+					  const struct survey *survey)
+{
+	if (survey->with_header * 2 <= survey->readable)
+		return RF_RECORD_HEADER_NONE;
+	if (survey->blank < survey->with_header)
+		return RF_RECORD_HEADER_IMAGE;
+	log_line(&scanner->opener->log, RF_LOG_WARNING,
+		 "%s: its records begin with zeroes, which are taken for data; if they are image "
+		 "headers, set record_header=image",
+		 scanner->file->path);
+	return RF_RECORD_HEADER_NONE;
+}
+
 static int recordio_open(struct scanner *scanner, struct shard *shard, field_vec *fields)
 {
 	enum rf_record_header header = scanner->opener->options->record_header;
@@ -210,8 +244,7 @@ static int recordio_open(struct scanner *scanner, struct shard *shard, field_vec
 	if (err < 0)
 		return err;
 	if (header == RF_RECORD_HEADER_AUTO)
-		header = survey.with_header * 2 > survey.readable ? RF_RECORD_HEADER_IMAGE
-								  : RF_RECORD_HEADER_NONE;
+		header = guess_header(scanner, &survey);
 	shard->variant = header == RF_RECORD_HEADER_IMAGE ? VARIANT_IMAGE : VARIANT_BARE;
 	if (shard->variant == VARIANT_IMAGE)
 		return add_image_fields(scanner, shard, &survey, fields);

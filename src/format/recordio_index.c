@@ -77,10 +77,15 @@ static int find_next_record(struct scanner *scanner, uint64_t from, uint64_t *fo
 /* Whether the bytes at `offset` are a record but for its magic, ending where the next begins. */
 static bool only_magic_is_lost(struct scanner *scanner, uint64_t offset, uint64_t next)
 {
+	struct part part = { PART_FIRST, 0 };
 	const uint8_t *header;
 
-	return scanner_peek(scanner, offset, RECORDIO_PART_HEADER, &header) == 0 &&
-	       offset + part_extent(part_decode(header)) == next;
+	for (; !part_ends_record(part) && offset < next; offset += part_extent(part)) {
+		if (scanner_peek(scanner, offset, RECORDIO_PART_HEADER, &header) < 0)
+			return false;
+		part = part_decode(header);
+	}
+	return part_ends_record(part) && offset == next;
 }
 
 /*
@@ -105,43 +110,79 @@ static int step_over_damage(struct scanner *scanner, offset_vec *offsets, uint64
 	return 0;
 }
 
+/* Among records of one size, a damaged length can land exactly on a later one, hiding those
+ * between. */
+static int check_nothing_is_swallowed(struct scanner *scanner, const offset_vec *offsets,
+				      uint64_t at, uint64_t end)
+{
+	uint64_t usual = offsets->count ? at - offsets->at[offsets->count - 1] : 0;
+	uint64_t inner_end;
+
+	if (usual && end - at > usual && (end - at) % usual == 0 &&
+	    find_record_end(scanner, at + usual, &inner_end) == 0 && inner_end == at + 2 * usual)
+		return fail(-CUT_SHORT, "its length is damaged: it covers the record at offset %lu",
+			    at + usual);
+	return 0;
+}
+
+static int fail_walking(int err, const offset_vec *offsets, uint64_t at)
+{
+	if (err != -EBADMSG || !offsets->count)
+		return fail_at_record(err, offsets->count, at);
+	return fail(EBADMSG,
+		    "record %zu at offset %lu: %s; it is damaged, or the length of record %zu at "
+		    "offset %lu is",
+		    offsets->count, at, rf_last_error(), offsets->count - 1,
+		    offsets->at[offsets->count - 1]);
+}
+
+/* `damage` is what find_record_end() made of `*at`. */
+static int skip_damage(struct scanner *scanner, offset_vec *offsets, uint64_t *at, int damage)
+{
+	const uint8_t *word;
+	uint64_t next;
+
+	/* A truncated file has lost an unknown number of records, which is never skipped. */
+	if (damage == CUT_SHORT && find_next_record(scanner, *at + 4, &next) == 0 &&
+	    next == scanner->file->size)
+		return fail_at_record(find_record_end(scanner, *at, &next), offsets->count, *at);
+	return step_over_damage(scanner, offsets, at,
+				scanner_peek(scanner, *at, 4, &word) == 0 &&
+					load_u32(word) == RECORDIO_MAGIC);
+}
+
 static int walk(struct scanner *scanner, offset_vec *offsets)
 {
 	bool skips = scanner->opener->options->on_error == RF_ON_ERROR_SKIP;
+	uint64_t largest_record = 0;
+	uint64_t worst_at = 0, worst_size = 0;
 
-	for (uint64_t at = 0, end; at < scanner->file->size;) {
+	for (uint64_t at = 0, end = 0; at < scanner->file->size;) {
 		int err = find_record_end(scanner, at, &end);
-		const uint8_t *word;
-		uint64_t next;
-		bool has_magic;
 
+		if (err == 0)
+			err = check_nothing_is_swallowed(scanner, offsets, at, end);
 		if (err == 0) {
 			if (vec_push(offsets, at) < 0)
 				return -ENOMEM;
+			largest_record = MAX(largest_record, end - at);
 			at = end;
 			continue;
 		}
-		if (!is_damage(err) || !skips) {
-			if (err == -EBADMSG && offsets->count)
-				return fail(EBADMSG,
-					    "record %zu at offset %lu: %s; it is damaged, or the "
-					    "length of record %zu at offset %lu is",
-					    offsets->count, at, rf_last_error(), offsets->count - 1,
-					    offsets->at[offsets->count - 1]);
-			return fail_at_record(err, offsets->count, at);
-		}
-		/* A truncated file has lost an unknown number of records, which is never skipped.
-		 */
-		if (err == CUT_SHORT && find_next_record(scanner, at + 4, &next) == 0 &&
-		    next == scanner->file->size)
-			return fail_at_record(find_record_end(scanner, at, &end), offsets->count,
-					      at);
-		has_magic = scanner_peek(scanner, at, 4, &word) == 0 &&
-			    load_u32(word) == RECORDIO_MAGIC;
-		err = step_over_damage(scanner, offsets, &at, has_magic);
+		err = is_damage(err) && skips ? skip_damage(scanner, offsets, &at, err)
+					      : fail_walking(err, offsets, at);
 		if (err < 0)
 			return err;
+		if (at - offsets->at[offsets->count - 1] > worst_size) {
+			worst_at = offsets->at[offsets->count - 1];
+			worst_size = at - worst_at;
+		}
 	}
+	if (worst_size > 2 * largest_record)
+		return fail(EBADMSG,
+			    "offsets %lu to %lu are damaged, which is too much to be one record; "
+			    "with no .idx, how many are lost is unknown",
+			    worst_at, worst_at + worst_size);
 	return 0;
 }
 

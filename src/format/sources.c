@@ -1,6 +1,5 @@
 #include "format/sources.h"
 
-#include <glob.h>
 #include <limits.h>
 
 #include "base/cleanup.h"
@@ -54,6 +53,15 @@ static int add_file(source_vec *sources, const char *name, const char *path)
 	return sources_add(sources, name, absolute);
 }
 
+static bool is_document(const char *name, const char *stem)
+{
+	const char *rest = name + strlen(stem);
+
+	return strncmp(name, stem, strlen(stem)) == 0 &&
+	       (!*rest || same_text(rest, ".md") || same_text(rest, ".txt") ||
+		same_text(rest, ".rst"));
+}
+
 /* What a wildcard or a folder sweeps up along with the data. Anything else must be data. */
 static bool accompanies_data(const char *path)
 {
@@ -61,8 +69,8 @@ static bool accompanies_data(const char *path)
 	const char *name = slash ? slash + 1 : path;
 	char data[PATH_MAX + 8];
 
-	if (name[0] == '.' || same_text(name, "property") || strncmp(name, "README", 6) == 0 ||
-	    strncmp(name, "LICENSE", 7) == 0)
+	if (name[0] == '.' || same_text(name, "property") || is_document(name, "README") ||
+	    is_document(name, "LICENSE"))
 		return true;
 	if (!text_ends_with(path, ".idx") && !text_ends_with(path, ".lst"))
 		return false;
@@ -70,9 +78,11 @@ static bool accompanies_data(const char *path)
 	return exists(data);
 }
 
-static int add_folder(source_vec *sources, const char *name, const char *folder)
+static int add_folder(source_vec *sources, const char *name, const char *folder,
+		      const struct opener *opener)
 {
 	scoped(strings_free) string_vec entries = { 0 };
+	const char *subfolder = NULL;
 	size_t before = sources->count;
 	int err = folder_list(folder, &entries);
 
@@ -81,33 +91,40 @@ static int add_folder(source_vec *sources, const char *name, const char *folder)
 
 		snprintf(path, sizeof(path), "%s%s%s", folder,
 			 text_ends_with(folder, "/") ? "" : "/", entries.at[i]);
-		if (!accompanies_data(path) && !path_is_folder(path))
+		if (accompanies_data(path))
+			continue;
+		if (path_is_folder(path))
+			subfolder = subfolder ? subfolder : entries.at[i];
+		else
 			err = add_file(sources, name, path);
 	}
 	if (err == 0 && sources->count == before)
-		return fail(ENOENT, "%s: the folder holds no data files", folder);
+		return fail(ENOENT, "%s: the folder holds no data files%s", folder,
+			    subfolder ? "; if it is an image folder, 'ringfeed pack' makes it one"
+				      : "");
+	if (err == 0 && subfolder)
+		log_line(&opener->log, RF_LOG_WARNING,
+			 "%s: its subfolders, such as %s, aren't read", folder, subfolder);
 	return err;
 }
 
-static int add_path(source_vec *sources, const char *name, const char *path)
+static int add_path(source_vec *sources, const char *name, const char *path,
+		    const struct opener *opener)
 {
-	return path_is_folder(path) ? add_folder(sources, name, path)
+	return path_is_folder(path) ? add_folder(sources, name, path, opener)
 				    : add_file(sources, name, path);
 }
 
-static int add_matches(source_vec *sources, const char *name, const char *pattern)
+static int add_matches(source_vec *sources, const char *name, const char *pattern,
+		       const struct opener *opener)
 {
+	scoped(strings_free) string_vec matches = { 0 };
 	size_t before = sources->count;
-	glob_t matches;
-	int err = 0;
+	int err = glob_list(pattern, &matches);
 
-	if (glob(pattern, GLOB_NOSORT, NULL, &matches) == 0) {
-		strings_sort(&(string_vec){ matches.gl_pathv, matches.gl_pathc, 0 });
-		for (size_t i = 0; err == 0 && i < matches.gl_pathc; i++)
-			if (!accompanies_data(matches.gl_pathv[i]))
-				err = add_path(sources, name, matches.gl_pathv[i]);
-	}
-	globfree(&matches);
+	for (size_t i = 0; err == 0 && i < matches.count; i++)
+		if (!accompanies_data(matches.at[i]))
+			err = add_path(sources, name, matches.at[i], opener);
 	if (err == 0 && sources->count == before)
 		return fail(ENOENT, "%s: no data file matches", pattern);
 	return err;
@@ -126,13 +143,22 @@ static int add_pattern(source_vec *sources, const char *name, const char *patter
 	vec_each (path, &paths) {
 		opener_beat(opener, *path);
 		if (strpbrk(*path, "*?[") && !exists(*path))
-			err = add_matches(sources, name, *path);
+			err = add_matches(sources, name, *path, opener);
 		else
-			err = add_path(sources, name, *path);
+			err = add_path(sources, name, *path, opener);
 		if (err < 0)
 			return err;
 	}
 	return 0;
+}
+
+/* As in split=train/part-*.npy, where the '=' belongs to a folder's name. */
+static bool begins_with_folder(const char *spec)
+{
+	char first[PATH_MAX];
+
+	snprintf(first, sizeof(first), "%.*s", (int)strcspn(spec, "/"), spec);
+	return exists(first);
 }
 
 static int add_spec(source_vec *sources, const char *spec, const struct opener *opener)
@@ -141,7 +167,7 @@ static int add_spec(source_vec *sources, const char *spec, const struct opener *
 	char name[SOURCE_NAME_MAX] = "";
 
 	opener_beat(opener, spec);
-	if (length && spec[length] == '=' && !exists(spec)) {
+	if (length && spec[length] == '=' && !begins_with_folder(spec)) {
 		if (length >= sizeof(name) || strncmp(spec, "__", 2) == 0)
 			return fail(
 				EINVAL,

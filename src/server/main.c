@@ -6,7 +6,6 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include "base/cleanup.h"
@@ -45,7 +44,6 @@ static int tie_to_trainer(struct startup *startup)
 {
 	struct ucred trainer;
 	socklen_t size = sizeof(trainer);
-	struct rlimit files;
 
 	if (getsockopt(SERVER_SOCKET_FD, SOL_SOCKET, SO_PEERCRED, &trainer, &size) < 0)
 		return fail(ENOTSOCK, "this subcommand is for libringfeed to run");
@@ -57,10 +55,7 @@ static int tie_to_trainer(struct startup *startup)
 	prctl(PR_SET_NAME, "ringfeed-server");
 	ignore_job_signals();
 	process_close_others((int[]){ SERVER_SOCKET_FD }, 1);
-	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-		files.rlim_cur = files.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &files);
-	}
+	process_raise_descriptor_limit();
 	startup->trainer_pidfd = process_open(trainer.pid);
 	return MIN(startup->trainer_pidfd, 0);
 }

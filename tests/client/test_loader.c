@@ -81,7 +81,7 @@ static void a_batch_larger_than_any_before_just_works(void **state)
 	require(image);
 	fill_sample(image, 1 << COUNT, 0);
 	for (int i = 0; i < COUNT; i++)
-		append_image_record(stream, &(float){ 0 }, 1, image, (size_t)2 << i);
+		append_image_record(stream, &(float){ 1 }, 1, image, (size_t)2 << i);
 	fclose(stream);
 	assert_ok(rf_open(scratch("a.rec"), &options, &loader));
 	for (int i = 0; i < COUNT; i++) {

@@ -1,3 +1,5 @@
+#include <sys/resource.h>
+
 #include "support/samples.h"
 
 static const uint8_t counting[] = { 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15 };
@@ -122,11 +124,16 @@ static void gzip_is_unpacked_and_checked(void **state)
 		   "ab",
 		   14);
 	path = write_gzip("a.gz", "cdef", 4);
+	read_file(path, &size);
+	overwrite(path, size, "\0\0\0", 3);
 	dataset = open_dataset(path, "");
 	assert_value(dataset, 0, "data", "uint8[3]", "abc", 3);
 	assert_value(dataset, 1, "data", "uint8[3]", "def", 3);
 	rf_dataset_close(dataset);
-	read_file(path, &size);
+	in_child {
+		require(setrlimit(RLIMIT_FSIZE, &(struct rlimit){ 10, 10 }) == 0);
+		assert_fails(try_reading(path, ""), EFBIG, "ulimit -f");
+	}
 	overwrite(path, size - 8, "XXXX", 4);
 	assert_fails(try_reading(path, ""), EBADMSG, "a.gz: damaged gzip data near offset");
 }

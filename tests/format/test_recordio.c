@@ -104,7 +104,7 @@ static void bare_payloads_are_data(void **state)
 
 	append_record(stream, (uint8_t[30]){ 0 }, 30);
 	fclose(stream);
-	dataset = open_dataset(scratch("zeroes.rec"), "record_header=none");
+	dataset = open_dataset(scratch("zeroes.rec"), "");
 	assert_value(dataset, 0, "data", "uint8[]", (uint8_t[30]){ 0 }, 30);
 	rf_dataset_close(dataset);
 }
@@ -227,7 +227,62 @@ static void records_past_4_gib_are_read(void **state)
 	}
 }
 
-TEST_MAIN(TEST(the_index_is_optional_and_its_order_and_keys_dont_matter),
+static void token_ids_dont_pass_for_a_header(void **state)
+{
+	int64_t tokens[512] = { 101, 2023, 2003, 1037 };
+	FILE *stream = create_file("a.rec");
+	struct rf_dataset *dataset;
+
+	append_record(stream, tokens, sizeof(tokens));
+	fclose(stream);
+	dataset = open_dataset(scratch("a.rec"), "");
+	assert_value(dataset, 0, "data", "uint8[]", tokens, sizeof(tokens));
+	rf_dataset_close(dataset);
+}
+
+static void a_damaged_label_count_changes_no_other_record(void **state)
+{
+	FILE *stream = create_file("a.rec");
+	struct rf_dataset *dataset;
+
+	for (int i = 0; i < 4; i++)
+		append_image_record(stream, &(float){ 7 }, 1, "\xff\xd8\xff\xe0 and the rest", 16);
+	fclose(stream);
+	for (uint32_t count = 1; count <= 2; count++) {
+		overwrite(scratch("a.rec"), 8, &count, 4);
+		assert_fails(try_reading(scratch("a.rec"), ""), EBADMSG,
+			     "record 0 at offset 0): its header counts");
+		dataset = open_dataset(scratch("a.rec"), "");
+		assert_array(dataset, 1, "label", "float32", float, 7);
+		rf_dataset_close(dataset);
+	}
+}
+
+static void with_no_index_lost_records_are_never_passed_over(void **state)
+{
+	struct records records = { .count = 100, .least = 96, .without_index = true };
+	struct rf_dataset *dataset;
+
+	write_records(&records, "a");
+	overwrite(records.path, records.offsets[5] + 4, &(uint32_t){ 120 | 4096 }, 4);
+	assert_fails(try_reading(records.path, ""), EBADMSG,
+		     "record 5 at offset 640: its length is damaged");
+	dataset = open_dataset(records.path, "on_error=skip");
+	assert_int_equal(rf_dataset_sample_count(dataset), 100);
+	rf_dataset_close(dataset);
+
+	for (uint64_t first = 50; first <= 90; first += 40) {
+		write_records(&records, "a");
+		overwrite(records.path, records.offsets[first], (uint8_t[1280]){ 0 }, 1280);
+		assert_fails(try_reading(records.path, "on_error=skip"), EBADMSG,
+			     "how many are lost is unknown");
+	}
+}
+
+TEST_MAIN(TEST(token_ids_dont_pass_for_a_header),
+	  TEST(a_damaged_label_count_changes_no_other_record),
+	  TEST(with_no_index_lost_records_are_never_passed_over),
+	  TEST(the_index_is_optional_and_its_order_and_keys_dont_matter),
 	  TEST(parts_are_joined_with_the_magic_between),
 	  TEST(several_labels_are_dense_if_they_can_be), TEST(a_rare_label_count_names_the_option),
 	  TEST(bare_payloads_are_data), TEST(truncation_anywhere_is_an_error),

@@ -52,14 +52,15 @@ static void patterns_and_folders_are_read_end_to_end(void **state)
 	write_bytes("d/10.npy", "ab");
 	write_bytes("d/11.npy", "");
 	write_bytes("d/9.npy", "c");
-	write_bytes("d/Z.npy", "de");
+	write_bytes("d/LICENSE_PLATES.npy", "d");
+	write_bytes("d/Z.npy", "e");
 	write_text("d/.DS_Store", "litter");
 	write_text("d/README.md", "words");
 	assert_string_equal(spell(scratch("d"), "data"), "abcde");
 	assert_string_equal(spell(scratch("d/*"), "data"), "abcde");
 	assert_string_equal(spell(scratch("d/{9..11}.npy"), "data"), "cab");
 	assert_string_equal(spell(text("%s|%s", scratch("d/Z.npy"), scratch("d/1?.npy")), "data"),
-			    "deab");
+			    "eab");
 	assert_fails(try_reading(scratch("d/{9..12}.npy"), ""), ENOENT, "d/12.npy: No such file");
 	assert_fails(try_reading(scratch("d/*.rec"), ""), ENOENT, "d/*.rec: no data file matches");
 	/* Passing over this would shorten the epoch without a word. */
@@ -87,6 +88,7 @@ static void a_real_name_beats_a_pattern(void **state)
 	in_child {
 		require(chdir(scratch("")) == 0);
 		assert_string_equal(spell("split=train/{a,b}[1].npy", "data"), "xy");
+		assert_string_equal(spell("split=train/*.npy", "data"), "xy");
 		assert_string_equal(spell("x=split=train", "x"), "xy");
 	}
 }
@@ -141,7 +143,20 @@ static void what_isnt_a_file_is_refused_at_once(void **state)
 		     "no source was given");
 }
 
-TEST_MAIN(TEST(braces_expand_as_in_a_shell), TEST(patterns_and_folders_are_read_end_to_end),
-	  TEST(sidecars_are_not_data), TEST(a_real_name_beats_a_pattern),
-	  TEST(named_sources_join_as_fields), TEST(files_that_dont_belong_together_are_refused),
+static void a_glob_fails_where_it_cannot_look(void **state)
+{
+	write_bytes("a/p.npy", "a");
+	write_bytes("b/p.npy", "b");
+	write_bytes("c/other.npy", "c");
+	assert_string_equal(spell(scratch("*/p.npy"), "data"), "ab");
+	/* A loop fails for root too, as a denied permission wouldn't. */
+	require(symlink("loop", scratch("loop")) == 0);
+	assert_fails(try_reading(scratch("*/p.npy"), ""), ELOOP, "loop/p.npy");
+	assert_fails(try_reading(scratch("*/p*"), ""), ELOOP, "loop/");
+}
+
+TEST_MAIN(TEST(a_glob_fails_where_it_cannot_look), TEST(braces_expand_as_in_a_shell),
+	  TEST(patterns_and_folders_are_read_end_to_end), TEST(sidecars_are_not_data),
+	  TEST(a_real_name_beats_a_pattern), TEST(named_sources_join_as_fields),
+	  TEST(files_that_dont_belong_together_are_refused),
 	  TEST(what_isnt_a_file_is_refused_at_once))

@@ -50,6 +50,7 @@ static void nothing_is_overwritten_unasked(void **state)
 			"out/a.idx already exists; --force replaces it");
 	assert_string_equal(read_text(scratch("out/a.idx")), "precious");
 	assert_int_equal(count_entries("out"), 1);
+	assert_contains(ringfeed("pack in out/").err, "the output needs a file name");
 	assert_int_equal(ringfeed("pack in -o out/a --force").status, 0);
 	assert_string_equal(read_text(scratch("out/a.idx")), "0\t0\n");
 	assert_int_equal(count_entries("out"), 2);
