@@ -137,13 +137,11 @@ static void tell_death(const struct server *server, const struct worker *worker,
 	if (worker->offence) {
 		text_append(story, size, "was dropped (%s)", worker->offence);
 	} else if (event->killer == KILLER_OOM) {
-		struct host_memory now = host_memory(&server->workload.host);
+		uint64_t limit = server->throttle.memory.limit;
 
-		/* The victim's memory may be free again by now. */
-		text_append(
-			story, size, "was killed by the OOM killer at %s of a %s limit",
-			size_phrase(now.limit - MIN(now.room, server->throttle.memory.room)).text,
-			size_phrase(now.limit).text);
+		text_append(story, size, "was killed by the OOM killer at %s of a %s limit",
+			    size_phrase(limit - MIN(limit, server->throttle.least_room)).text,
+			    size_phrase(limit).text);
 	} else if (event->killer == KILLER_PROCESS && sender) {
 		text_append(story, size, "%s from %s (pid %d)", status_phrase(event->status).text,
 			    event->sender_name, sender);
@@ -166,10 +164,10 @@ static int recover(struct server *server, struct worker *worker, const struct wa
 
 	crew_dismiss(server, worker);
 	survey(server, worker, &scene);
-	tell_death(server, worker, event, story, sizeof(story));
 	seat->after_oom_kill = event->killer == KILLER_OOM;
 	if (seat->after_oom_kill)
 		throttle_after_oom_kill(server);
+	tell_death(server, worker, event, story, sizeof(story));
 
 	if (!brought_it_on_itself(worker, event)) {
 		if (scene.job)

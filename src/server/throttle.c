@@ -7,6 +7,7 @@
 
 #define SHORTEST_QUIET (2 * MILLISECOND)
 #define LONGEST_QUIET SECOND
+#define LEAST_ROOM_LIFE (3 * SECOND)
 #define REGROWTH_PAUSE (200 * MILLISECOND)
 #define PAUSE_AFTER_OOM_KILL (5 * SECOND)
 
@@ -68,6 +69,11 @@ void throttle_look(struct server *server)
 
 	throttle->memory = host_memory(&server->workload.host);
 	throttle->looked_at = now;
+	if (throttle->memory.room <= throttle->least_room ||
+	    now - throttle->least_room_at > LEAST_ROOM_LIFE) {
+		throttle->least_room = throttle->memory.room;
+		throttle->least_room_at = now;
+	}
 	share = (throttle->memory.room + ledger_totals(&server->ledger).filled) / 2;
 	if (share < throttle->allowance) {
 		throttle->allowance = share;
@@ -83,7 +89,7 @@ void throttle_look(struct server *server)
 
 void throttle_start(struct server *server)
 {
-	server->throttle.allowance = UINT64_MAX;
+	server->throttle.allowance = server->throttle.least_room = UINT64_MAX;
 	throttle_look(server);
 }
 
@@ -99,5 +105,8 @@ void throttle_after_oom_kill(struct server *server)
 
 	throttle->allowance = throttle_prefetch(server) / 2 * server->ledger.typical;
 	throttle->may_grow_at = now_ns() + PAUSE_AFTER_OOM_KILL;
+	throttle->logged_prefetch = is_cut(server) ? throttle_prefetch(server) : 0;
+	log_line(&server->log, RF_LOG_INFO, "prefetch is %lu after an OOM kill",
+		 throttle_prefetch(server));
 	throttle_look(server);
 }

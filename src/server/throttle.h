@@ -9,6 +9,8 @@ struct throttle {
 	uint64_t allowance; /* bytes */
 	struct host_memory memory;
 	uint64_t looked_at;
+	uint64_t least_room,
+		least_room_at; /* lately: by the time an OOM kill is seen, there is room again */
 	uint64_t may_grow_at;
 	uint64_t logged_prefetch; /* 0 while prefetch isn't cut */
 };

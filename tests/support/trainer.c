@@ -194,7 +194,10 @@ void need_bpf(void)
 	load.insn_cnt = ARRAY_SIZE(return_zero);
 	load.insns = (uintptr_t)return_zero;
 	load.license = (uintptr_t)"GPL";
-	program = (int)syscall(SYS_bpf, BPF_PROG_LOAD, &load, sizeof(load));
+	/* The verifier gives up when a signal is pending. */
+	do
+		program = (int)syscall(SYS_bpf, BPF_PROG_LOAD, &load, sizeof(load));
+	while (program < 0 && errno == EAGAIN);
 	if (program < 0)
 		skip_because(
 			"the probes need CAP_BPF and CAP_PERFMON, and a kernel with BPF tracing");
