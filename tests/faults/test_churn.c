@@ -68,7 +68,8 @@ static void churn(void **state, uint64_t rounds)
 	for (uint64_t round = 0; round < rounds; round++)
 		one_round(sources, &options);
 	after = measure();
-	printf("after %lu rounds: descriptors %zu to %zu, mappings %zu to %zu, heap %zu to %zu, "
+	printf("figures: after %lu rounds, descriptors %zu to %zu, mappings %zu to %zu, heap %zu "
+	       "to %zu, "
 	       "resident %zu to %zu\n",
 	       rounds, before.descriptors, after.descriptors, before.mappings, after.mappings,
 	       before.heap, after.heap, before.resident, after.resident);

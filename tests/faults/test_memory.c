@@ -316,8 +316,6 @@ static void prefetch_gives_way_while_the_trainer_isnt_reading(void **state)
 		await(own_cgroup_shared_memory(cgroup) >= 80 * MIB);
 		for (uint64_t taken = NEIGHBOUR_STEP; taken <= 192 * MIB; taken += NEIGHBOUR_STEP) {
 			tell_neighbour(neighbour, '+');
-			/* The probes speak only when memory moves, and reading the figures moves
-			 * some. */
 			await(own_cgroup_shared_memory(cgroup) <= (256 * MIB - taken) * 2 / 3);
 		}
 		tell_neighbour(neighbour, '-');
