@@ -164,9 +164,10 @@ int server_reap(struct server_process *process, uint64_t deadline)
 	return status;
 }
 
-void server_reap_leftovers(void)
+bool server_reap_leftovers(void)
 {
 	bool lost_a_server = false;
+	bool any_left = false;
 
 	for (size_t i = 0; i < ARRAY_SIZE(leftovers); i++) {
 		uint64_t entry = leftovers[i] ? atomic_exchange(&leftovers[i], 0) : 0;
@@ -176,4 +177,7 @@ void server_reap_leftovers(void)
 	}
 	if (lost_a_server)
 		reap_adopted_workers(0);
+	for (size_t i = 0; i < ARRAY_SIZE(leftovers); i++)
+		any_left |= leftovers[i] != 0;
+	return any_left;
 }

@@ -19,4 +19,6 @@ int server_spawn(const char *executable, struct server_process *process);
  * status is unknown and a later server_reap_leftovers() finishes the job.
  */
 int server_reap(struct server_process *process, uint64_t deadline);
-void server_reap_leftovers(void);
+
+/* Never waits. Returns whether any is still ending. */
+bool server_reap_leftovers(void);

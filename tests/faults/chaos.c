@@ -23,7 +23,8 @@ struct storm {
 	_Atomic pid_t server;
 	_Atomic uint64_t batches;
 	_Atomic uint64_t faults;
-	uint64_t on_server;
+	_Atomic bool has_probes;
+	uint64_t on_server, under_probes;
 };
 
 static bool strike(struct storm *storm, uint64_t random)
@@ -47,16 +48,22 @@ static bool strike(struct storm *storm, uint64_t random)
 static void *run_storm(void *argument)
 {
 	struct storm *storm = argument;
+	bool began_with_probes = storm->has_probes;
 
 	for (uint64_t turn = 0; storm->faults < faults_wanted; turn++) {
 		uint64_t random = key_derive(seed, turn);
 		uint64_t calm_until = storm->batches +
 				      (turn % 3 && random % 2 ? 0 : 8 + random % 20);
 
-		while (storm->batches < calm_until)
+		/* A new server takes a while to load its probes, which most faults should meet. */
+		while (storm->batches < calm_until ||
+		       (turn % 3 == 0 && began_with_probes && !storm->has_probes))
 			usleep(100);
 		usleep((useconds_t)(key_derive(random, 3) % 2000));
-		storm->faults += strike(storm, random);
+		if (strike(storm, random)) {
+			storm->under_probes += storm->has_probes;
+			storm->faults++;
+		}
 	}
 	return NULL;
 }
@@ -90,7 +97,8 @@ static void no_batch_is_lost_repeated_altered_or_reordered(void **state)
 	trainer = trainer_open(
 		&records,
 		text("batch_size=32 shuffle workers=3 prefetch=6 stall_timeout=0.2 bpf=%s", bpf));
-	storm = (struct storm){ getpid(), trainer_server(trainer) };
+	storm = (struct storm){ getpid(), trainer_server(trainer),
+				.has_probes = same_text(trainer->stats->watch, "bpf") };
 	require(pthread_create(&thread, NULL, run_storm, &storm) == 0);
 	for (uint64_t calm = 0; calm < 100; calm += storm.faults == faults_wanted) {
 		struct rf_batch **oldest = &held[storm.batches % ARRAY_SIZE(held)];
@@ -104,15 +112,15 @@ static void no_batch_is_lost_repeated_altered_or_reordered(void **state)
 		assert_same_batch(*oldest, expected);
 		rf_batch_release(expected);
 		storm.server = trainer_server(trainer);
+		storm.has_probes = same_text(trainer->stats->watch, "bpf");
 		storm.batches++;
 		alarm(2 * PATIENCE / SECOND);
 	}
 	pthread_join(thread, NULL);
-	print_message("%lu faults (%lu on the server), watched by %s: %lu batches matched, through "
-		      "%lu worker and %lu server restarts\n",
-		      faults_wanted, storm.on_server, trainer->stats->watch,
-		      trainer->stats->batches, trainer->stats->worker_restarts,
-		      trainer->stats->server_restarts);
+	print_message("%lu faults, %lu of them on the server and %lu under the probes: %lu batches "
+		      "matched, through %lu worker and %lu server restarts\n",
+		      faults_wanted, storm.on_server, storm.under_probes, trainer->stats->batches,
+		      trainer->stats->worker_restarts, trainer->stats->server_restarts);
 	assert_true(trainer->stats->worker_restarts > 0);
 	for (size_t i = 0; i < ARRAY_SIZE(held); i++)
 		rf_batch_release(held[i]);

@@ -209,6 +209,7 @@ static void the_opening_thread_may_exit(void **state)
 	bpf_setting(state);
 	require(pthread_create(&thread, NULL, open_on_a_thread, (void *)state) == 0 &&
 		pthread_join(thread, (void **)&trainer) == 0);
+	/* The server passes to this thread as the other's exit completes. */
 	await(children_of(getpid()).count == 1);
 	trainer_run(trainer, 200);
 	assert_int_equal(trainer->stats->server_restarts, 0);

@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "base/vec.h"
+#include "client/spawn.h"
 #include "support/child.h"
 
 static char scratch_folder[PATH_MAX];
@@ -68,7 +69,11 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 
 int test_tear_down(void **state)
 {
-	int result = nftw(scratch_folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+	int result;
+
+	/* A server that was slow to exit mustn't count among the next test's children. */
+	await(!server_reap_leftovers());
+	result = nftw(scratch_folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 
 	vec_each (allocation, &kept)
 		free(*allocation);
