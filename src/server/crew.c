@@ -59,7 +59,6 @@ _Noreturn static void become_worker(const struct server *server, const struct wo
 	if (getppid() != parent)
 		_exit(EXIT_FAILURE);
 	prctl(PR_SET_NAME, WORKER_NAME);
-	signal(SIGCONT, SIG_DFL);
 	close_servers_descriptors(&server->workload.dataset.files, socket);
 	/* If one kill freed too little, the kernel has to be able to reach the real culprit. */
 	if (!server->crew.seats.at[worker->seat].after_oom_kill)
@@ -75,6 +74,20 @@ static void worker_free(struct worker *worker)
 		munmap(worker->progress, sizeof(*worker->progress));
 	free(worker->offence);
 	free(worker);
+}
+
+/* Signals wait for the child's handlers, which are what tell a crash from a signal sent to it. */
+static pid_t fork_with_signals_blocked(void)
+{
+	sigset_t all, before;
+	pid_t pid;
+
+	sigfillset(&all);
+	sigprocmask(SIG_SETMASK, &all, &before);
+	pid = fork();
+	if (pid != 0)
+		sigprocmask(SIG_SETMASK, &before, NULL);
+	return pid;
 }
 
 static int fork_worker(struct server *server, struct worker *worker)
@@ -93,7 +106,7 @@ static int fork_worker(struct server *server, struct worker *worker)
 	theirs = sockets[1];
 	progress_at(worker->progress, NO_SAMPLE, NO_FILE);
 	watch_join_thread(&server->watch);
-	worker->pid = fork();
+	worker->pid = fork_with_signals_blocked();
 	if (worker->pid == 0)
 		become_worker(server, worker, parent, theirs);
 	if (worker->pid < 0)

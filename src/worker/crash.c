@@ -44,4 +44,5 @@ void crash_handlers_install(struct progress *progress)
 	sigaltstack(&(stack_t){ .ss_sp = stack, .ss_size = sizeof(stack) }, NULL);
 	for (size_t i = 0; i < ARRAY_SIZE(crash_signals); i++)
 		sigaction(crash_signals[i], &action, NULL);
+	sigprocmask(SIG_SETMASK, &action.sa_mask, NULL);
 }
