@@ -67,8 +67,7 @@ static void populate(const struct slot *slot, struct progress *progress)
 	for (uint64_t at = 0; at < slot->size; at += HUGE_PAGE) {
 		uint64_t length = MIN(HUGE_PAGE, slot->size - at);
 
-		/* Collapsing gives huge pages even where shmem has them off, but needs one page
-		 * there. */
+		/* Collapsing works even where shmem has huge pages off, given one page. */
 		slot->memory[at] = 0;
 		collapses = collapses && length == HUGE_PAGE &&
 			    madvise(slot->memory + at, length, MADV_COLLAPSE) == 0;
@@ -122,8 +121,7 @@ int slot_share(struct slot *slot, enum rf_seal seal)
 		if (err < 0)
 			return err;
 	}
-	/* Before Linux 6.7 a write-sealed memfd can be mapped shared only by a read-only
-	 * descriptor. */
+	/* Before Linux 6.7 only a read-only descriptor can map a write-sealed memfd shared. */
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", slot->fd);
 	fd = open(path, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)

@@ -278,8 +278,7 @@ void link_end(struct link *link)
 	uint64_t began = now_ns();
 
 	if (link->process.pidfd >= 0) {
-		/* Left to itself the server reaps its workers, which killing it would leave to
-		 * init. */
+		/* Killing the server would leave its workers for init to reap. */
 		process_signal(link->process.pidfd, SIGCONT);
 		if (link->session.phase != LINK_SERVING ||
 		    !await_acknowledgement(link, began + TIME_TO_ACKNOWLEDGE))

@@ -35,8 +35,7 @@ struct delivery {
 struct feed {
 	int (*open)(struct rf_loader *loader, const char *const *sources, size_t count,
 		    uint64_t loaders);
-	/* The batch at loader->next: 1, 0 if the deadline passes, -EINTR, -ENOBUFS or a final
-	 * error. */
+	/* The batch at loader->next: 1, 0 at the deadline, -EINTR, -ENOBUFS or a final error. */
 	int (*next)(struct rf_loader *loader, uint64_t deadline, struct delivery *delivery);
 	void (*returned)(void *loader, uint64_t slot, bool orphaned);
 	int (*poll_fd)(struct rf_loader *loader);

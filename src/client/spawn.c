@@ -45,8 +45,7 @@ static int plan_descriptors(posix_spawn_file_actions_t *actions, int socket)
 {
 	int err = posix_spawn_file_actions_adddup2(actions, socket, SERVER_SOCKET_FD);
 
-	/* A standard stream that is closed, or is really our socket, would be the server's next
-	 * file. */
+	/* The server's next file would take the place of a closed standard stream. */
 	for (int fd = STDIN_FILENO; !err && fd <= STDERR_FILENO; fd++)
 		if (fd == STDIN_FILENO || fcntl(fd, F_GETFD) != 0)
 			err = posix_spawn_file_actions_addopen(actions, fd, "/dev/null", O_RDWR, 0);
@@ -129,8 +128,7 @@ static int reap_by(int pidfd, uint64_t deadline)
 	return status;
 }
 
-/* A trainer that is PID 1, as in many containers, or a subreaper inherits a killed server's
- * workers. */
+/* A trainer that is PID 1, as in many containers, or a subreaper inherits orphaned workers. */
 static void reap_adopted_workers(uint64_t deadline)
 {
 	char children[8192], name[64], command[32];

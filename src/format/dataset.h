@@ -49,7 +49,6 @@ static inline const struct shard *table_shard(const struct table *table, uint64_
 	return low;
 }
 
-/* Writes "sample 7 (/data/a.rec, record 7 at offset 912)", from the table that reads `file`, if
- * any. */
+/* Writes "sample 7 (a.rec, record 7 at offset 912)". In a join, `file` picks the table. */
 void dataset_describe(const struct dataset *dataset, int64_t sample, uint32_t file, char *text,
 		      size_t size);

@@ -110,8 +110,7 @@ static int step_over_damage(struct scanner *scanner, offset_vec *offsets, uint64
 	return 0;
 }
 
-/* Among records of one size, a damaged length can land exactly on a later one, hiding those
- * between. */
+/* Among equal records, a damaged length can land on a later one and hide those between. */
 static int check_nothing_is_swallowed(struct scanner *scanner, const offset_vec *offsets,
 				      uint64_t at, uint64_t end)
 {

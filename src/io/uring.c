@@ -247,8 +247,7 @@ static void uring_wait(struct engine *engine, struct read_list *list)
 
 	while (!read_list_finished(list)) {
 		fill_queue(uring);
-		/* Each turn is progress, even if what completed belongs to a list ahead in the
-		 * queue. */
+		/* Each turn is progress, even if what completed was another list's. */
 		read_list_await(list, engine->config.progress);
 		if (uring->in_flight)
 			enter(uring, 1);

@@ -194,16 +194,14 @@ void schedule_recall(struct server *server, const struct worker *worker)
 {
 	vec_each (job, &server->schedule.jobs) {
 		if (job->worker == worker) {
-			/* Any other worker may be stuck on the same cause, and they would wait in
-			 * line. */
+			/* Any other worker may be stuck too, and it would wait in line. */
 			job->seat = (int)worker->seat;
 			job_revoke(server, job);
 		}
 	}
 }
 
-/* When memory is tight the server keeps a slot's descriptor, so that the trainer needn't keep it
- * mapped. */
+/* When memory is tight the server keeps the descriptor, so that the trainer can unmap. */
 static int descriptor_to_send(const struct server *server, struct account *slot)
 {
 	bool is_strict = server->workload.options.seal == RF_SEAL_STRICT;
@@ -242,8 +240,7 @@ static bool may_deliver(const struct server *server)
 	/* What waits in the trainer's socket can't be revoked. */
 	if (throttle_is_tight(server) && server->consumer.sent > server->consumer.taken)
 		return false;
-	/* A consumer that keeps to its quota never meets this limit, so it always has a slot to
-	 * come. */
+	/* A consumer within its quota never meets this, so always has a slot to come. */
 	return server->ledger.leases < (uint64_t)(options->max_held + options->prefetch);
 }
 

@@ -112,8 +112,7 @@ static void memory_stays_flat_when_sizes_vary(void **state)
 		&records, text("%s workers=2 prefetch=4 batch_size=4 shuffle", bpf_setting(state)));
 	for (int epoch = 0; epoch < 50; epoch++) {
 		trainer_run(trainer, 50);
-		/* Twelve of the largest there could be: those in use, the spare, and some being
-		 * freed. */
+		/* Twelve of the largest: those in use, the spare, and some being freed. */
 		assert_in_range(trainer->stats->memory_used, 1, 12 * 450000);
 		assert_in_range(mapped_slot_bytes(getpid()), 1, 12 * 450000);
 	}
@@ -209,6 +208,17 @@ static void defaults_fit_the_cgroup(void **state)
 	own_cgroup_remove(cgroup);
 }
 
+static const struct cgroup *make_256_mib_cgroup(void **state)
+{
+	const struct cgroup *cgroup;
+
+	/* A skip mustn't leave the cgroup behind. */
+	bpf_setting(state);
+	cgroup = own_cgroup_make("memory");
+	own_cgroup_limit_memory(cgroup, 256 * MIB);
+	return cgroup;
+}
+
 #define NEIGHBOUR_STEP (4 * MIB)
 
 /* Takes a step of memory for each '+', and gives it all back for a '-'. */
@@ -273,11 +283,8 @@ static void train_beside_a_neighbour(void **state, const struct records *records
 static void prefetch_gives_way_to_a_growing_neighbour(void **state)
 {
 	struct records records = { .count = 1400, .least = 100000 };
-	const struct cgroup *cgroup;
+	const struct cgroup *cgroup = make_256_mib_cgroup(state);
 
-	bpf_setting(state);
-	cgroup = own_cgroup_make("memory");
-	own_cgroup_limit_memory(cgroup, 256 * MIB);
 	write_records(&records, "a");
 	/* First with the data cached at another cgroup's expense, so that no reclaim gives warning.
 	 */
@@ -297,11 +304,8 @@ static void prefetch_gives_way_to_a_growing_neighbour(void **state)
 static void prefetch_gives_way_while_the_trainer_isnt_reading(void **state)
 {
 	struct records records = { .count = 1400, .least = 100000 };
-	const struct cgroup *cgroup;
+	const struct cgroup *cgroup = make_256_mib_cgroup(state);
 
-	bpf_setting(state);
-	cgroup = own_cgroup_make("memory");
-	own_cgroup_limit_memory(cgroup, 256 * MIB);
 	write_records(&records, "a");
 	in_child {
 		struct trainer *trainer;
@@ -329,11 +333,8 @@ static void prefetch_gives_way_while_the_trainer_isnt_reading(void **state)
 static void an_oom_kill_is_named_and_cuts_prefetch(void **state)
 {
 	struct records records = { .count = 1000, .least = 1000 };
-	const struct cgroup *cgroup;
+	const struct cgroup *cgroup = make_256_mib_cgroup(state);
 
-	bpf_setting(state);
-	cgroup = own_cgroup_make("memory");
-	own_cgroup_limit_memory(cgroup, 256 * MIB);
 	write_records(&records, "a");
 	in_child {
 		struct trainer *trainer;

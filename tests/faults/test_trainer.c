@@ -153,21 +153,35 @@ static void signals_to_the_group_are_the_trainers_alone(void **state)
 	assert_string_equal(read_text(scratch("stderr")), "");
 }
 
+static volatile int blocked_worker = -1;
+
+static void kill_worker_on_tenth_signal(int number)
+{
+	if (blocked_worker >= 0 && ++signals_seen == 10)
+		process_signal(blocked_worker, SIGKILL);
+}
+
 static void a_signal_interrupts_only_the_wait_that_allows_it(void **state)
 {
+	const struct sigaction action = { .sa_handler = kill_worker_on_tenth_signal };
+	const struct itimerval often = { { 0, 2000 }, { 0, 2000 } };
+
 	bpf_setting(state);
 	plant_fault("block", 0, 1);
 	in_child {
 		struct trainer *trainer;
 		struct rf_batch *batch;
 
-		catch_signal(SIGALRM);
-		require(setitimer(ITIMER_REAL, &(struct itimerval){ { 0, 2000 }, { 0, 2000 } },
-				  NULL) == 0);
-		trainer = open_trainer(state, "shuffle=0 stall_timeout=1");
-		assert_fails(rf_next_timeout(trainer->loader, &batch, -1), EINTR, "interrupted");
+		require(sigaction(SIGALRM, &action, NULL) == 0 &&
+			setitimer(ITIMER_REAL, &often, NULL) == 0);
+		trainer = open_trainer(state, "shuffle=0");
+		await(fault_victim(0));
+		if (rf_next_timeout(trainer->loader, &batch, -1) != -EINTR)
+			fail_test("the wait wasn't interrupted; the log:\n%s", trainer->log);
+		blocked_worker = process_open(fault_victim(0));
 		assert_int_equal(rf_next(trainer->loader, &batch), 1);
 		assert_int_equal(rf_batch_step(batch), 0);
+		assert_true(signals_seen >= 10);
 		rf_close(trainer->loader);
 	}
 }

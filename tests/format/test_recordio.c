@@ -193,8 +193,7 @@ static void no_damage_to_framing_goes_unnoticed(void **state)
 
 		write_records(&records, seed % 2 ? "bare" : "indexed");
 		at = records.offsets[key_derive(seed, 0) % 6] + key_derive(seed, 1) % 8;
-		/* The length's two lowest bits may move an end within its padding, which has no
-		 * check. */
+		/* A length's two lowest bits may only move an end within its padding. */
 		byte = (uint8_t)read_file(records.path, &size)[at] ^
 		       (uint8_t)(4 << key_derive(seed, 2) % 6);
 		overwrite(records.path, at, &byte, 1);

@@ -12,8 +12,7 @@
 /* In fio's terse output, version 3. */
 #define READ_IOPS_COLUMN 7
 
-/* One pass over the file. fio reads aligned blocks, which real records aren't, so it moves less for
- * each read. */
+/* One pass over the file, in aligned blocks: less for each read than real records take. */
 double run_fio(const struct records *records, const struct contender *contender)
 {
 	uint64_t block = align_up(records->size, 512);
