@@ -226,6 +226,8 @@ int server_main(void)
 	crew_kill(&server.crew);
 	if (err < 0 && err != -EPIPE)
 		report_failure(&startup, err);
+	/* A late SIGCONT would cancel the stop with which LeakSanitizer begins, and hang it. */
+	prctl(PR_SET_PDEATHSIG, 0);
 	/* The client takes this as the promise that the rest will follow. */
 	channel_close(&server.consumer.peer.channel);
 	watch_close(&server.watch);

@@ -54,8 +54,7 @@ static void kill_a_busy_trainer(void **state, bool server_is_stopped, const stru
 			require(signal_child_of(getpid(), trainer_server(trainer), SIGSTOP));
 			await(state_of(trainer_server(trainer)) == PROCESS_STOPPED);
 		}
-		/* It outlives the trainer. _Fork() runs no handlers, so that one keeps the socket.
-		 */
+		/* It outlives the trainer, and after _Fork() it still has the socket. */
 		bystander = cgroup ? fork() : _Fork();
 		if (bystander > 0)
 			require(write(ready[1], &bystander, sizeof(bystander)) > 0);
@@ -174,7 +173,7 @@ static void a_signal_interrupts_only_the_wait_that_allows_it(void **state)
 
 		require(sigaction(SIGALRM, &action, NULL) == 0 &&
 			setitimer(ITIMER_REAL, &often, NULL) == 0);
-		trainer = open_trainer(state, "shuffle=0");
+		trainer = open_trainer(state, "shuffle=0 prefetch=4");
 		await(fault_victim(0));
 		if (rf_next_timeout(trainer->loader, &batch, -1) != -EINTR)
 			fail_test("the wait wasn't interrupted; the log:\n%s", trainer->log);
