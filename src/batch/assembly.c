@@ -1,7 +1,7 @@
 #include "batch/assembly.h"
 
 #define BATCH_MAX ((uint64_t)1 << 46)
-#define HEADERS_AHEAD 8
+#define HEADERS_AHEAD 16
 
 void assembly_free(struct assembly *assembly)
 {

@@ -5,16 +5,9 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/memfd.h"
+#include "base/pages.h"
 #include "base/text.h"
 
-#ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23
-#endif
-#ifndef MADV_COLLAPSE
-#define MADV_COLLAPSE 25
-#endif
-
-#define HUGE_PAGE (2 * MIB)
 #define SEALS_RECYCLED (SEALS_FIXED_SIZE | F_SEAL_FUTURE_WRITE)
 
 uint64_t slot_size_for(uint64_t bytes)

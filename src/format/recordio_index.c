@@ -2,6 +2,7 @@
 #include <limits.h>
 
 #include "base/cleanup.h"
+#include "base/pages.h"
 #include "format/recordio.h"
 
 #define SPOT_CHECKS 32
@@ -329,6 +330,7 @@ int recordio_index(struct scanner *scanner, struct shard *shard)
 		vec_free(&offsets);
 		return err;
 	}
+	prefer_huge_pages(offsets.at, offsets.count * sizeof(uint64_t));
 	shard->count = offsets.count - 1;
 	shard->offsets = offsets.at;
 	return 0;

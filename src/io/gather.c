@@ -1,23 +1,33 @@
 #include "io/gather.h"
 
-#ifdef __SSE2__
+#ifdef __x86_64__
 
-#include <emmintrin.h>
+#include <immintrin.h>
 
 #define FETCH_DISTANCE 512
 
 /* Below this the ends, which are copied the usual way, are too much of the whole. */
 #define SHORTEST_STREAM 1024
 
-static inline void stream_line(uint8_t *to, const uint8_t *from)
+/* Near a lane's end the prefetch runs on into its next source. */
+__attribute__((target("avx"))) static void stream(const struct lane *lanes, unsigned busy,
+						  size_t length)
 {
-	__m128i quarters[4];
+	for (size_t at = 0, ahead = FETCH_DISTANCE; at < length;
+	     at += CACHE_LINE, ahead += CACHE_LINE) {
+		for (const struct lane *lane = lanes; lane < lanes + busy; lane++) {
+			const __m256i *from = (const __m256i *)(lane->from + at);
+			__m256i *to = (__m256i *)(lane->to + at);
+			__m256i low = _mm256_loadu_si256(from);
+			__m256i high = _mm256_loadu_si256(from + 1);
 
-	memcpy(quarters, from, CACHE_LINE);
-	_mm_stream_si128((__m128i *)to, quarters[0]);
-	_mm_stream_si128((__m128i *)to + 1, quarters[1]);
-	_mm_stream_si128((__m128i *)to + 2, quarters[2]);
-	_mm_stream_si128((__m128i *)to + 3, quarters[3]);
+			__builtin_prefetch(ahead < lane->left ? lane->from + ahead
+							      : lane->next + (ahead - lane->left),
+					   0, 2);
+			_mm256_stream_si256(to, low);
+			_mm256_stream_si256(to + 1, high);
+		}
+	}
 }
 
 /* Runs every busy lane until the shortest ends. */
@@ -29,27 +39,22 @@ static void advance(struct gather *gather)
 
 	for (unsigned i = 1; i < busy; i++)
 		length = MIN(length, lanes[i].left);
-	for (size_t at = 0; at < length; at += CACHE_LINE) {
-		for (const struct lane *lane = lanes; lane < lanes + busy; lane++) {
-			if (at + FETCH_DISTANCE < lane->left)
-				__builtin_prefetch(lane->from + at + FETCH_DISTANCE, 0, 2);
-			stream_line(lane->to + at, lane->from + at);
-		}
-	}
+	stream(lanes, busy, length);
 	gather->busy = 0;
 	for (unsigned i = 0; i < busy; i++)
 		if (lanes[i].left > length)
-			lanes[gather->busy++] = (struct lane){ lanes[i].to + length,
-							       lanes[i].from + length,
-							       lanes[i].left - length };
+			lanes[gather->busy++] =
+				(struct lane){ lanes[i].to + length, lanes[i].from + length,
+					       lanes[i].left - length, lanes[i].next };
 }
 
-void gather_add(struct gather *gather, uint8_t *to, const uint8_t *from, size_t length)
+void gather_add(struct gather *gather, uint8_t *to, const uint8_t *from, size_t length,
+		const uint8_t *next)
 {
 	size_t head = -(uintptr_t)to % CACHE_LINE;
 	size_t body;
 
-	if (length < SHORTEST_STREAM) {
+	if (length < SHORTEST_STREAM || !__builtin_cpu_supports("avx")) {
 		memcpy(to, from, length);
 		return;
 	}
@@ -58,7 +63,7 @@ void gather_add(struct gather *gather, uint8_t *to, const uint8_t *from, size_t 
 		memcpy(to, from, head);
 		memcpy(to + head + body, from + head + body, length - head - body);
 	}
-	gather->lanes[gather->busy++] = (struct lane){ to + head, from + head, body };
+	gather->lanes[gather->busy++] = (struct lane){ to + head, from + head, body, next };
 	if (gather->busy == GATHER_LANES)
 		advance(gather);
 }
@@ -73,7 +78,8 @@ void gather_finish(struct gather *gather)
 
 #else
 
-void gather_add(struct gather *gather, uint8_t *to, const uint8_t *from, size_t length)
+void gather_add(struct gather *gather, uint8_t *to, const uint8_t *from, size_t length,
+		const uint8_t *next)
 {
 	memcpy(to, from, length);
 }

@@ -13,6 +13,7 @@ struct lane {
 	uint8_t *to;
 	const uint8_t *from;
 	size_t left; /* whole cache lines, in bytes */
+	const uint8_t *next;
 };
 
 /* Starts zeroed. */
@@ -21,6 +22,10 @@ struct gather {
 	unsigned busy;
 };
 
-/* The copy may be left unfinished until gather_finish(). */
-void gather_add(struct gather *gather, uint8_t *to, const uint8_t *from, size_t length);
+/*
+ * The copy may be left unfinished until gather_finish(). `next` is the source GATHER_LANES copies
+ * later, or any address if there is none: it is only prefetched.
+ */
+void gather_add(struct gather *gather, uint8_t *to, const uint8_t *from, size_t length,
+		const uint8_t *next);
 void gather_finish(struct gather *gather);

@@ -7,9 +7,6 @@
 #include "io/engine.h"
 #include "io/gather.h"
 
-/* How many reads ahead to start fetching, which hides the TLB and cache misses of a jump. */
-#define LOOK_AHEAD 4
-
 /* A smaller batch is better left in the cache, for whoever reads it next. */
 #define SMALLEST_GATHER (512 * KIB)
 
@@ -85,17 +82,14 @@ static int map(struct mapper *mapper, uint32_t which)
 	return 0;
 }
 
-/* GCC takes a function of prefetches for one with no effect, and drops the call. */
-__attribute__((always_inline)) static inline void fetch_ahead(const struct mapper *mapper,
-							      const struct read *read)
+/* A file that isn't mapped yet has no address, so any will do. */
+static const uint8_t *source_to_prefetch(const struct mapper *mapper, const struct read_list *list,
+					 size_t which)
 {
-	const uint8_t *map = mapper->maps[read->file];
+	const struct read *read = &list->reads.at[MIN(which, list->reads.count - 1)];
 
-	if (!map)
-		return;
-	__builtin_prefetch(map + read->offset, 0, 2);
-	__builtin_prefetch(map + read->offset + CACHE_LINE, 0, 2);
-	__builtin_prefetch(map + read->offset + read->length - 1, 0, 2);
+	return mapper->maps[read->file] ? mapper->maps[read->file] + read->offset
+					: list->destination;
 }
 
 static bool is_worth_gathering(const struct mapper *mapper, const struct read_list *list)
@@ -124,19 +118,22 @@ static int copy_all(struct mapper *mapper, struct read_list *list)
 		uint64_t length = read->padded ? align_up(lead + read->length, CACHE_LINE)
 					       : read->length;
 		uint8_t *to = list->destination + read->at - lead;
+		const uint8_t *next = source_to_prefetch(mapper, list, i + GATHER_LANES);
+		const uint8_t *from;
 
 		progress_at(mapper->engine.config.progress, read->sample, read->file);
 		if (!mapper->maps[read->file] && (err = map(mapper, read->file)) < 0) {
 			list->failed = i;
 			break;
 		}
-		if (i + LOOK_AHEAD < count)
-			fetch_ahead(mapper, &reads[i + LOOK_AHEAD]);
-		if (gathers)
-			gather_add(&gather, to, mapper->maps[read->file] + read->offset - lead,
-				   length);
-		else
-			memcpy(to, mapper->maps[read->file] + read->offset - lead, length);
+		from = mapper->maps[read->file] + read->offset - lead;
+		if (gathers) {
+			gather_add(&gather, to, from, length, next);
+		} else {
+			__builtin_prefetch(next);
+			__builtin_prefetch(next + CACHE_LINE);
+			memcpy(to, from, length);
+		}
 	}
 	gather_finish(&gather);
 	return err;

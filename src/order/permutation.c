@@ -7,8 +7,7 @@
 /* Narrower halves have too few round functions to mix evenly. */
 #define LEAST_BITS 8
 
-/* Independent walks run side by side, to fill the multiplier's pipeline. */
-#define LANES 4
+#define CHUNK 64
 
 uint64_t key_derive(uint64_t key, uint64_t value)
 {
@@ -39,47 +38,48 @@ static inline uint64_t scramble(uint64_t half, uint64_t key, unsigned bits)
 	return (mixed ^ mixed >> 32) * 0x94d049bb133111eb >> (64 - bits);
 }
 
-static inline void encipher(const struct permutation *permutation, uint64_t values[LANES])
+static inline uint64_t encipher(const struct permutation *permutation, uint64_t value)
 {
 	unsigned high_bits = permutation->high_bits;
 	unsigned low_bits = permutation->low_bits;
-	uint64_t high[LANES], low[LANES];
+	uint64_t high = value >> low_bits;
+	uint64_t low = value & (((uint64_t)1 << low_bits) - 1);
 
-	for (int lane = 0; lane < LANES; lane++) {
-		high[lane] = values[lane] >> low_bits;
-		low[lane] = values[lane] & (((uint64_t)1 << low_bits) - 1);
-	}
 	for (int round = 0; round < PERMUTATION_ROUNDS; round += 2) {
-#pragma GCC unroll 4
-		for (int lane = 0; lane < LANES; lane++) {
-			high[lane] ^= scramble(low[lane], permutation->keys[round], high_bits);
-			low[lane] ^= scramble(high[lane], permutation->keys[round + 1], low_bits);
-		}
+		high ^= scramble(low, permutation->keys[round], high_bits);
+		low ^= scramble(high, permutation->keys[round + 1], low_bits);
 	}
-	for (int lane = 0; lane < LANES; lane++)
-		values[lane] = high[lane] << low_bits | low[lane];
+	return high << low_bits | low;
+}
+
+/* Every walk takes a step before any takes its next, so they overlap and no branch is a guess. */
+static void fill_chunk(const struct permutation *shared, uint64_t first, size_t count,
+		       int64_t *values)
+{
+	const struct permutation permutation = *shared;
+	uint8_t walking[CHUNK];
+
+	for (size_t row = 0; row < count; row++) {
+		values[row] = (int64_t)(first + row);
+		walking[row] = (uint8_t)row;
+	}
+	while (count) {
+		size_t still_walking = 0;
+
+		for (size_t i = 0; i < count; i++)
+			values[walking[i]] = (int64_t)encipher(&permutation,
+							       (uint64_t)values[walking[i]]);
+		for (size_t i = 0; i < count; i++) {
+			walking[still_walking] = walking[i];
+			still_walking += (uint64_t)values[walking[i]] >= permutation.size;
+		}
+		count = still_walking;
+	}
 }
 
 void permutation_fill(const struct permutation *permutation, uint64_t first, size_t count,
 		      int64_t *values)
 {
-	uint64_t walks[LANES];
-	size_t rows[LANES];
-	size_t next = LANES;
-
-	for (size_t lane = 0; lane < LANES; lane++) {
-		rows[lane] = lane;
-		walks[lane] = first + lane;
-	}
-	for (size_t done = 0; done < count;) {
-		encipher(permutation, walks);
-		for (size_t lane = 0; lane < LANES; lane++) {
-			if (rows[lane] >= count || walks[lane] >= permutation->size)
-				continue;
-			values[rows[lane]] = (int64_t)walks[lane];
-			done++;
-			rows[lane] = next;
-			walks[lane] = first + next++;
-		}
-	}
+	for (size_t done = 0; done < count; done += CHUNK)
+		fill_chunk(permutation, first + done, MIN(CHUNK, count - done), values + done);
 }

@@ -8,6 +8,9 @@
 #include "worker/crash.h"
 #include "worker/producer.h"
 
+#define SPARE_ERRANDS 2
+#define LONGEST_SILENCE MILLISECOND
+
 enum stage {
 	STAGE_FREE,
 	STAGE_ASKING, /* for a slot */
@@ -264,19 +267,42 @@ static int send_queued(struct channel *channel)
 	return err;
 }
 
+static int exchange_messages(struct worker *worker)
+{
+	bool idle = !oldest(worker, STAGE_READING) && !oldest(worker, STAGE_READY);
+	int err = send_queued(&worker->channel);
+
+	if (err == 0)
+		err = take_messages(worker, idle);
+	return err < 0 ? err : send_queued(&worker->channel);
+}
+
+/*
+ * Each exchange wakes the server and then the trainer, which costs a tenth of a quick batch. So a
+ * worker that is copying, and has work to spare, sends several receipts at once.
+ */
+static bool may_put_off_exchange(const struct worker *worker, uint64_t last_exchange)
+{
+	size_t copying = 0;
+
+	vec_each (errand, &worker->errands)
+		copying += (*errand)->stage == STAGE_READING &&
+			   (*errand)->task.work.engine == RF_ENGINE_MMAP;
+	return copying >= SPARE_ERRANDS && now_ns() - last_exchange < LONGEST_SILENCE;
+}
+
 static int serve(struct worker *worker)
 {
-	for (;;) {
-		bool idle = !oldest(worker, STAGE_READING) && !oldest(worker, STAGE_READY);
+	for (uint64_t last_exchange = 0;;) {
 		struct errand *errand;
-		int err = send_queued(&worker->channel);
 
-		if (err == 0)
-			err = take_messages(worker, idle);
-		if (err == 0)
-			err = send_queued(&worker->channel);
-		if (err < 0)
-			return err;
+		if (!may_put_off_exchange(worker, last_exchange)) {
+			int err = exchange_messages(worker);
+
+			if (err < 0)
+				return err;
+			last_exchange = now_ns();
+		}
 		start_reads(worker);
 		errand = oldest(worker, STAGE_READING);
 		if (errand)

@@ -11,7 +11,7 @@
 #define LEAST_QUEUE_DEPTH 64
 
 /* Small batches are over so soon that a worker needs more in hand to stay busy. */
-#define BYTES_AHEAD_FOR_A_WORKER (8 * MIB)
+#define BYTES_AHEAD_FOR_A_WORKER (16 * MIB)
 #define LEAST_AHEAD_FOR_A_WORKER 3
 #define MOST_AHEAD_FOR_A_WORKER 16
 
