@@ -41,23 +41,26 @@ static void survey(const struct server *server, const struct worker *worker, str
 		snprintf(scene->where, sizeof(scene->where), "its next message");
 }
 
+/* Names the step that the worker had in hand, or else its oldest. */
 static struct phrase redo_phrase(const struct server *server, const struct worker *worker)
 {
+	const struct job *named = NULL;
 	struct phrase phrase = { "" };
-	unsigned more = 0;
+	unsigned count = 0;
 
 	vec_each (job, &server->schedule.jobs) {
 		if (job->worker != worker || job_is_stale(&server->schedule, job))
 			continue;
-		if (*phrase.text)
-			more++;
-		else
-			text_append(phrase.text, sizeof(phrase.text), "redoing step %lu",
-				    job->ticket.at.step);
+		if (!named || job->ticket.id == worker->progress->ticket)
+			named = job;
+		count++;
 	}
-	if (more)
-		text_append(phrase.text, sizeof(phrase.text), " and %u more", more);
-	return *phrase.text ? phrase : (struct phrase){ "replacing it" };
+	if (!named)
+		return (struct phrase){ "replacing it" };
+	text_append(phrase.text, sizeof(phrase.text), "redoing step %lu", named->ticket.at.step);
+	if (count > 1)
+		text_append(phrase.text, sizeof(phrase.text), " and %u more", count - 1);
+	return phrase;
 }
 
 static int fill_seat(struct server *server, unsigned which)

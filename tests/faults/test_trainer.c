@@ -40,7 +40,8 @@ static void kill_a_busy_trainer(void **state, bool server_is_stopped, const stru
 	int ready[2];
 
 	require(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0 && pipe2(ready, O_CLOEXEC) == 0);
-	plant_fault("spin", 50, ALWAYS);
+	/* In step 14, which prefetch reaches once three batches are taken. */
+	plant_fault("spin", 99, ALWAYS);
 	child = child_fork();
 	if (child == 0) {
 		struct trainer *trainer;
@@ -49,6 +50,7 @@ static void kill_a_busy_trainer(void **state, bool server_is_stopped, const stru
 			own_cgroup_enter(cgroup);
 		trainer = open_trainer(state, "shuffle=0 prefetch=12");
 		trainer_next(trainer);
+		trainer_run(trainer, 2);
 		await(fault_victim(0));
 		if (server_is_stopped) {
 			require(signal_child_of(getpid(), trainer_server(trainer), SIGSTOP));
