@@ -138,8 +138,11 @@ static int open_while_trainer_lives(struct startup *startup, const struct messag
 	scoped_fd int done = eventfd(0, EFD_CLOEXEC);
 	struct pollfd fds[] = { { startup->trainer_pidfd, POLLIN }, { done, POLLIN } };
 	pthread_t thread;
-	int err = done < 0 ? errno : pthread_create(&thread, NULL, exit_with_trainer, fds);
+	int err;
 
+	if (done < 0)
+		return fail_errno("cannot watch the trainer");
+	err = pthread_create(&thread, NULL, exit_with_trainer, fds);
 	if (err)
 		return fail(err, "cannot watch the trainer: %s", strerror(err));
 	err = open_workload(startup, message);
