@@ -19,10 +19,12 @@ python:
 VENV_STAMP = installed-$(firstword \
 	$(shell $(PYTHON) -c 'import sys; print(sys.base_prefix, sys.version)' | cksum))
 
-$(VENV)/installed-%: tests/python/requirements.txt tests/python/install-torch
+$(VENV)/installed-%: tests/python/requirements.txt tests/python/frameworks.txt \
+		tests/python/install-torch
 	$(call QUIET,VENV) $(PYTHON) -m venv --clear $(@D) && \
 		$(@D)/bin/python $(PIP_INSTALL) -r $< && \
-		tests/python/install-torch $(@D)/bin/python $(PIP_INSTALL) && touch $@
+		tests/python/install-torch $(@D)/bin/python $(PIP_INSTALL) && \
+		$(if $(filter none,$(TORCH)),,$(@D)/bin/python $(PIP_INSTALL) -r $(word 2,$^) &&) touch $@
 
 $(WHEEL)/tools/installed-%: python/wheel-tools.txt
 	$(call QUIET,VENV) $(PYTHON) -m venv --clear $(@D) && \
