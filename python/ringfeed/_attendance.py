@@ -4,12 +4,13 @@ A collective would hang in just the case that this is for: a loader that only on
 """
 
 import contextlib
+import math
 import sys
 import time
 from typing import Any
 
 # A rank that is busy, say with a checkpoint, may be late. It is seldom all the others that are.
-_WAIT_FOR_ANY_OTHER = 20.0
+_WAIT_FOR_ANY_OTHER = 60.0
 _LOOK_INTERVAL = 0.02
 
 
@@ -21,37 +22,34 @@ def default_store() -> Any:
 
 
 class Attendance:
-    """`name` is the same for the same loader on each rank. A store that has gone knows nothing."""
+    """`name` is the same for the same loader on each rank. A store that has gone knows nothing.
+
+    A job may make the same loader many times, so events are counted.
+    """
 
     def __init__(self, store: Any, name: str, rank: int, world_size: int) -> None:
         self._store = store
         self._name, self._rank, self._ranks = name, rank, range(world_size)
-        self._note("made")
+        self._count("made", rank, 1)
 
-    def _key(self, event: str, rank: int) -> str:
-        return f"ringfeed/{self._name}/{event}/{rank}"
-
-    def _note(self, event: str) -> None:
+    def _count(self, event: str, rank: int, more: int = 0) -> float:
         with contextlib.suppress(RuntimeError):
-            self._store.set(self._key(event, self._rank), "1")
-
-    def _absent(self, event: str) -> list[int]:
-        with contextlib.suppress(RuntimeError):
-            if not self._store.check([self._key(event, it) for it in self._ranks]):
-                return [it for it in self._ranks if not self._store.check([self._key(event, it)])]
-        return []
+            return int(self._store.add(f"ringfeed/{self._name}/{event}/{rank}", more))
+        return math.inf
 
     def note_start(self) -> None:
-        self._note("started")
+        self._count("started", self._rank, 1)
 
     def check(self, patience: float) -> None:
         began = time.monotonic()
-        while absent := self._absent("started"):
+        finished = self._count("finished", self._rank, 1)
+        absent = [it for it in self._ranks if it != self._rank]
+        while absent := [it for it in absent if self._count("started", it) < finished]:
             waited = time.monotonic() - began
             is_overdue = waited >= patience or (
                 waited >= _WAIT_FOR_ANY_OTHER
                 and self._rank == 0
-                and len(self._absent("made")) == len(self._ranks) - 1
+                and all(self._count("made", it) < finished for it in self._ranks[1:])
             )
             if is_overdue:
                 raise ValueError(

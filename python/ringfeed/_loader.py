@@ -145,8 +145,8 @@ class Loader:
             patience = _DEFAULT_STALL_TIMEOUT
             with contextlib.suppress(KeyError, ValueError):
                 patience = min(float(self._settings["stall_timeout"]), patience)
-            self._attendance.check(patience)
-            self._attendance = None
+            attendance, self._attendance = self._attendance, None
+            attendance.check(patience)
 
     def _current(self) -> _core.Loader:
         """Until the first iteration, the ranks may change, and then it is opened again."""
@@ -220,16 +220,23 @@ class Loader:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        if exception[0]:
+            self._attendance = None
         self.close()
 
     def close(self) -> None:
         """Ends the workers. Batches that have been delivered stay valid."""
         self._progress.abandon()
+        # A loop that stops at len() never reaches the end of its iterator.
+        has_read_share = self._attendance and self._progress.yielded and not self._is_closed
+        has_read_share = has_read_share and not self._current().place()[1]
         self._is_closed = True
         if self._native:
             self._native.close()
         if self._zygote:
             self._zygote.close()
+        if has_read_share:
+            self._check_attendance()
 
     def set_epoch(self, epoch: int) -> None:
         """Makes that epoch the next. A place within it from load_state_dict() is kept."""

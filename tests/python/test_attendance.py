@@ -41,6 +41,18 @@ def test_a_loader_on_rank_0_alone_is_an_error(numbers, as_rank, monkeypatch):
     assert len(indices(ringfeed.Loader(numbers, rank=0, world_size=2))) == 50
 
 
+def test_an_earlier_loader_on_every_rank_excuses_no_later_one(numbers, as_rank, monkeypatch):
+    monkeypatch.setattr(_attendance, "_WAIT_FOR_ANY_OTHER", 0)
+    as_rank(1)
+    iter(ringfeed.Loader(numbers, batch_size=10))
+    as_rank(0)
+    next(iter(ringfeed.Loader(numbers, batch_size=10)))  # a look at one batch doesn't count
+    assert len(indices(ringfeed.Loader(numbers, batch_size=10))) == 50
+    with pytest.raises(ValueError, match="only its share"):
+        with ringfeed.Loader(numbers, batch_size=10, stall_timeout=1) as loader:
+            list(itertools.islice(loader, len(loader)))
+
+
 def test_one_that_every_rank_makes_and_one_reads_is_an_error(numbers, as_rank):
     as_rank(0)
     ringfeed.Loader(numbers)
