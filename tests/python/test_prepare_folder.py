@@ -60,25 +60,26 @@ def test_a_kill_before_any_change_to_a_file_is_survived(tmp_path):
     assert int(output_of(start(script, source, tmp_path, OPENBLAS_NUM_THREADS="1"))) > 15
 
 
-@pytest.mark.parametrize("lost", [1, 30, 200])
-def test_a_torn_journal_costs_only_its_end(tsv, tmp_path, out, calls, lost):
+@pytest.mark.parametrize(("name", "lost"), [("1.done", 30), ("40.open", 1)])
+def test_a_torn_part_costs_little(tmp_path, out, calls, name, lost):
     noting, take = calls
-    mended = tmp_path / "mended"
+    source, mended = write_rows(tmp_path / "rows.tsv", 130), tmp_path / "mended"
 
     def fragile(rows):
-        if int(rows[0]["id"]) == 80 and not mended.exists():
+        if int(rows[0]["id"]) == 81 and not mended.exists():
             raise KeyboardInterrupt
         return noting(rows)
 
+    # Each part has two chunks.
     with pytest.raises(KeyboardInterrupt):
-        prepare(fragile, tsv, out, chunk_size=10, workers=0)
-    (journal,) = out.glob(".*/work/journal")
-    os.truncate(journal, journal.stat().st_size - lost)
+        prepare(fragile, source, out, chunk_size=1, workers=0)
+    (part,) = out.glob(f".*/work/parts.1/{name}")
+    os.truncate(part, part.stat().st_size - lost)
     mended.touch()
     take()
-    prepare(fragile, tsv, out, chunk_size=10, workers=0)
-    assert take() == [70, 80, 90]
-    prepare(fragile, tsv, tmp_path / "whole", chunk_size=10, workers=0)
+    prepare(fragile, source, out, chunk_size=1, workers=0)
+    assert take() == [*([80] if "open" in name else [2, 3]), *range(81, 130)]
+    prepare(fragile, source, tmp_path / "whole", chunk_size=1, workers=0)
     assert contents(out) == contents(tmp_path / "whole")
 
 

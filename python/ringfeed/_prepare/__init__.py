@@ -5,9 +5,10 @@ import hashlib
 import operator
 import os
 import re
+import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import _options
 from .._dataset import Dataset
@@ -16,13 +17,9 @@ from .._workers._zygote import forks
 from ..errors import DataChangedError, DataError
 from . import _mds
 from ._arrow import ArrowSource, is_arrow_source
-from ._bar import Bar
 from ._fingerprint import fingerprint
-from ._folder import Folder, Key, Manifest, Work
+from ._folder import Folder, Key, Manifest
 from ._native import NativeSource
-
-if TYPE_CHECKING:
-    from ._job import Run
 
 _LARGEST_SHARD_SIZE = 2**30
 
@@ -48,7 +45,10 @@ def _parse_size(size: int | str) -> int:
     return parsed
 
 
-def _open_source(source: Any, options: dict[str, Any]) -> NativeSource | ArrowSource:
+def open_source(
+    source: Any, options: dict[str, Any], shared: Iterable[str] = ()
+) -> NativeSource | ArrowSource:
+    """The caller too acts on the `shared` options, so they apply to any source."""
     options = {name: it for name, it in options.items() if it is not None}
     if refused := sorted(options.keys() & _BATCHING):
         raise TypeError(
@@ -63,7 +63,7 @@ def _open_source(source: Any, options: dict[str, Any]) -> NativeSource | ArrowSo
         }
         return native
     arrow = ArrowSource(source, options)
-    if refused := sorted(arrow.settings.keys() - _RUNNING):
+    if refused := sorted(arrow.settings.keys() - _RUNNING - {*shared}):
         raise TypeError(f"{refused[0]} doesn't apply to Parquet or Arrow")
     return arrow
 
@@ -85,6 +85,10 @@ def _check_outside(source: NativeSource | ArrowSource, folder: Folder) -> None:
             raise ValueError(f"out is inside the source, {path}; choose another folder for out")
 
 
+def _changes(found: Manifest, key: Key) -> str:
+    return " and ".join(name for name in key if found.key.get(name) != key[name])
+
+
 def _reusable(
     folder: Folder, before: Manifest | None, key: Key, is_certain: bool
 ) -> Manifest | None:
@@ -95,34 +99,12 @@ def _reusable(
     if found.key == key:
         is_new = before is None or (found.written != before.written and not before.moving)
         return found if (is_certain or is_new) and folder.is_whole(found) else None
-    changes = " and ".join(name for name in key if found.key.get(name) != key[name])
     if before is None or found.key != before.key:
         raise RuntimeError(
-            f"another process has just prepared {folder.path}, but with a different {changes}; "
-            "if the function only differs by rank, set version"
+            f"another process has just prepared {folder.path}, but with a different "
+            f"{_changes(found, key)}; if the function only differs by rank, set version"
         )
-    logger.info("preparing %s again, for a change of %s", folder.path, changes)
     return None
-
-
-def _fill(work: Work, run: "Run", progress: bool | None) -> None:
-    def done() -> int:
-        return min(work.chunks * run.chunk_size, run.rows)
-
-    if work.chunks:
-        logger.info("continuing after %d of %d rows", done(), run.rows)
-    with (
-        contextlib.closing(Bar(progress, done(), run.rows)) as bar,
-        contextlib.closing(run.blocks(work.chunks)) as blocks,
-    ):
-        for block in blocks:
-            try:
-                if block:
-                    work.add(block)
-            except (TypeError, ValueError) as error:
-                where = f"in what fn returned for {run.phrase(work.chunks)}"
-                raise type(error)(f"{error} ({where})") from None
-            bar.update(done())
 
 
 def _open_result(
@@ -160,12 +142,43 @@ def prepare(
     `fn` maps a list of `chunk_size` rows to a list of any number of samples. The source is a native
     one, with its options, or Parquet or Arrow. Finished work is reused and interrupted work
     continued, unless the source, the options or the function have changed. A `version` stands in
-    for the function in that comparison.
+    for the function in that comparison. Processes that make the same call share the work.
     """
-    from ._job import Job, Run
-
     if not callable(fn):
         raise TypeError(f"fn must be a function, not {type(fn).__name__}")
+    return prepare_rows(
+        fn,
+        lambda: open_source(source, options),
+        out,
+        chunk_size=chunk_size,
+        shard_size=shard_size,
+        seed=seed,
+        version=version,
+        progress=progress,
+        output=output,
+        context=multiprocessing_context,
+        cache_dir=options.get("cache_dir"),
+    )
+
+
+def prepare_rows(
+    fn: Callable[[list[dict[str, Any]]], Iterable[Mapping[str, Any]]],
+    open_rows: Callable[[], NativeSource | ArrowSource],
+    out: _options.Path,
+    *,
+    chunk_size: int,
+    shard_size: int | str,
+    seed: int,
+    version: str | int | None,
+    progress: bool | None,
+    output: _options.Output,
+    context: Any,
+    cache_dir: Any,
+    numbers_rows: bool = False,
+) -> Dataset:
+    from ._job import Job, Run
+    from ._team import Member, pauses
+
     chunk_size, shard_size, seed = (
         operator.index(chunk_size),
         _parse_size(shard_size),
@@ -174,12 +187,12 @@ def prepare(
     if chunk_size < 1:
         raise ValueError(f"chunk_size must be at least 1, not {chunk_size}")
     _options.check_output(output)
-    is_forked = forks(multiprocessing_context)
+    is_forked = forks(context)
     if not os.fspath(out):
         raise ValueError("out must name a folder")
     folder = Folder(Path(os.fsdecode(out)).absolute())
     before = folder.manifest()
-    rows = _open_source(source, options)
+    rows = open_rows()
     _check_outside(rows, folder)
     if rows.sources:
         rows.settings["seed"] = b"%d" % seed
@@ -191,29 +204,49 @@ def prepare(
         "function": function,
     }
 
-    def build() -> Manifest:
-        _check_apart(rows, folder)
-        count, read = rows.open()
-        if not count:
-            raise DataError("the source has no rows")
-        if doubts:
-            logger.warning(
-                "fn reaches %s, in which a change wouldn't show, so %s is prepared afresh each "
-                "time; to reuse it, set version",
-                doubts[0],
-                folder.path,
-            )
-        job = Job(fn, read, seed, skips=rows.settings.get("on_error") == b"skip")
-        with contextlib.closing(folder.begin(key, shard_size, resumes=not doubts)) as work:
-            _fill(work, Run(rows, job, count, chunk_size, is_forked), progress)
-            if _digest(rows.stamp()) != key["source"]:
-                work.abandon()
-                raise DataChangedError("the source changed while it was being prepared")
-            return folder.publish(work)
+    def check_source() -> None:
+        if _digest(rows.stamp()) != key["source"]:
+            raise DataChangedError("the source changed while it was being prepared")
 
     # With no lock, so that finished work can be on a read-only file system.
     if before and before.key == key and not doubts and folder.is_whole(before):
-        return _open_result(folder, before, output, options.get("cache_dir"))
-    with folder.locked():
-        found = _reusable(folder, before, key, is_certain=not doubts) or build()
-        return _open_result(folder, found, output, options.get("cache_dir"))
+        return _open_result(folder, before, output, cache_dir)
+    count, read = rows.open()
+    if not count:
+        raise DataError("the source has no rows")
+    if doubts:
+        logger.warning(
+            "fn reaches %s, in which a change wouldn't show, so %s is prepared afresh each time; "
+            "to reuse it, set version",
+            doubts[0],
+            folder.path,
+        )
+    if before and before.key != key:
+        logger.info("preparing %s again, for a change of %s", folder.path, _changes(before, key))
+    job = Job(fn, read, seed, rows.settings.get("on_error") == b"skip", numbers_rows)
+    run = Run(rows, job, count, chunk_size, is_forked)
+    is_certain, has_waited, waits = not doubts, False, pauses()
+    with folder.lock() as lock:
+        _check_apart(rows, folder)
+        while True:
+            with lock.held() as is_alone:
+                if is_alone:
+                    folder.recover()
+                found = _reusable(folder, before, key, is_certain)
+                if not found and is_alone:
+                    folder.begin(key, resumes=not doubts)
+                    lock.share()
+                if not found and folder.is_under_way(key):
+                    with contextlib.closing(
+                        Member(folder, key, run, shard_size, progress)
+                    ) as member:
+                        member.take_part(check_source)
+                    is_certain = True
+                    if not (found := _reusable(folder, before, key, is_certain)):
+                        check_source()
+                elif not (found or has_waited):
+                    has_waited = True
+                    logger.info("waiting for another process to prepare %s", folder.path)
+                if found:
+                    return _open_result(folder, found, output, cache_dir)
+            time.sleep(next(waits))

@@ -6,21 +6,22 @@ docs/prepare.md has the layout. Every later release must read version 1 of the m
 
 import contextlib
 import dataclasses
+import errno
 import fcntl
 import json
 import os
 import re
+import secrets
 import shutil
-import struct
 import threading
-import zlib
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from .._options import logger
 from ..errors import DataError
 from . import _mds
+from ._parts import try_lock
 
 Key = dict[str, str]  # digests of the source, the options and the function
 
@@ -29,7 +30,8 @@ OWN_FOLDER = ".ringfeed-prepare"
 _INDEX = "index.json"
 _OUTPUT_NAME = re.compile(r"index\.json|shard\.\d{5,}\.mds")
 _HEAD_SIZE = 64
-_FRAME = struct.Struct("<QQI")  # the chunk's number, and its block's size and CRC-32
+_STATE = "state.json"
+_PARTS = "parts.1"  # Another layout of them needs another name.
 
 _thread_locks: dict[Path, threading.Lock] = {}
 os.register_at_fork(after_in_child=_thread_locks.clear)
@@ -47,8 +49,8 @@ def _sync(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
-    partial = path.with_name("partial")
+def _replacing(path: Path, scratch: Path) -> Iterator[BinaryIO]:
+    partial = scratch / "partial"
     with partial.open("wb") as file:
         yield file
         file.flush()
@@ -57,8 +59,8 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
     _sync(path.parent)
 
 
-def _write_json(path: Path, value: object) -> None:
-    with _replacing(path) as file:
+def _write_json(path: Path, value: object, scratch: Path) -> None:
+    with _replacing(path, scratch) as file:
         file.write(json.dumps(value).encode())
 
 
@@ -80,11 +82,36 @@ class Manifest:
     written: int = 0  # when, which tells two builds apart
 
 
+class Lock:
+    """Everyone at work in the folder shares it. Only a process that is alone starts new work."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+
+    def share(self) -> None:
+        fcntl.lockf(self._file, fcntl.LOCK_SH)
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[bool]:
+        """Whether this process is alone. If so, it keeps others out until it shares."""
+        try:
+            if not (is_alone := try_lock(self._file)):
+                self.share()
+        except OSError as error:
+            message = f"prepare needs a file system with locks ({error.strerror})"
+            raise OSError(error.errno, message, self._file.name) from None
+        try:
+            yield is_alone
+        finally:
+            fcntl.lockf(self._file, fcntl.LOCK_UN)
+
+
 class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._own = path / OWN_FOLDER
         self._work = self._own / "work"
+        self.parts = self._work / _PARTS
         self._manifest = self._own / "manifest.json"
 
     def manifest(self) -> Manifest | None:
@@ -106,10 +133,10 @@ class Folder:
             "upgrade, open it with ringfeed.Dataset, or choose another folder"
         )
 
-    def _save(self, manifest: Manifest) -> None:
+    def _save(self, manifest: Manifest, scratch: Path) -> None:
         members = dataclasses.asdict(manifest)
         del members["written"]
-        _write_json(self._manifest, {"version": _VERSION, **members})
+        _write_json(self._manifest, {"version": _VERSION, **members}, scratch)
 
     def is_whole(self, manifest: Manifest) -> bool:
         try:
@@ -130,22 +157,17 @@ class Folder:
         self._own.mkdir(exist_ok=True)
 
     @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
-        """A POSIX lock ends with its process, whatever that forked, but lets other threads in."""
+    def lock(self) -> Iterator[Lock]:
+        """A POSIX lock lets the process's other threads in, so they take turns."""
         self._claim()
         threads = _thread_locks.setdefault(self.path.resolve(), threading.Lock())
-        with threads, (self._own / "lock").open("ab") as file:
-            try:
-                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except (BlockingIOError, PermissionError):
-                logger.info("waiting for another process to prepare %s", self.path)
-                fcntl.lockf(file, fcntl.LOCK_EX)
-            except OSError as error:
-                message = f"prepare needs a file system with locks ({error.strerror})"
-                raise OSError(error.errno, message, str(self.path)) from None
-            if (manifest := self.manifest()) and manifest.moving:
-                self._move_in(manifest)
-            yield
+        with threads, (self._own / "lock").open("a+b") as file:
+            yield Lock(file)
+
+    def recover(self) -> None:
+        """Only when alone."""
+        if (manifest := self.manifest()) and manifest.moving:
+            self._move_in(manifest)
 
     def _refuse(self, path: Path) -> FileExistsError:
         return FileExistsError(f"{path} is in the way, and prepare didn't write it; move it away")
@@ -162,24 +184,62 @@ class Folder:
                 raise self._refuse(path)
         return [self.path / name for name in names]
 
-    def begin(self, key: Key, shard_size: int, resumes: bool) -> "Work":
+    def begin(self, key: Key, resumes: bool) -> None:
+        """Only when alone. Afterwards there is work that others can join."""
         self.own_files()
-        return Work(self._work, key, shard_size, resumes)
+        if not (resumes and _load(self._work, key)):
+            if self._work.exists():
+                # First, or a kill might leave it with only some of what it describes.
+                self.end_work()
+                shutil.rmtree(self._work)
+            self._work.mkdir()
+            _save_state(self._work, self._work, key, 0, {}, 0)
+        self.parts.mkdir(exist_ok=True)
 
-    def publish(self, work: "Work") -> Manifest:
+    def saved_chunks(self, key: Key) -> int | None:
+        """How many are in shards, or None if there is no such work under way."""
+        state = _read_state(self._work, key)
+        return state["chunks"] if state else None
+
+    def is_under_way(self, key: Key) -> bool:
+        return self.saved_chunks(key) is not None and self.parts.is_dir()
+
+    def end_work(self) -> None:
+        (self._work / _STATE).unlink(missing_ok=True)
+
+    def take_over(self, key: Key, shard_size: int) -> "Work | None":
+        """Makes this process the writer, or ends work that cannot go on.
+
+        Whatever a writer changes passes through its scratch folder, so without that an earlier one
+        can do no harm, should it wake up.
+        """
+        scratch = self.parts / f"scratch.{secrets.token_hex(8)}"
+        scratch.mkdir()
+        for other in set(self.parts.glob("scratch.*")) - {scratch}:
+            with contextlib.suppress(FileNotFoundError):
+                shutil.rmtree(other.rename(f"{other}.old"), ignore_errors=True)
+        manifest = self.manifest()
+        if not (manifest and manifest.moving) and (saved := _load(self._work, key)):
+            return Work(self._work, scratch, key, shard_size, *saved)
+        self.end_work()
+        return None
+
+    def publish(self, work: "Work", beat: Callable[[], None]) -> None:
         """The index goes last and comes first, so that a part is never read as the whole."""
-        files = {
-            name: {"size": _size(self._work / name), "head": _head(self._work / name)}
-            for name in work.finish()
-        }
+        files = {}
+        for name in work.finish():
+            files[name] = {"size": _size(self._work / name), "head": _head(self._work / name)}
+            beat()
         for path in self.own_files():
-            path.unlink()
+            path.rename(work.scratch / "replaced").unlink()
+            beat()
+        files = {_INDEX: files.pop(_INDEX), **files}
         manifest = Manifest(work.key, _mds.columns_as_json(work.columns), files, moving=True)
-        self._save(manifest)
+        self._save(manifest, work.scratch)
         self._move_in(manifest)
-        return manifest
 
     def _move_in(self, manifest: Manifest) -> None:
+        self.end_work()
         for name in manifest.files:
             if (self._work / name).exists():
                 if os.path.lexists(self.path / name):
@@ -188,116 +248,103 @@ class Folder:
         _sync(self.path)
         shutil.rmtree(self._work, ignore_errors=True)
         manifest.moving = False
-        self._save(manifest)
+        self._save(manifest, self._own)
 
 
+def _save_state(
+    path: Path, scratch: Path, key: Key, chunks: int, columns: _mds.Columns, shards: int
+) -> None:
+    state = {
+        "version": _VERSION,
+        "key": key,
+        "chunks": chunks,
+        "columns": _mds.columns_as_json(columns),
+        "shards": shards,
+    }
+    _write_json(path / _STATE, state, scratch)
+
+
+def _read_state(path: Path, key: Key) -> dict[str, Any] | None:
+    try:
+        state: dict[str, Any] = json.loads((path / _STATE).read_bytes())
+        return state if (state["version"], state["key"]) == (_VERSION, key) else None
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return None
+    except OSError as error:
+        # On NFS, another host has just replaced it.
+        if error.errno != errno.ESTALE:
+            raise
+        time.sleep(0.1)
+        return _read_state(path, key)
+
+
+def _load(path: Path, key: Key) -> tuple[int, _mds.Columns, list[tuple[int, int]]] | None:
+    """The chunks that are in shards, their columns, and each shard's samples and bytes."""
+    state = _read_state(path, key) or {}
+    try:
+        shards = [_mds.measure_shard(path / _shard_name(it)) for it in range(state["shards"])]
+        return state["chunks"], _mds.columns_from_json(state["columns"]), shards
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        return None
+
+
+@dataclasses.dataclass
 class Work:
-    """Shards in the making. A journal has the chunks since the last, so a kill loses none."""
+    """Shards in the making, which only the writer has."""
 
-    def __init__(self, path: Path, key: Key, shard_size: int, resumes: bool) -> None:
-        self.key = key
-        self.chunks = 0
-        self.columns: _mds.Columns = {}
-        self._path = path
-        self._shard_size = shard_size
-        self._shards: list[tuple[int, int]] = []  # the samples and bytes of each
+    path: Path
+    scratch: Path
+    key: Key
+    shard_size: int
+    chunks: int
+    columns: _mds.Columns
+    shards: list[tuple[int, int]]  # the samples and bytes of each
+
+    def __post_init__(self) -> None:
+        self.saved_chunks = self.chunks
         self._blocks: list[_mds.Block] = []
         self._blocks_size = 0
-        if not (resumes and self._load()):
-            if path.exists():
-                # First, or a kill might leave it with only some of what it describes.
-                (path / "state.json").unlink(missing_ok=True)
-                shutil.rmtree(path)
-            path.mkdir()
-            self._save()
-        self._journal = (path / "journal").open("a+b")
-        self._replay()
 
-    def close(self) -> None:
-        self._journal.close()
+    def is_taken_over(self) -> bool:
+        return not self.scratch.exists()
 
-    def abandon(self) -> None:
-        (self._path / "state.json").unlink()
-
-    def _save(self) -> None:
-        state = {
-            "version": _VERSION,
-            "key": self.key,
-            "chunks": self.chunks,
-            "columns": _mds.columns_as_json(self.columns),
-            "shards": len(self._shards),
-        }
-        _write_json(self._path / "state.json", state)
-
-    def _load(self) -> bool:
-        try:
-            state = json.loads((self._path / "state.json").read_bytes())
-            if (state["version"], state["key"]) != (_VERSION, self.key):
-                return False
-            shards = [
-                _mds.measure_shard(self._path / _shard_name(it)) for it in range(state["shards"])
-            ]
-            self.chunks, self.columns = state["chunks"], _mds.columns_from_json(state["columns"])
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
-            return False
-        self._shards = shards
-        return True
-
-    def _replay(self) -> None:
-        """It ends at a frame that was cut short, or whose chunk is already in a shard."""
-        size, end = self._journal.seek(0, os.SEEK_END), self._journal.seek(0)
-        while len(frame := self._journal.read(_FRAME.size)) == _FRAME.size:
-            chunk, length, crc = _FRAME.unpack(frame)
-            if chunk != self.chunks or not 0 < length <= size:
-                break
-            packed = self._journal.read(length)
-            if len(packed) != length or zlib.crc32(packed) != crc:
-                break
-            self._take(_mds.Block.unpack(packed))
-            end = self._journal.tell()
-        self._journal.truncate(self._journal.seek(end))
-
-    def _take(self, block: _mds.Block) -> None:
+    def add(self, packed: bytes) -> None:
+        """The next chunk's block."""
+        block = _mds.Block.unpack(packed)
+        if self._blocks_size + len(block.data) > self.shard_size:
+            self._end_shard()
         self.columns = _mds.merge(self.columns, block.columns)
         self.chunks += 1
         if len(block.sizes):
             self._blocks.append(block)
             self._blocks_size += len(block.data)
 
-    def add(self, packed: bytes) -> None:
-        """The next chunk's block."""
-        block = _mds.Block.unpack(packed)
-        if self._blocks_size + len(block.data) > self._shard_size:
-            self._end_shard()
-        self._take(block)
-        self._journal.write(_FRAME.pack(self.chunks - 1, len(packed), zlib.crc32(packed)))
-        self._journal.write(packed)
-        self._journal.flush()
-
     def _write_shard(self, number: int, blocks: list[_mds.Block]) -> tuple[int, int]:
-        with _replacing(self._path / _shard_name(number)) as file:
+        with _replacing(self.path / _shard_name(number), self.scratch) as file:
             _mds.write_shard(file, self.columns, blocks)
             return sum(len(block.sizes) for block in blocks), file.tell()
 
     def _end_shard(self) -> None:
         if self._blocks:
-            self._shards.append(self._write_shard(len(self._shards), self._blocks))
+            self.shards.append(self._write_shard(len(self.shards), self._blocks))
             self._blocks, self._blocks_size = [], 0
-            self._save()
-            self._journal.truncate(self._journal.seek(0))
+            _save_state(
+                self.path, self.scratch, self.key, self.chunks, self.columns, len(self.shards)
+            )
+            self.saved_chunks = self.chunks
 
-    def finish(self) -> list[str]:
-        """Rewrites the shards from before a column widened, and adds the index. Names them all."""
+    def finish(self) -> Iterator[str]:
+        """Rewrites the shards from before a column widened, and adds the index. Names each file."""
         self._end_shard()
-        self.close()
-        if not self._shards:
+        if not self.shards:
             raise ValueError("fn returned no samples for any row, and a dataset cannot be empty")
-        entries = {}
-        for number, (samples, size) in enumerate(self._shards):
+        entries = []
+        for number, (samples, size) in enumerate(self.shards):
             name = _shard_name(number)
-            if block := _mds.read_if_narrower(self._path / name, self.columns):
+            if block := _mds.read_if_narrower(self.path / name, self.columns):
                 samples, size = self._write_shard(number, [block])
-            entries[name] = _mds.index_entry(name, self.columns, samples, size)
-        index = {"writer": "ringfeed.prepare", "version": 2, "shards": list(entries.values())}
-        _write_json(self._path / _INDEX, index)
-        return [_INDEX, *entries]
+            entries.append(_mds.index_entry(name, self.columns, samples, size))
+            yield name
+        index = {"writer": "ringfeed.prepare", "version": 2, "shards": entries}
+        _write_json(self.path / _INDEX, index, self.scratch)
+        yield _INDEX

@@ -1,10 +1,15 @@
 """Runs `prepare`'s function on chunks of rows, in the supervised workers."""
 
+import collections
 import contextlib
 import dataclasses
 import functools
+import itertools
+import multiprocessing.reduction
+import os
 import re
-from collections.abc import Callable, Generator, Iterable, Mapping
+import struct
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,13 +23,40 @@ from . import _mds
 from ._arrow import ArrowSource
 from ._native import NativeSource, Rows
 
-# Tickets are small, and the server's prefetch bounds what is made of them.
-_TICKETS_AHEAD = 256
-_LONGEST_WAIT = 0.25
+_CHUNK = struct.Struct("Q")
+_LONGEST_WAIT = 0.1
+
+Made = tuple[int, bytes]  # a chunk's number, and its packed block
 
 
 def rows_phrase(first: int, last: int) -> str:
     return f"row {first}" if first == last else f"rows {first} to {last}"
+
+
+def _world_size() -> int:
+    try:
+        return _core.settle_ranks({})[1]
+    except ValueError:
+        return 1
+
+
+class _Schedule:
+    """Which chunk each step is. It is settled as the work goes, and a ticket has no room for it."""
+
+    def __init__(self, passed: Any = None) -> None:
+        self._fd: int = passed.detach() if passed else _core.make_memfd("ringfeed-schedule")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Schedule, (multiprocessing.reduction.DupFd(self._fd),)
+
+    def append(self, chunk: int) -> None:
+        os.write(self._fd, _CHUNK.pack(chunk))
+
+    def __getitem__(self, step: int) -> int:
+        return int(_CHUNK.unpack(os.pread(self._fd, _CHUNK.size, step * _CHUNK.size))[0])
+
+    def close(self) -> None:
+        os.close(self._fd)
 
 
 @dataclasses.dataclass(eq=False)
@@ -35,7 +67,8 @@ class Job:
     read: Callable[[Any], tuple[list[int], Rows]]
     seed: int
     skips: bool
-    first_chunk: int = 0
+    numbers_rows: bool  # gives each its `__index__`, for a function whose errors name the row
+    schedule: _Schedule | None = None
     goes_singly: bool = False  # only to find the row that crashes workers
     where: str = ""
 
@@ -57,8 +90,10 @@ class Job:
         indices, rows = self.read(ticket)
         if not rows:
             return _mds.Block.encode([]).pack()
+        if self.numbers_rows:
+            rows = [{**row, "__index__": it} for it, row in zip(indices, rows, strict=True)]
         phrase = rows_phrase(indices[0], indices[-1])
-        self.where = f"in fn, on {phrase}"
+        self.where = f"among {phrase}" if self.numbers_rows else f"in fn, on {phrase}"
         seed = seed_of(self.seed, chunk)
         with self._seeder as seeder:
             if self.goes_singly:
@@ -86,7 +121,8 @@ class Job:
                 index, story = next(iter(blamed.items()))
                 return 0, f"sample {index}: it crashes workers (twice its worker {story})"
             try:
-                packed = self.make(ticket, self.first_chunk + step)
+                assert self.schedule
+                packed = self.make(ticket, self.schedule[step])
                 return _parcel.Parcel(np.frombuffer(packed, np.uint8)).made(1)
             except BaseException as error:
                 failure = _parcel.Failure.catch(error, self.where)
@@ -107,21 +143,38 @@ class Run:
     chunk_size: int
     is_forked: bool
 
+    @property
+    def chunks(self) -> int:
+        return -(-self.rows // self.chunk_size)
+
+    @property
+    def stall_timeout(self) -> float | None:
+        with contextlib.suppress(KeyError, ValueError):
+            return max(float(self.source.settings["stall_timeout"]), 0)
+        return None
+
     def chunk(self, number: int) -> range:
         return range(number * self.chunk_size, min((number + 1) * self.chunk_size, self.rows))
 
     def phrase(self, number: int) -> str:
         return rows_phrase(*self.source.indices(self.chunk(number)))
 
-    def _blocks(self, job: Job, chunks: range) -> Generator[bytes | None, None, None]:
+    def _ahead(self, loader: _core.Loader) -> int:
+        """Enough chunks to keep the workers busy, but not those that other ranks could be doing."""
+        stats = loader.stats()
+        share = min(stats["prefetch"], self.chunks // (8 * _world_size()))
+        return int(max(share, 2 * stats["workers"], 1))
+
+    def _blocks(self, job: Job, chunks: Iterator[int]) -> Generator[Made | None, None, None]:
         is_here = self.source.settings.get("workers") == b"0"
         if is_here and not self.source.sources:
             for number in chunks:
-                yield job.make_here(self.source.ticket(self.chunk(number)), number)
+                yield number, job.make_here(self.source.ticket(self.chunk(number)), number)
             return
-        job = dataclasses.replace(job, first_chunk=chunks.start)
         settings = {**self.source.settings, "submit": b"true", "rank": b"0", "world_size": b"1"}
         with contextlib.ExitStack() as stack:
+            schedule = stack.enter_context(contextlib.closing(_Schedule()))
+            job = dataclasses.replace(job, schedule=schedule)
             zygote = connect = None
             if not is_here:
                 zygote = stack.enter_context(contextlib.closing(Zygote(job, self.is_forked)))
@@ -130,12 +183,17 @@ class Run:
             stack.callback(loader.close)
             if isinstance(self.source, NativeSource):
                 self.source.check_files()
-            submitted = chunks.start
-            for number in chunks:
-                while submitted < min(number + _TICKETS_AHEAD, chunks.stop):
-                    ticket: Any = self.source.ticket(self.chunk(submitted))
+            ahead = 1 if is_here else self._ahead(loader)
+            submitted = collections.deque[int]()
+            while True:
+                for number in itertools.islice(chunks, ahead - len(submitted)):
+                    ticket: Any = self.source.ticket(self.chunk(number))
+                    schedule.append(number)
                     loader.submit(ticket)
-                    submitted += 1
+                    submitted.append(number)
+                if not submitted:
+                    return
+                number = submitted.popleft()
                 try:
                     while not (delivery := loader.next(_LONGEST_WAIT)):
                         yield None
@@ -152,14 +210,12 @@ class Run:
                 else:
                     block = job.make_here(delivery[0], number)
                 del delivery
-                yield block
+                yield number, block
 
     def _find_culprit(self, number: int) -> BaseException | None:
         """The server's error if the chunk's rows, given to the function one by one, crash too."""
         try:
-            for _ in self._blocks(
-                dataclasses.replace(self.job, goes_singly=True), range(number, number + 1)
-            ):
+            for _ in self._blocks(dataclasses.replace(self.job, goes_singly=True), iter([number])):
                 pass
         except _Lost as lost:
             return lost.__cause__
@@ -178,11 +234,10 @@ class Run:
             return WorkerError(f"on {self.phrase(number)}, taken one by one: {culprit}")
         return WorkerError(f"on {self.phrase(number)}, any of which may be at fault: {error}")
 
-    def blocks(self, first: int) -> Generator[bytes | None, None, None]:
-        """Each chunk's packed block in order from that one, and None now and then meanwhile."""
-        chunks = range(first, -(-self.rows // self.chunk_size))
+    def blocks(self, chunks: Iterator[int]) -> Generator[Made | None, None, None]:
+        """In the order of `chunks`, which is read only a little ahead, and None now and then."""
         try:
-            if chunks:
-                yield from self._blocks(self.job, chunks)
+            if (first := next(chunks, None)) is not None:
+                yield from self._blocks(self.job, itertools.chain([first], chunks))
         except _Lost as lost:
             raise self._explain(lost.args[0], lost.__cause__ or lost) from None
