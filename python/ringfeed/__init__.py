@@ -6,6 +6,7 @@ from ._fields import Ragged
 from ._loader import Loader
 from ._prepare import prepare
 from ._shared import connect
+from ._tokenize import tokenize
 from .errors import DataChangedError, DataError, WorkerError
 
 __all__ = [
@@ -18,4 +19,5 @@ __all__ = [
     "__version__",
     "connect",
     "prepare",
+    "tokenize",
 ]

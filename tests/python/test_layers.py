@@ -13,7 +13,7 @@ LAYERS = [
     *("_reach", "_generators", "_seeding"),
     *("_batch", "_workers"),
     *("_dataset", "_transform", "_loader", "_shared"),
-    *("_prepare", "_drop_in", "torch", "gluon"),
+    *("_prepare", "_tokenize", "_drop_in", "torch", "gluon"),
 ]
 
 
