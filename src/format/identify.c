@@ -1,9 +1,11 @@
 #include "format/identify.h"
 
+#include "base/cleanup.h"
 #include "base/utf8.h"
 #include "format/csv.h"
 #include "format/encoding.h"
 #include "format/line_index.h"
+#include "format/listing.h"
 #include "format/unpack.h"
 
 #define BINARY_GLIMPSE 512
@@ -97,8 +99,9 @@ static int identify_text(struct scanner *scanner, struct glimpse *glimpse,
 				    "; if it is text, name its encoding, as in encoding=utf-16le");
 	*format = named ? named : format_probe(glimpse, NULL, true);
 	if (!named && *format == &format_lines && csv_likeness(glimpse) != UNLIKE_A_TABLE)
-		return fail(EINVAL, "it could be a table with a header, or lines of text: set "
-				    "format=csv or format=lines");
+		return fail(EINVAL,
+			    "it could be a table with a header, or lines of text: set "
+			    "format=csv or format=lines (and header=off for a table with none)");
 	if (*format)
 		return scanner->tolerance == TOLERATE_NOTHING ? encoding_check(glimpse) : 0;
 	return fail_unknown(glimpse, "; to read it as text, set format=lines or format=csv");
@@ -130,7 +133,7 @@ static bool may_be_compressed(const struct format *named, const char *path)
 	return !named || !named->is_stream || unpacked_name_length(path) < strlen(path);
 }
 
-int format_identify(struct scanner *scanner, const struct format **format)
+static int identify(struct scanner *scanner, const struct format **format)
 {
 	const struct rf_options *options = scanner->options;
 	const char *path = scanner->file->path;
@@ -170,4 +173,32 @@ int format_identify(struct scanner *scanner, const struct format **format)
 	if (!named && is_named_as_tokens(&glimpse))
 		return fail_unknown(&glimpse, "");
 	return identify_text(scanner, &glimpse, named, format);
+}
+
+/* nanoGPT leaves a script and a pickle beside its tokens, and those are opened first. */
+static void hint_at_tokens(const char *path)
+{
+	scoped(strings_free) string_vec names = { 0 };
+	char message[MESSAGE_MAX];
+
+	snprintf(message, sizeof(message), "%s", rf_last_error());
+	folder_list(folder_parent(path).text, &names);
+	vec_each (name, &names)
+		if (text_ends_with(*name, ".bin")) {
+			text_append(message, sizeof(message),
+				    "; if %s holds bare tokens, set format=tokens", *name);
+			break;
+		}
+	error_set("%s", message);
+}
+
+int format_identify(struct scanner *scanner, const struct format **format)
+{
+	int err = identify(scanner, format);
+
+	/* When every file is to be checked, each would list the folder again. */
+	if (err == -ENOTSUP && !scanner->options->format && scanner->tolerance != TOLERATE_LOSS &&
+	    !text_ends_with(scanner->file->path, ".bin"))
+		hint_at_tokens(scanner->file->path);
+	return err;
 }

@@ -2,9 +2,11 @@
 
 #include "base/text.h"
 #include "base/utf8.h"
+#include "format/token_width.h"
 #include "format/unpack.h"
 
 #define TEXT_SNIFFED KIB
+#define TAR_MAGIC_AT 257
 
 /* Fewer bytes of tokens could be printable by chance. */
 #define MIN_TEXT 32
@@ -60,19 +62,32 @@ static bool is_text(const uint8_t *head, size_t size)
 	return at == size || at + 4 > TEXT_SNIFFED;
 }
 
-static int check_signatures(struct scanner *scanner, const uint8_t *head, size_t size)
+static int check_not_pickled(struct scanner *scanner, const uint8_t *head, size_t size)
 {
 	const uint8_t *last;
 	int err;
 
-	if (size >= 4 && memcmp(head, "PK\3\4", 4) == 0)
-		return fail(EINVAL, "it is a zip archive, as .pt and .npz files are, not tokens");
 	if (size < 4 || head[0] != 0x80 || head[1] < 2 || head[1] > 5)
 		return 0;
 	err = scanner_peek(scanner, scanner->file->size - 1, 1, &last);
 	if (err == 0 && *last == '.')
 		return fail(EINVAL, "it holds pickled Python objects, not tokens");
 	return err;
+}
+
+static int check_not_packed(const struct scanner *scanner, const uint8_t *head, size_t size)
+{
+	const char *suffix = unpack_suffix(head, size);
+
+	if (size > TAR_MAGIC_AT + 5 && memcmp(head + TAR_MAGIC_AT, "ustar", 5) == 0)
+		return fail(EINVAL, "it is a tar archive, not tokens; unpack it");
+	if (suffix && !token_dtype_is_given(scanner->options))
+		return fail(
+			EINVAL,
+			"it seems to be compressed; add %s to its name, or set token_dtype if it "
+			"holds bare tokens",
+			suffix);
+	return unpack_check_supported(head, size);
 }
 
 int token_file_check(struct scanner *scanner, enum rf_dtype dtype)
@@ -93,9 +108,11 @@ int token_file_check(struct scanner *scanner, enum rf_dtype dtype)
 			    "it holds text, not %s tokens; give only the token files, or set "
 			    "token_dtype=uint8 to read its bytes",
 			    rf_dtype_name(dtype));
-	/* Signatures are short, and a few token files in a million begin with one. */
-	return same_text(extension_of(path).text, "bin") ? 0
-							 : check_signatures(scanner, head, size);
+	err = check_not_packed(scanner, head, size);
+	/* A pickle's signature is short, and a few token files in a million begin with it. */
+	if (err < 0 || same_text(extension_of(path).text, "bin"))
+		return err;
+	return check_not_pickled(scanner, head, size);
 }
 
 static void leave_out_notes(source_vec *sources, size_t first)

@@ -150,15 +150,47 @@ static bool is_zlib(const uint8_t *head, size_t size)
 	return result == Z_STREAM_END || (result == Z_OK && (head[1] != '^' || size == SNIFFED));
 }
 
+/* Each test takes in enough bytes that bare tokens never pass it by chance. */
 static const char *unsupported_packing(const uint8_t *head, size_t size)
 {
 	if (size >= 10 && begins(head, size, "BZh") && begins(head + 4, 6, "1AY&SY"))
 		return "bzip2";
 	if (begins(head, size, "\3757zXZ"))
 		return "xz";
-	if (begins(head, size, "\x04\x22\x4d\x18"))
+	if (begins(head, size, "7z\xbc\xaf\x27\x1c"))
+		return "7z";
+	if (size >= 6 && begins(head, size, "\x04\x22\x4d\x18") && head[4] >> 6 == 1 &&
+	    !(head[5] & 0x8f))
 		return "lz4";
-	return begins(head, size, "PK\3\4") ? "zip (as .npz and .xlsx files are)" : NULL;
+	if (size >= 10 && begins(head, size, "PK\3\4") && head[4] < 64 && !head[9])
+		return "zip (as .npz, .pt and .xlsx files are)";
+	return NULL;
+}
+
+static bool is_gzip(const uint8_t *head, size_t size)
+{
+	return begins(head, size, "\x1f\x8b\x08");
+}
+
+static bool is_zstd(const uint8_t *head, size_t size)
+{
+	return begins(head, size, "\x28\xb5\x2f\xfd") || begins(head, size, "\x50\x2a\x4d\x18");
+}
+
+int unpack_check_supported(const uint8_t *head, size_t size)
+{
+	const char *packing = unsupported_packing(head, size);
+
+	return packing ? fail(ENOTSUP, "it is packed with %s; unpack it, or use gzip or zstd",
+			      packing)
+		       : 0;
+}
+
+const char *unpack_suffix(const uint8_t *head, size_t size)
+{
+	if (is_gzip(head, size))
+		return ".gz";
+	return is_zstd(head, size) ? ".zst" : NULL;
 }
 
 int unpack_if_compressed(struct scanner *scanner)
@@ -167,14 +199,11 @@ int unpack_if_compressed(struct scanner *scanner)
 	const uint8_t *head;
 	int err = scanner_peek(scanner, 0, size, &head);
 
-	if (err < 0)
+	if (err < 0 || (err = unpack_check_supported(head, size)) < 0)
 		return err;
-	if (unsupported_packing(head, size))
-		return fail(ENOTSUP, "it is packed with %s; unpack it, or use gzip or zstd",
-			    unsupported_packing(head, size));
-	if (begins(head, size, "\x1f\x8b\x08"))
+	if (is_gzip(head, size))
 		err = stand_in_use(scanner, "unpacked", fill_by_inflating, "gzip");
-	else if (begins(head, size, "\x28\xb5\x2f\xfd") || begins(head, size, "\x50\x2a\x4d\x18"))
+	else if (is_zstd(head, size))
 		err = stand_in_use(scanner, "unpacked", fill_from_zstd, "zstd");
 	else if (is_zlib(head, size))
 		err = stand_in_use(scanner, "unpacked", fill_by_inflating, "zlib");

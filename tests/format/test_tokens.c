@@ -360,7 +360,57 @@ static void no_flipped_bit_in_an_index_is_misread(void **state)
 	assert_int_equal(refused, 69);
 }
 
-TEST_MAIN(TEST(a_headerless_file_needs_its_format_named),
+static void floats_and_big_endian_ids_are_never_read_as_uint16(void **state)
+{
+	float narrow[1000];
+	double wide[1000];
+	uint32_t swapped[1000];
+	uint64_t seed = 4;
+
+	for (size_t i = 0; i < ARRAY_SIZE(narrow); i++) {
+		uint32_t token = (uint32_t)draw(&seed, 128000);
+
+		wide[i] = narrow[i] = (float)token;
+		swapped[i] = __builtin_bswap32(token);
+	}
+	assert_fails(try_reading(write_file("a.bin", narrow, sizeof(narrow)), "format=tokens"),
+		     EINVAL, "token_dtype=float32");
+	assert_fails(try_reading(write_file("b.bin", wide, sizeof(wide)), "format=tokens"), EINVAL,
+		     "float64");
+	assert_fails(try_reading(write_file("c.bin", swapped, sizeof(swapped)), "format=tokens"),
+		     EINVAL, "big-endian uint32");
+}
+
+static void an_archive_is_never_read_as_tokens(void **state)
+{
+	static const char starts[][11] = { "\3757zXZ\0\0\4", "BZh91AY&SY",
+					   "\x04\x22\x4d\x18\x64\x40", "PK\3\4\x14",
+					   "7z\xbc\xaf\x27\x1c" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(starts); i++) {
+		const char *path = write_bare(text("%zu.bin", i), 100, 2);
+
+		overwrite(path, 0, starts[i], 10);
+		assert_fails(try_reading(path, "format=tokens token_dtype=uint16"), ENOTSUP,
+			     "unpack it");
+	}
+	assert_fails(try_reading(write_gzip("a.bin", "abcd", 4), "format=tokens"), EINVAL,
+		     "add .gz to its name");
+	overwrite(write_bare("a.tar", 512, 2), 257, "ustar", 5);
+	assert_fails(try_reading(scratch("a.tar"), "format=tokens"), EINVAL, "tar archive");
+}
+
+static void a_folder_of_tokens_and_notes_gets_advice(void **state)
+{
+	write_bare("d/train.bin", 9, 2);
+	write_text("d/meta.pkl", "\x80\x04}\x94X.");
+	assert_fails(try_reading(scratch("d"), ""), ENOTSUP,
+		     "if train.bin holds bare tokens, set format=tokens");
+}
+
+TEST_MAIN(TEST(floats_and_big_endian_ids_are_never_read_as_uint16),
+	  TEST(an_archive_is_never_read_as_tokens), TEST(a_folder_of_tokens_and_notes_gets_advice),
+	  TEST(a_headerless_file_needs_its_format_named),
 	  TEST(bytes_that_fit_a_wider_type_need_token_dtype), TEST(notes_are_never_read_as_tokens),
 	  TEST(uint16_is_believed_when_it_is_given),
 	  TEST(numbered_parts_and_bytes_of_text_are_data), TEST(a_headerless_npy_gets_advice),
