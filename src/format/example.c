@@ -218,7 +218,7 @@ static int put_values(const struct entry *entry, const struct values *values, st
 			.size = values->run.at ? wire_size(values->run) : values->joined.count,
 			.dtype = dtypes[values->kind],
 			.opaque = is_bytes,
-			.untyped = values->kind == KIND_NONE,
+			.untyped = !values->count,
 			.ndim = !is_bytes && (entry->is_sequence || values->count != 1),
 			.shape = &values->count,
 		});

@@ -69,6 +69,15 @@ static int skip_replaced_lists(struct wire *feature)
 	return found < 0 ? found : kind;
 }
 
+/* Writers that choose a kind by looking at the values give an empty list any. */
+static bool is_empty(struct wire feature)
+{
+	for (struct wire_item list; take_nested(&feature, KIND_INTS, &list) > 0;)
+		if (wire_size(list.value))
+			return false;
+	return true;
+}
+
 static int append_feature(struct values *values, struct wire feature)
 {
 	int kind = skip_replaced_lists(&feature);
@@ -77,8 +86,8 @@ static int append_feature(struct values *values, struct wire feature)
 
 	if (kind <= KIND_NONE)
 		return kind;
-	if (values->kind != KIND_NONE && (int)values->kind != kind)
-		return fail(EBADMSG, "its steps differ in type");
+	if (values->count && (int)values->kind != kind)
+		return is_empty(feature) ? 0 : fail(EBADMSG, "its steps differ in type");
 	values->kind = (enum kind)kind;
 	while ((found = take_nested(&feature, KIND_INTS, &list)) > 0) {
 		while ((found = take_known(&list.value, 1, &item)) > 0) {
