@@ -1,12 +1,7 @@
 #include "format/csv.h"
 
-#include "base/cleanup.h"
 #include "base/utf8.h"
-#include "format/csv_sample.h"
 #include "format/encoding.h"
-
-#define LEAST_ROWS_TO_RECOGNISE 3
-#define MAX_TITLE_ROWS 8
 
 /* A shard's notes. */
 struct csv_notes {
@@ -16,48 +11,9 @@ struct csv_notes {
 	uint8_t header[];
 };
 
-/* Needs freeing. NULL if there is no memory. */
-static struct csv_sample *sample_glimpse(const struct glimpse *glimpse)
-{
-	const struct csv_dialect dialect = { .delimiter = ',', .quote = '"', .has_quote = true };
-	const struct csv_text text = { glimpse->head + bom_size(glimpse->head, glimpse->size),
-				       glimpse->head + glimpse->size, 1,
-				       glimpse->size == glimpse->content_size };
-	struct csv_sample *sample = malloc(sizeof(*sample));
-
-	if (sample)
-		csv_sample_best(sample, dialect, text);
-	return sample;
-}
-
-enum csv_likeness csv_likeness(const struct glimpse *glimpse)
-{
-	scoped_free struct csv_sample *sample = sample_glimpse(glimpse);
-	size_t header = sample ? sample->comments : 0;
-	bool has_tabs, has_numbers;
-
-	if (!sample || sample->width == 1)
-		return UNLIKE_A_TABLE;
-	while (header < sample->count && sample->rows[header].extent <= 1)
-		header++;
-	/* Below any title, which is short, nine rows in ten have to agree. */
-	if (header - sample->comments > MAX_TITLE_ROWS || sample->agreeing < 2 ||
-	    header + 1 >= sample->count || sample->agreeing * 10 < (sample->count - header) * 9 ||
-	    csv_sign_of_data(sample, header))
-		return UNLIKE_A_TABLE;
-	has_tabs = sample->dialect.delimiter == '\t';
-	has_numbers = csv_numeric_columns(sample, header + 1) &
-		      ~csv_numeric_columns(sample, header);
-	if (has_numbers && (has_tabs || sample->agreeing >= LEAST_ROWS_TO_RECOGNISE))
-		return LIKE_A_TABLE;
-	/* Prose has commas, and may be indented with tabs. */
-	return has_tabs && *sample->rows[header].start != '\t' ? MAYBE_A_TABLE : UNLIKE_A_TABLE;
-}
-
 static bool csv_probe(const struct glimpse *glimpse)
 {
 	static const char *const extensions[] = { "csv", "tsv", "tab", "psv" };
-	scoped_free struct csv_sample *sample = NULL;
 
 	for (size_t i = 0; i < ARRAY_SIZE(extensions); i++)
 		if (same_text(glimpse->extension, extensions[i]))
@@ -66,9 +22,7 @@ static bool csv_probe(const struct glimpse *glimpse)
 		return true;
 	if (same_text(glimpse->extension, "txt"))
 		return csv_likeness(glimpse) == LIKE_A_TABLE;
-	sample = sample_glimpse(glimpse);
-	return sample && sample->count >= LEAST_ROWS_TO_RECOGNISE && !sample->flawed &&
-	       sample->agreeing == sample->count - sample->comments;
+	return csv_rows_agree(glimpse);
 }
 
 static bool has_field(const field_vec *fields, const char *name)
@@ -216,9 +170,11 @@ static int csv_parse(const struct shard *shard, struct record record, struct sin
 			err = put_cell(&notes->dialect, cell, sink, shard_field(shard, width));
 	}
 	if (width < columns || has_excess)
-		return fail(EBADMSG, "it has %u column%s separated by %s, where the table has %zu",
-			    width, width == 1 ? "" : "s",
-			    csv_delimiter_phrase(notes->dialect.delimiter).text, columns);
+		return fail(EBADMSG,
+			    "it has %u column%s separated by %s, where the table has %zu%s", width,
+			    width == 1 ? "" : "s",
+			    csv_delimiter_phrase(notes->dialect.delimiter).text, columns,
+			    has_excess ? "" : "; even an empty last cell needs its delimiter");
 	if (!csv_is_blank(&notes->dialect, cursor.at, cursor.end))
 		return fail(EBADMSG, "it is now several rows, so the file has changed");
 	return err;

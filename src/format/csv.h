@@ -6,6 +6,9 @@
 
 #define CSV_QUOTE_HINT "if quotes are plain text in this file, set quote=none"
 
+/* A bit of a shard's variant: a row of empty cells lies before one of its records. */
+#define CSV_HAS_EMPTY_ROWS 1
+
 struct csv_layout {
 	struct csv_dialect dialect;
 	uint32_t columns;
@@ -19,12 +22,15 @@ struct csv_layout {
 
 enum csv_likeness {
 	UNLIKE_A_TABLE,
-	MAYBE_A_TABLE, /* or pairs of sentences, say, whose first would be lost as a header */
+	MAYBE_A_TABLE, /* it has columns, but its first row could be names or data */
 	LIKE_A_TABLE,
 };
 
 /* Whether text that isn't named as a table is one, with a header. */
 enum csv_likeness csv_likeness(const struct glimpse *glimpse);
+
+/* Whether the first rows all have the same columns. */
+bool csv_rows_agree(const struct glimpse *glimpse);
 
 /*
  * Works out how the table is written from the options and first rows, or says what's unclear.
@@ -35,7 +41,7 @@ int csv_find_layout(struct scanner *scanner, struct csv_layout *layout);
 /* Fills in the shard's offsets and count. Blank rows join the record before them. */
 int csv_index(struct scanner *scanner, const struct csv_layout *layout, struct shard *shard);
 
-/* Drops a last row that adds up the others, and fails on one that only looks like that. */
+/* Drops a last row that says it adds up the others and does, and fails on one that may. */
 int csv_leave_out_totals(struct scanner *scanner, const struct csv_dialect *dialect,
 			 struct shard *shard);
 

@@ -10,6 +10,7 @@ struct walk {
 	offset_vec *offsets;
 	uint64_t offset, line; /* of the next row */
 	bool doubts_quotes;
+	bool passed_empty_row, has_empty_rows;
 };
 
 int csv_fail_on_quote(enum csv_flaw flaw, uint64_t line)
@@ -66,6 +67,13 @@ static int check_long_row(struct walk *walk, struct csv_row row)
 	return 0;
 }
 
+/* Whether a blank row could be a sample whose values are all missing. */
+static bool has_cells(const struct csv_layout *layout, struct csv_row row)
+{
+	return layout->width == 1 ||
+	       memchr(row.start, layout->dialect.delimiter, (size_t)(row.end - row.start));
+}
+
 static int take_row(struct walk *walk, struct csv_row row)
 {
 	uint64_t size = (uint64_t)(row.next - row.start);
@@ -77,8 +85,12 @@ static int take_row(struct walk *walk, struct csv_row row)
 		return csv_fail_on_quote(row.flaw, walk->line);
 	else if (row.breaks)
 		err = check_long_row(walk, row);
-	if (err == 0 && !csv_is_blank(&walk->layout->dialect, row.start, row.end))
+	if (csv_is_blank(&walk->layout->dialect, row.start, row.end)) {
+		walk->passed_empty_row |= has_cells(walk->layout, row);
+	} else if (err == 0) {
+		walk->has_empty_rows = walk->passed_empty_row;
 		err = scanner_list_record(walk->scanner, walk->offsets, walk->offset);
+	}
 	walk->offset += size;
 	walk->line += 1 + row.breaks;
 	return err;
@@ -128,6 +140,7 @@ int csv_index(struct scanner *scanner, const struct csv_layout *layout, struct s
 		if (walk.offset - from < size / 2)
 			size = MIN(size * 4, LINE_SIZE_MAX + 1);
 	}
+	shard->variant = walk.has_empty_rows ? CSV_HAS_EMPTY_ROWS : 0;
 	shard->count = shard->offsets.count;
 	return err < 0 ? err : vec_push(&shard->offsets, scanner->file->size);
 }

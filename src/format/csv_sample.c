@@ -1,7 +1,5 @@
 #include "format/csv_sample.h"
 
-#define LONGEST_LIKELY_NAME 80
-
 static void measure_row(struct csv_sample *sample, size_t index)
 {
 	struct csv_sampled_row *row = &sample->rows[index];
@@ -169,6 +167,42 @@ bool csv_has_recurring_value(const struct csv_sample *sample, size_t row)
 	return false;
 }
 
+static bool ends_sentence(struct csv_cell cell)
+{
+	static const char *const marks[] = { ".", "!", "?", "\u3002", "\uff01", "\uff1f" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(marks); i++) {
+		size_t size = strlen(marks[i]);
+
+		if (cell.size > size && memcmp(cell.text + cell.size - size, marks[i], size) == 0)
+			return true;
+	}
+	return false;
+}
+
+static bool share_extension(struct csv_cell a, struct csv_cell b)
+{
+	const uint8_t *dot = memrchr(a.text, '.', a.size);
+	size_t size = dot ? (size_t)(a.text + a.size - dot) : 0;
+
+	return size > 2 && b.size > size && memcmp(dot, b.text + b.size - size, size) == 0;
+}
+
+/* In a table of words alone, nothing else sets a header apart from the row below it. */
+static const char *likeness_to_next(const struct csv_sample *sample, size_t row)
+{
+	struct csv_cursor cursor = csv_cells_of(sample, row), next = csv_cells_of(sample, row + 1);
+	bool are_sentences = true;
+
+	for (struct csv_cell cell, below;
+	     csv_next_cell(&cursor, &cell) && csv_next_cell(&next, &below);) {
+		if (share_extension(csv_trim(cell), csv_trim(below)))
+			return "it names a file, as the next does";
+		are_sentences &= ends_sentence(csv_trim(cell)) && ends_sentence(csv_trim(below));
+	}
+	return are_sentences ? "it holds sentences, as the next does" : NULL;
+}
+
 const char *csv_sign_of_data(const struct csv_sample *sample, size_t row)
 {
 	struct csv_cursor cursor = csv_cells_of(sample, row);
@@ -176,11 +210,13 @@ const char *csv_sign_of_data(const struct csv_sample *sample, size_t row)
 	for (struct csv_cell cell; csv_next_cell(&cursor, &cell);) {
 		if (csv_looks_numeric(cell))
 			return "it holds a number";
-		if (csv_trim(cell).size > LONGEST_LIKELY_NAME)
+		if (csv_trim(cell).size > CSV_LONGEST_LIKELY_NAME)
 			return "it holds a long text";
 	}
 	/* Words above numbers are names, even if one recurs. */
 	if (csv_numeric_columns(sample, row + 1) & ~csv_numeric_columns(sample, row))
 		return NULL;
-	return csv_has_recurring_value(sample, row) ? "later rows repeat a value of it" : NULL;
+	if (csv_has_recurring_value(sample, row))
+		return "later rows repeat a value of it";
+	return row + 1 < sample->count ? likeness_to_next(sample, row) : NULL;
 }

@@ -4,6 +4,7 @@
 #include "format/csv_syntax.h"
 
 #define CSV_SAMPLE_ROWS 512
+#define CSV_LONGEST_LIKELY_NAME 80
 
 struct csv_text {
 	const uint8_t *at, *end;
