@@ -2,6 +2,8 @@
  * JSON Lines, or one JSON array. Each line or element is an object, whose keys are the fields; or
  * else any other value.
  */
+#include "format/jsonl.h"
+
 #include "base/cleanup.h"
 #include "format/identify.h"
 #include "format/json_array.h"
@@ -10,12 +12,6 @@
 
 /* An object among so many first records makes it a file of objects. */
 #define DECIDING_RECORDS 16
-
-/* The bits of a shard's variant. */
-enum {
-	NOT_OBJECTS = 1,
-	IN_ARRAY = 2,
-};
 
 static bool is_named_for_lines(const char *extension)
 {
@@ -79,7 +75,8 @@ static int check_not_a_document(struct scanner *scanner, const struct shard *sha
 		return 0;
 	return fail(ENOTSUP,
 		    "is pretty-printed JSON, and neither an array nor JSON Lines; `jq -c .` puts "
-		    "each object on one line, and `jq .KEY` takes out an array");
+		    "each object on one line, and `jq .KEY` takes out an array. If it is only "
+		    "a note, give a pattern that leaves it out");
 }
 
 /* Damage to any other line loses that record alone, but who knows how many followed this one. */
@@ -108,13 +105,13 @@ static int survey_record(void *context, struct record record)
 {
 	struct survey *survey = context;
 
-	if (survey->shard->variant & NOT_OBJECTS && record.number < DECIDING_RECORDS) {
+	if (survey->shard->variant & JSON_NOT_OBJECTS && record.number < DECIDING_RECORDS) {
 		struct json_cursor json = json_cursor_on(record.data, record.size);
 
 		/* Any before it are then damaged. */
 		if (json_peek(&json) == '{') {
 			survey_forget_fields(survey);
-			survey->shard->variant &= ~(uint32_t)NOT_OBJECTS;
+			survey->shard->variant &= ~(uint32_t)JSON_NOT_OBJECTS;
 		}
 	}
 	return survey_add(survey, record);
@@ -150,7 +147,7 @@ static int open_array(struct scanner *scanner, struct shard *shard, struct surve
 				 "json");
 	int result;
 
-	restart_survey(survey, IN_ARRAY | NOT_OBJECTS);
+	restart_survey(survey, JSON_IN_ARRAY | JSON_NOT_OBJECTS);
 	result = json_array_index(scanner, shard, !is_json, survey_record, survey);
 	if (result != JSON_ARRAY_ON_ONE_LINE)
 		return MIN(result, 1);
@@ -158,16 +155,46 @@ static int open_array(struct scanner *scanner, struct shard *shard, struct surve
 	return result < 0 ? result : !result;
 }
 
+static bool has_nested_value(struct json_cursor json)
+{
+	struct json_string key;
+
+	json_take(&json, '{');
+	while (json_take_key(&json, &key) == 0) {
+		if (json_peek(&json) == '{' || json_peek(&json) == '[')
+			return true;
+		if (json_skip_value(&json, 1) < 0 || !json_take(&json, ','))
+			break;
+	}
+	return false;
+}
+
+static int note_lone_object(struct scanner *scanner, struct shard *shard)
+{
+	struct json_cursor json;
+	int err;
+
+	if (shard->count > 1 || shard->variant & JSON_NOT_OBJECTS ||
+	    is_named_for_lines(path_extension(scanner->file->path).text))
+		return 0;
+	err = peek_line(scanner, shard, 0, &json);
+	if (err == 0)
+		shard->variant |= JSON_ONE_OBJECT | (has_nested_value(json) ? JSON_NESTS : 0);
+	return err;
+}
+
 static int open_lines(struct scanner *scanner, struct shard *shard, struct survey *survey)
 {
 	int err;
 
-	restart_survey(survey, NOT_OBJECTS);
+	restart_survey(survey, JSON_NOT_OBJECTS);
 	err = line_index_visiting(scanner, shard, survey_record, survey);
 	if (err < 0 || !shard->count)
 		return err;
 	err = check_not_a_document(scanner, shard);
-	return err < 0 ? err : check_not_truncated(scanner, shard);
+	if (err == 0)
+		err = check_not_truncated(scanner, shard);
+	return err < 0 ? err : note_lone_object(scanner, shard);
 }
 
 static int jsonl_open(struct scanner *scanner, struct shard *shard)
@@ -334,7 +361,7 @@ static int put_record(const struct shard *shard, struct json_cursor *json, struc
 	uint32_t field;
 	int err;
 
-	if (!(shard->variant & NOT_OBJECTS))
+	if (!(shard->variant & JSON_NOT_OBJECTS))
 		return json_take(json, '{')
 			       ? put_members(json, sink)
 			       : json_expected(json, "an object, as other records are");
@@ -360,7 +387,7 @@ static int jsonl_parse(const struct shard *shard, struct record record, struct s
 	err = put_record(shard, &json, sink);
 	if (err < 0)
 		return err;
-	if (shard->variant & IN_ARRAY && !json_take(&json, ',') && !json_take(&json, ']'))
+	if (shard->variant & JSON_IN_ARRAY && !json_take(&json, ',') && !json_take(&json, ']'))
 		return json_expected(&json, "a comma or ]");
 	json_peek(&json);
 	return json.at == json.end ? 0 : json_expected(&json, "the end of the record");

@@ -1,6 +1,8 @@
 #include "format/table.h"
 
 #include "base/cleanup.h"
+#include "format/csv.h"
+#include "format/jsonl.h"
 
 #define JOIN_HINT "to join files as fields, give each as NAME=PATH"
 
@@ -12,6 +14,18 @@ static long find_field(const struct table *table, const struct field *field, siz
 		if (same_text_in_any_case(table->fields.at[i].name, field->name))
 			found = (long)i;
 	return found;
+}
+
+/* As between a file's records: `dtype` or `fields` may yet settle it. */
+static void merge_or_mix(struct field *field, const struct field *other)
+{
+	struct field alike = *other;
+
+	if (field_merge(field, other))
+		return;
+	field->mixed = true;
+	alike.dtype = field->dtype;
+	field_merge(field, &alike);
 }
 
 static int merge_field(struct table *table, const struct field *field, uint32_t *number)
@@ -28,7 +42,9 @@ static int merge_field(struct table *table, const struct field *field, uint32_t 
 		return fields_add(&table->fields, field->name, strlen(field->name), merged);
 	}
 	*number = (uint32_t)found;
-	if (!field_merge(&merged, field))
+	if (table->format == &format_tfrecord)
+		merge_or_mix(&merged, field);
+	else if (!field_merge(&merged, field))
 		return fail(EINVAL, "it holds %s as %s, but %s holds %s as %s; " JOIN_HINT,
 			    field->name, field_phrase(field).text, first, merged.name,
 			    field_phrase(&table->fields.at[found]).text);
@@ -71,13 +87,23 @@ static bool is_array(const struct shard *shard)
 	       field_bytes(&shard->fields.at[0]) == shard->length;
 }
 
+/* A table's shard that has only its header is one line, and nothing shows it to be more. */
+static const char *format_hint(const struct format *one, const struct format *other)
+{
+	if ((one == &format_lines && other == &format_csv) ||
+	    (one == &format_csv && other == &format_lines))
+		return "set format=csv if both are tables, or format=lines; " JOIN_HINT;
+	return "give a pattern that matches one kind; " JOIN_HINT;
+}
+
 int table_add(struct table *table, struct shard *shard)
 {
 	int err;
 
 	if (table->shards.count && shard->format != table->format)
-		return fail(EINVAL, "it is %s, but %s is %s; " JOIN_HINT, shard->format->name,
-			    table->shards.at[0].path, table->format->name);
+		return fail(EINVAL, "it is %s, but %s is %s; %s", shard->format->name,
+			    table->shards.at[0].path, table->format->name,
+			    format_hint(shard->format, table->format));
 	if (shard->count > INT64_MAX - table->samples)
 		return fail(EOVERFLOW, "it takes the dataset past 2^63 samples");
 	shard->first = table->samples;
@@ -89,6 +115,46 @@ int table_add(struct table *table, struct shard *shard)
 	table->has_variants |= shard->variant != 0;
 	table->is_array = (table->is_array || table->shards.count == 1) && is_array(shard);
 	*shard = (struct shard){ 0 };
+	return 0;
+}
+
+static const struct shard *find_empty_rows(const struct table *table)
+{
+	vec_each (shard, &table->shards)
+		if (shard->format == &format_csv && shard->variant & CSV_HAS_EMPTY_ROWS)
+			return shard;
+	return NULL;
+}
+
+/* Such a row is a spacer or a sample with no values. A whole source of equal length tells which. */
+static int check_empty_rows(const table_vec *tables, const struct table *table)
+{
+	const struct shard *shard = find_empty_rows(table);
+
+	if (!shard || tables->count == 1)
+		return 0;
+	vec_each (other, tables)
+		if (other->samples == table->samples && !find_empty_rows(other))
+			return 0;
+	return fail(EINVAL,
+		    "%s: it has rows of empty cells, which are left out, so the join could pair "
+		    "later rows wrongly; delete them, or write NaN in those that are samples "
+		    "(na_rep=\"NaN\" in pandas)",
+		    shard->path);
+}
+
+int tables_check(const table_vec *tables, const struct rf_options *options)
+{
+	bool trusts_json = options->format && same_text(options->format, "jsonl");
+
+	vec_each (table, tables) {
+		int err = table->format == &format_jsonl && !trusts_json
+				  ? jsonl_check_table(table, tables->count > 1)
+				  : check_empty_rows(tables, table);
+
+		if (err < 0)
+			return err;
+	}
 	return 0;
 }
 

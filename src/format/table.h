@@ -25,6 +25,9 @@ typedef VEC(struct table) table_vec;
 int table_add(struct table *table, struct shard *shard);
 void table_free(struct table *table);
 
+/* Fails, naming a file, where whole tables show that one was misread. */
+int tables_check(const table_vec *tables, const struct rf_options *options);
+
 static inline const struct shard *table_shard(const struct table *table, uint64_t sample)
 {
 	const struct shard *low = table->shards.at;

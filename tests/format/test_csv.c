@@ -137,6 +137,9 @@ static void a_first_row_of_data_is_never_taken_for_names(void **state)
 	assert_refused("x,2020-01-31\ny,2020-02-01\n", "", EINVAL, "header=off");
 	assert_refused("good,pos\nbad,neg\nfine,pos\n", "", EINVAL, "repeat a value");
 	assert_refused(text("%0*d words,pos\nbad,neg\n", 90, 0), "", EINVAL, "a long text");
+	assert_refused("Go.\tVa !\nHi.\tSalut !\n", "", EINVAL, "sentences");
+	assert_refused("1a.wav,yes\n2b.wav,no\n", "", EINVAL, "names a file");
+	assert_table("No.,Why?\nA1,So.\n", "", "No.=A1|Why?=So.\n");
 	assert_table("x,1\ny,2\n", "header=off", "0=x|1=1\n0=y|1=2\n");
 	assert_table("x,1\ny,2\n", "header=on", "x=y|1=2\n");
 	assert_table("#x,\n#y,2\nz,3\n", "header=off", "0=#x|1=\n0=#y|1=2\n0=z|1=3\n");
@@ -225,8 +228,14 @@ static void a_txt_file_with_a_header_is_never_taken_for_lines(void **state)
 {
 	static const char *const tables[] = { "a\tb\r\nx\t1\r\ny\t2\r\n", "a,b\nx,1\ny,2\n",
 					      "Report\n\na\tb\nx\t1\ny\t2\nTotal\t3\n" };
-	static const char *const prose[] = { "Well, yes\nNo, never\nOh, why\n", "x\t1\ny\t2\n",
-					     "\tOne\n\tTwo\n", "a\tb\nc\nd\ne\tf\n" };
+	static const char *const prose[] = { "Well, yes\nNo, never\nOh, why\n",
+					     "x\t1\ny\t2\nz\t1\n",
+					     "1,5\n2,5\n3,25\n",
+					     "One\t\nTwo\t\n",
+					     "red,small,round\n",
+					     "a;\nb;\nc;\n",
+					     "\tOne\n\tTwo\n",
+					     "a\tb\nc\nd\ne\tf\n" };
 	const char *unclear = write_txt("a\tb\nx\tu\ny\tv\n");
 
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
@@ -241,13 +250,43 @@ static void a_txt_file_with_a_header_is_never_taken_for_lines(void **state)
 			    "text=a\tb\ntext=x\tu\ntext=y\tv\n");
 }
 
+static void columns_under_an_unclear_header_are_never_taken_for_lines(void **state)
+{
+	static const char *const unclear[] = {
+		"name\t2020\t2021\na\t1\t2\nb\t3\t4\n",
+		"name,2020,2021\na,1,2\nb,3,4\n",
+		"0\t1\nx\t1\ny\t0\n",
+		"\"x\"\t\"y\"\n\"1\"\t0.5\t\"a\"\n\"2\"\t0.7\t\"b\"\n",
+		"name\tscore\tnote\na\t1\tx\nb\t2\nc\t5\ty\nd\t6\n",
+		"a, b\tscore\tnote\nc, d\t1\tx\ne, f\t2\ng, h\t3\n",
+		"text,label\nit is good,pos\nit is bad,neg\n",
+		"Hello, world\nIn May, 1990\nIn June, 1991\n",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(unclear); i++)
+		assert_fails(try_reading(write_txt(unclear[i]), ""), EINVAL,
+			     "format=csv or format=lines");
+	assert_string_equal(read_table(write_txt("# a\tb\n1\t2\n3\t4\n"), ""),
+			    "# a=1|b=2\n# a=3|b=4\n");
+	write_text("d/0.txt", "a\tb\n");
+	write_text("d/1.txt", "a\tb\nx\t1\n");
+	assert_fails(try_reading(scratch("d"), ""), EINVAL, "set format=csv");
+	assert_string_equal(read_table(scratch("d"), "format=csv"), "a=x|b=1\n");
+}
+
 static void a_row_of_totals_is_no_sample(void **state)
 {
-	static const char *const unclear[] = { "Total,4\n", "Total,$3\n", ",3\n",
-					       "Total,3\nAverage,1.5\n" };
+	static const char *const unclear[] = {
+		"Total,4\n", "Total,$3\n",
+		",3\n",	     "Total,3\nAverage,1.5\n",
+		"All,1.5\n", "Subtotal,3\nz,4\nSubtotal,4\nTotal,7\n"
+	};
 	const char *rows = "a=x|b=1\na=y|b=2\n";
 
 	assert_table("a,b\nx,1\ny,2\nTotal,3\n", "", rows);
+	assert_table("a,b\nx,1\ny,2\nAll,3\n", "", rows);
+	assert_table("a,b\nx,1\ny,2\nTotal (2),3\n", "", rows);
+	assert_refused("a,b\nTotal,3\nx,1\ny,2\n", "", EINVAL, "the rows below it");
 	assert_table("a,b\nx,1\ny,2\n\n\"GRAND TOTAL:\",3.0\n,\n", "", rows);
 	assert_table("Report\na,b\nx,1\ny,2\nSum,3", "skip_rows=1 header=on", rows);
 	assert_table("a;b;c\n1;x;0,1\n2;y;0,2\n;Total;0,3\n", "", "a=1|b=x|c=0,1\na=2|b=y|c=0,2\n");
@@ -259,9 +298,13 @@ static void a_row_of_totals_is_no_sample(void **state)
 static void a_row_that_only_resembles_totals_is_a_sample(void **state)
 {
 	static const char *const tables[] = {
-		"a,b\nx,1\ny,2\nz,3\n",		"a,b\nx,1\ny,2\n,4\n",
-		"a,b\nx,1\ntotal,5\ny,2\n",	"a,b\nx,u\ny,v\ntotal,w\n",
+		"a,b\nx,1\ny,2\nz,3\n",
+		"a,b\nx,1\ny,2\n,4\n",
+		"a,b\nx,1\ntotal,5\ny,2\n",
+		"a,b\nx,u\ny,v\ntotal,w\n",
 		"a,b\nTotal,1\ny,2\nTotal,3\n",
+		"a,b\nTotal,9\nx,1\ny,2\n",
+		"a,b,c\n1,101,5\n2,1134,7\n3,1235,9\n",
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
@@ -420,7 +463,49 @@ static void random_punctuation_is_read_or_refused(void **state)
 	assert_in_range(read, 100, 2900);
 }
 
-TEST_MAIN(TEST(a_table_is_the_same_however_it_was_saved),
+static void totals_under_any_label_show_in_their_figures(void **state)
+{
+	static const char *const rows = "1,3,1.5\n2,5,-2.25\n3,7,0.1\n4,11,9\n";
+	static const char *const labels[] = { "Yhteens\u00e4", "10", "5" };
+	FILE *stream = create_file("long.csv");
+
+	for (size_t i = 0; i < ARRAY_SIZE(labels); i++) {
+		assert_refused(text("a,b,c\n%s%s,26,8.35\n", rows, labels[i]), "", EINVAL,
+			       "record 4 of 5");
+		assert_refused(text("a,b,c\n%s,26,8.35\n%s", labels[i], rows), "", EINVAL,
+			       "record 0 of 5");
+	}
+	fputs("a,b\n", stream);
+	for (int i = 1; i <= 1000; i++)
+		fprintf(stream, "x,%d\n", i);
+	fputs("World,500500\n", stream);
+	fclose(stream);
+	assert_fails(try_reading(scratch("long.csv"), ""), EINVAL, "record 1000 of 1001");
+	assert_ok(try_reading(scratch("long.csv"), "skip_rows=0"));
+}
+
+static void labels_that_add_up_by_chance_are_data(void **state)
+{
+	assert_ok(try_reading(write_table("a,b\nu,0\nv,1\nw,0\nx,0\ny,0\nz,1\n"), ""));
+	assert_ok(try_reading(write_table("a,b\ns,1\nt,-1\nu,1\nv,-1\nw,1\nx,1\ny,-1\nz,1\n"), ""));
+	assert_ok(try_reading(write_table("a,b\nw,1\nx,2\ny,3\nz,6\n"), ""));
+}
+
+static void rows_of_empty_cells_never_shift_a_join(void **state)
+{
+	const char *early = write_table("a,b\n,\nx,1\ny,2\n");
+	const char *late = write_table("a,b\nx,1\n,\ny,2\n");
+	const char *trailing = write_table("a,b\nx,1\n\ny,2\n,\n,\n");
+	const char *three = write_table("c\n1\n2\n3\n");
+
+	assert_fails(try_reading(text("l=%s|r=%s", early, late), ""), EINVAL, "empty cells");
+	assert_fails(try_reading(text("l=%s|r=%s", three, late), ""), EINVAL, "empty cells");
+	assert_ok(try_reading(text("l=%s|r=%s", trailing, late), ""));
+}
+
+TEST_MAIN(TEST(totals_under_any_label_show_in_their_figures),
+	  TEST(labels_that_add_up_by_chance_are_data), TEST(rows_of_empty_cells_never_shift_a_join),
+	  TEST(a_table_is_the_same_however_it_was_saved),
 	  TEST(quotes_are_special_only_where_a_cell_starts), TEST(a_stray_quote_never_hides_rows),
 	  TEST(a_ragged_row_is_one_damaged_record), TEST(the_delimiter_is_the_one_that_fits),
 	  TEST(a_first_row_of_data_is_never_taken_for_names),
@@ -429,6 +514,7 @@ TEST_MAIN(TEST(a_table_is_the_same_however_it_was_saved),
 	  TEST(files_may_order_their_columns_differently),
 	  TEST(other_names_are_tables_only_by_their_content_or_on_request),
 	  TEST(a_txt_file_with_a_header_is_never_taken_for_lines),
+	  TEST(columns_under_an_unclear_header_are_never_taken_for_lines),
 	  TEST(a_row_of_totals_is_no_sample), TEST(a_row_that_only_resembles_totals_is_a_sample),
 	  TEST(a_guess_comes_with_a_warning), TEST(a_row_may_outgrow_any_buffer),
 	  TEST(a_row_has_a_limit), TEST(random_tables_round_trip),

@@ -557,7 +557,59 @@ static void numbers_that_become_text_are_pointed_out(void **state)
 	assert_string_equal(ringfeed("info %s --fields s", mixed).err, "");
 }
 
-TEST_MAIN(TEST(each_kind_of_value_has_its_type), TEST(lines_that_disagree_widen_their_field),
+static void one_object_is_never_taken_for_one_sample(void **state)
+{
+	static const char *const documents[] = {
+		"{`a`:{`0`:1,`1`:2},`b`:{`0`:3,`1`:4}}",
+		"{`a`: [1, 2], `b`: [3, 4]}\n",
+		"{`version`: `1`, `data`: [{`a`: 1}, {`a`: 2}]}",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(documents); i++) {
+		const char *path = write_named(".json", documents[i]);
+
+		assert_fails(try_reading(path, ""), EINVAL, "one JSON object");
+		assert_fails(try_reading(path, "format=json"), EINVAL, "one JSON object");
+		assert_fails(try_reading(text("%s|%s", path, write_named("", documents[i])), ""),
+			     EINVAL, "one JSON object");
+		assert_ok(try_reading(path, "format=jsonl"));
+		assert_ok(try_reading(write_lines(documents[i]), ""));
+	}
+	assert_fails(try_reading(write_named(".json", "{`x.jpg`: 1, `y.jpg`: 0}"), ""), EINVAL,
+		     "one JSON object");
+	assert_int_equal(ringfeed("verify %s", write_named(".json", documents[0])).status != 0, 1);
+}
+
+static void one_object_is_a_sample_among_its_like(void **state)
+{
+	write_text("flat/1.json", "{\"a\": 1}");
+	write_text("flat/2.json", "{\"a\": 2}");
+	assert_ok(try_reading(scratch("flat"), ""));
+	write_text("boxes/1.json", "{\"a\": [1]}");
+	write_text("boxes/2.json", "{\"a\": [2], \"b\": 1}");
+	assert_ok(try_reading(text("x=%s|y=%s", scratch("flat"), scratch("boxes")), ""));
+	write_text("parts/0.json", "{\"a\": [1]}\n");
+	write_text("parts/1.json", "{\"a\": [2]}\n{\"a\": [3]}\n");
+	assert_ok(try_reading(scratch("parts"), ""));
+}
+
+static void a_note_among_shards_is_no_sample(void **state)
+{
+	static const char *const notes[] = { "{\"n\": 2}", "{\"id\": 7, \"n\": 2}",
+					     "[\"cat\", \"dog\"]", "{\n\"n\": 2\n}" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(notes); i++) {
+		write_text(text("%zu/metadata.json", i), notes[i]);
+		write_text(text("%zu/train.jsonl", i), "{\"id\": 1}\n{\"id\": 2}\n");
+		assert_true(try_reading(scratch(text("%zu", i)), "") < 0);
+		assert_contains(rf_last_error(), "metadata.json");
+		assert_contains(rf_last_error(), "a pattern that leaves it out");
+	}
+}
+
+TEST_MAIN(TEST(one_object_is_never_taken_for_one_sample),
+	  TEST(one_object_is_a_sample_among_its_like), TEST(a_note_among_shards_is_no_sample),
+	  TEST(each_kind_of_value_has_its_type), TEST(lines_that_disagree_widen_their_field),
 	  TEST(dtype_converts_numbers_and_parses_strings),
 	  TEST(escapes_become_utf8_in_strings_and_keys),
 	  TEST(the_way_a_file_was_saved_makes_no_difference),

@@ -434,7 +434,39 @@ static void malformed_examples_fail_cleanly(void **state)
 	assert_true(refused > 150);
 }
 
-TEST_MAIN(TEST(features_become_scalars_arrays_or_ragged),
+static void shards_that_differ_in_a_type_are_settled_by_dtype(void **state)
+{
+	struct rf_dataset *dataset;
+
+	WRITE("d/0", FEATURES(ENTRY("a", INTS(varint(3)))));
+	WRITE("d/1", FEATURES(ENTRY("a", FLOATS(0.5F))));
+	assert_fails(try_reading(scratch("d"), ""), EINVAL, "dtype=a:float32");
+	assert_contains(rf_last_error(), "d/1: ");
+	dataset = open_dataset(scratch("d"), "dtype=a:float32");
+	assert_array(dataset, 0, "a", "float32", float, 3);
+	assert_array(dataset, 1, "a", "float32", float, 0.5F);
+	rf_dataset_close(dataset);
+}
+
+static void an_empty_list_fits_any_type(void **state)
+{
+	const struct bytes none = NEST(3, NOTHING);
+	struct rf_dataset *dataset = open_dataset(
+		WRITE("a", FEATURES(ENTRY("a", none), ENTRY("b", none)),
+		      JOIN(FEATURES(ENTRY("a", FLOATS(1.5F))),
+			   SEQUENCES(ENTRY("s", STEP(none), STEP(FLOATS(2)), STEP(none))))),
+		"");
+
+	assert_value(dataset, 0, "a", "float32[]", "", 0);
+	assert_array(dataset, 1, "a", "float32[]", float, 1.5F);
+	assert_value(dataset, 0, "b", "int64[]", "", 0);
+	assert_array(dataset, 1, "s", "float32[]", float, 2);
+	assert_array(dataset, 1, "s.lengths", "int64[]", int64_t, 0, 1, 0);
+	rf_dataset_close(dataset);
+}
+
+TEST_MAIN(TEST(shards_that_differ_in_a_type_are_settled_by_dtype),
+	  TEST(an_empty_list_fits_any_type), TEST(features_become_scalars_arrays_or_ragged),
 	  TEST(every_encoding_that_protobuf_allows_is_read),
 	  TEST(lists_of_lists_come_with_their_lengths), TEST(two_features_never_share_a_field),
 	  TEST(a_rare_feature_of_a_large_file_is_a_field),
