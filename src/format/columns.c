@@ -168,10 +168,25 @@ static int check_all_records_fit(const struct field *field)
 	return 0;
 }
 
+/* The first file in which a field isn't only of the type that the table has for it. */
+static const char *path_of_misfit(const struct table *table, const struct field *field)
+{
+	vec_each (shard, &table->shards)
+		for (uint32_t i = 0; i < shard->fields.count; i++) {
+			const struct field *own = &shard->fields.at[i];
+
+			if (&table->fields.at[shard_field(shard, i)] == field && !own->untyped &&
+			    (own->mixed || own->dtype != field->dtype))
+				return shard->path;
+		}
+	return table->shards.at[0].path;
+}
+
 static int check_column(const struct dataset *dataset, const struct column *column,
 			const struct opener *opener)
 {
-	const char *path = dataset->tables.at[column->table].shards.at[0].path;
+	const struct table *table = &dataset->tables.at[column->table];
+	const char *path = table->shards.at[0].path;
 	const struct field *field = &column->field;
 
 	if (field->pickled)
@@ -194,7 +209,9 @@ static int check_column(const struct dataset *dataset, const struct column *colu
 	if (field->rule == FIELD_CLASS && field->optional && !field->ragged)
 		log_line(&opener->log, RF_LOG_WARNING, "some samples have no %s, and get -1",
 			 field->name);
-	return opener->options->on_error == RF_ON_ERROR_SKIP ? 0 : check_all_records_fit(field);
+	if (opener->options->on_error == RF_ON_ERROR_SKIP || check_all_records_fit(field) == 0)
+		return 0;
+	return fail_within(-EINVAL, "%s", path_of_misfit(table, &table->fields.at[column->value]));
 }
 
 /* A packed row has several samples, so only a field with a value for each token makes sense. */

@@ -185,6 +185,8 @@ int dataset_open(struct dataset *dataset, source_vec *sources, const struct open
 		if (err < 0)
 			err = opener_pass_over(opener, fail_within(err, "%s", sources->at[i].path));
 	}
+	if (err == 0 && (err = tables_check(&dataset->tables, options)) < 0)
+		err = opener_pass_over(opener, err);
 	if (err == 0)
 		err = check_lengths(dataset, sources);
 	for (size_t i = 0; err == 0 && i < dataset->tables.count; i++)

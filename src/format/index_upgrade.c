@@ -15,8 +15,9 @@ static bool may_be_table(struct scanner *scanner)
 }
 
 /*
- * Version 1 typed large files from a few records, kept totals, took every .txt as lines, and
- * checked neither the order of a tar's members nor the width of tokens.
+ * Version 1 typed large files from a few records, kept totals, took every .txt as lines and any
+ * JSON object as a sample, and checked neither the order of a tar's members nor the width of
+ * tokens.
  */
 static bool misleads(struct scanner *scanner, const struct indexed *indexed)
 {
@@ -39,6 +40,8 @@ static bool misleads(struct scanner *scanner, const struct indexed *indexed)
 	if (shard.format == &format_tokens || shard.format == &format_megatron)
 		return shard.fields.at[0].dtype == RF_FLOAT32 ||
 		       (shard.format == &format_tokens && !shard.start);
+	if (shard.format == &format_jsonl)
+		return shard.count == 1;
 	if (shard.format == &format_csv)
 		return csv_has_totals(scanner, &shard);
 	return shard.format == &format_lines && !scanner->options->format && may_be_table(scanner);
