@@ -6,12 +6,12 @@
 #include "base/text.h"
 #include "format/braces.h"
 #include "format/companions.h"
+#include "format/copies.h"
 #include "format/image_folder.h"
 #include "format/image_run.h"
 #include "format/listing.h"
 #include "format/mds.h"
 #include "format/token_files.h"
-#include "format/unpack.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
 
@@ -60,37 +60,6 @@ static int add_image(source_vec *sources, const char *name, const char *path, bo
 
 	return err < 0 ? err
 		       : image_run_add(sources, name, absolute, may_continue, opener->options);
-}
-
-static int compare_unpacked_names(const void *left, const void *right)
-{
-	const char *a = *(char *const *)left, *b = *(char *const *)right;
-	size_t a_size = unpacked_name_length(a), b_size = unpacked_name_length(b);
-
-	return a_size == b_size ? memcmp(a, b, a_size) : (a_size > b_size) - (a_size < b_size);
-}
-
-/* Either may be the one that is cut short or out of date, so neither is chosen. */
-static int refuse_compressed_copies(const source_vec *sources, size_t first)
-{
-	size_t count = 0;
-	scoped_free const char **paths = (const char **)calloc(sources->count - first + 1,
-							       sizeof(*paths));
-
-	if (!paths)
-		return fail_no_memory();
-	for (size_t i = first; i < sources->count; i++)
-		paths[count++] = sources->at[i].path;
-	qsort((void *)paths, count, sizeof(*paths), compare_unpacked_names);
-	for (size_t i = 1; i < count; i++)
-		if (!compare_unpacked_names((const void *)&paths[i - 1], (const void *)&paths[i]) &&
-		    !same_text(paths[i - 1], paths[i]))
-			return fail(
-				EINVAL,
-				"%s and %s look like copies of one file, whose samples would come "
-				"twice; give a pattern that matches only one kind",
-				paths[i - 1], paths[i]);
-	return 0;
 }
 
 /* Returns 1, or 0 if `index` is no MDS index. */
@@ -182,7 +151,7 @@ static int add_folder(source_vec *sources, const char *name, const char *folder,
 	if (err == 0 && subfolder)
 		log_line(&opener->log, RF_LOG_WARNING,
 			 "%s: its subfolders, such as %s, aren't read", folder, subfolder);
-	return err < 0 ? err : refuse_compressed_copies(sources, before);
+	return err < 0 ? err : refuse_copies(sources, before);
 }
 
 /* An index stands for its data, unless a format is named that it could itself be in. */
@@ -232,7 +201,7 @@ static int add_matches(source_vec *sources, const char *name, const char *patter
 	}
 	if (err >= 0 && sources->count == before)
 		return fail(ENOENT, "%s: no data file matches", pattern);
-	return err < 0 ? err : refuse_compressed_copies(sources, before);
+	return err < 0 ? err : refuse_copies(sources, before);
 }
 
 /* With weights, each source that was given has to stay one. */

@@ -331,7 +331,7 @@ static void joined_shards_that_sort_differently_are_refused(void **state)
 
 static void a_file_beside_its_compressed_copy_is_refused(void **state)
 {
-	write_images("d", "a.txt|a.txt.bak|a.txt.zst");
+	write_images("d", "a.txt|a.txt.more|a.txt.zst");
 	assert_fails(try_reading(scratch("d"), ""), EINVAL, "look like copies");
 	assert_fails(try_reading(scratch("d/a.*"), ""), EINVAL, "a.txt.zst");
 }
