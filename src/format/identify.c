@@ -100,8 +100,8 @@ static int identify_text(struct scanner *scanner, struct glimpse *glimpse,
 	*format = named ? named : format_probe(glimpse, NULL, true);
 	if (!named && *format == &format_lines && csv_likeness(glimpse) != UNLIKE_A_TABLE)
 		return fail(EINVAL,
-			    "it could be a table with a header, or lines of text: set "
-			    "format=csv or format=lines (and header=off for a table with none)");
+			    "it could be a table with a header, or lines of text: set format=csv "
+			    "or format=lines. A table with no header needs header=off too");
 	if (*format)
 		return scanner->tolerance == TOLERATE_NOTHING ? encoding_check(glimpse) : 0;
 	return fail_unknown(glimpse, "; to read it as text, set format=lines or format=csv");

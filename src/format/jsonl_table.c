@@ -39,6 +39,8 @@ int jsonl_check_table(const struct table *table, bool is_joined)
 	bool has_lines = false;
 	int err = 0;
 
+	if (!largest)
+		return 0;
 	vec_each (shard, &table->shards) {
 		if (shard->count > largest->count ||
 		    (largest->variant & ~shard->variant & JSON_ONE_OBJECT))
