@@ -103,7 +103,7 @@ static int join_zygote(struct startup *startup)
 	if (err == 0)
 		err = sources_encode(&server->zygote.opening, &startup->sources);
 	/* Its batches are of any size, whatever the sources' are. */
-	server->workload.sizes_vary = true;
+	workload_expect_any_size(&server->workload);
 	send_beat(startup, OPENING_ZYGOTE, 0, 0);
 	return err < 0 ? err : zygote_link_open(&server->zygote, take_fd(&startup->zygote_socket));
 }

@@ -194,6 +194,7 @@ int schedule_on_receipt(struct server *server, struct worker *worker, struct mes
 	job->slot->filled = true;
 	if (server->workload.options.seal == RF_SEAL_STRICT)
 		job->slot->owner = NULL;
+	workload_note_batch(&server->workload, job->needed_bytes);
 	job->work = receipt.work;
 	job->work.seat = worker->seat;
 	leave_worker(job, JOB_DONE);

@@ -53,16 +53,40 @@ static void settle_workers(struct rf_options *options, const struct host *host)
 					   LEAST_QUEUE_DEPTH);
 }
 
+static void fit_prefetch(struct rf_options *options, uint64_t batch_bytes)
+{
+	options->prefetch = options->workers *
+			    (int64_t)CLAMP(BYTES_AHEAD_FOR_A_WORKER / slot_size_for(batch_bytes),
+					   LEAST_AHEAD_FOR_A_WORKER, MOST_AHEAD_FOR_A_WORKER);
+}
+
+void workload_expect_any_size(struct workload *workload)
+{
+	workload->sizes_vary = true;
+	if (!workload->has_auto_prefetch)
+		return;
+	workload->largest_batch = workload->first_batch_bytes;
+	fit_prefetch(&workload->options, BYTES_AHEAD_FOR_A_WORKER);
+}
+
+void workload_note_batch(struct workload *workload, uint64_t batch_bytes)
+{
+	if (!workload->largest_batch)
+		return;
+	workload->largest_batch = MAX(workload->largest_batch, batch_bytes);
+	fit_prefetch(&workload->options, workload->largest_batch);
+}
+
 static void settle_sizes(struct workload *workload, uint64_t room, uint64_t divisor)
 {
+	const struct imaging *imaging = &workload->style.imaging;
 	struct rf_options *options = &workload->options;
-	uint64_t slot = slot_size_for(workload->first_batch_bytes);
 
-	if (options->prefetch == RF_AUTO)
-		options->prefetch = options->workers *
-				    (int64_t)CLAMP(BYTES_AHEAD_FOR_A_WORKER / slot,
-						   LEAST_AHEAD_FOR_A_WORKER,
-						   MOST_AHEAD_FOR_A_WORKER);
+	workload->has_auto_prefetch = options->prefetch == RF_AUTO;
+	if (workload->has_auto_prefetch)
+		fit_prefetch(options, workload->first_batch_bytes);
+	if (imaging->pipeline && !imaging->output.size.width)
+		workload_expect_any_size(workload);
 	if (options->memory == RF_AUTO)
 		options->memory = (int64_t)MAX(room / 2 / host_local_ranks() / MAX(divisor, 1),
 					       2 * slot_size_for(LAYOUT_ALIGNMENT));

@@ -15,7 +15,9 @@ struct workload {
 	struct read_plan read_plan;
 	uint64_t first_batch_bytes;
 	bool sizes_vary;
-	uint64_t most_memory; /* that the budget may grow to, or 0 if the user set it */
+	bool has_auto_prefetch;
+	uint64_t largest_batch; /* so far, if prefetch goes by that; otherwise 0 */
+	uint64_t most_memory;	/* that the budget may grow to, or 0 if the user set it */
 };
 
 /*
@@ -25,6 +27,13 @@ struct workload {
 int workload_open(struct workload *workload, source_vec *sources, const struct opener *opener,
 		  uint64_t divisor);
 void workload_close(struct workload *workload);
+
+/* Batches will be of sizes that only making them shows. An automatic prefetch starts at its least.
+ */
+void workload_expect_any_size(struct workload *workload);
+
+/* A batch has been made. If it is the largest yet, such a prefetch is fitted to it. */
+void workload_note_batch(struct workload *workload, uint64_t batch_bytes);
 
 /* Readies the calling process to make batches. */
 int workload_open_reader(const struct workload *workload, struct progress *progress,
