@@ -167,19 +167,33 @@ uint64_t imaging_bytes(const struct imaging *imaging, struct size size)
 	       rf_dtype_size(imaging->output.dtype);
 }
 
-void imaging_describe(const struct imaging *imaging, struct size size, uint64_t at, size_t rows,
-		      struct layout_field *field)
+void imaging_shape(const struct imaging *imaging, struct size size, uint64_t shape[3])
 {
 	bool hwc = imaging->output.hwc;
 
+	shape[hwc ? 2 : 0] = imaging->output.channels;
+	shape[!hwc] = size.height;
+	shape[!hwc + 1] = size.width;
+}
+
+void imaging_describe(const struct imaging *imaging, struct size size, uint64_t at, size_t rows,
+		      struct layout_field *field)
+{
 	field->dtype = imaging->output.dtype;
 	field->ndim = 3;
-	field->shape[hwc ? 2 : 0] = imaging->output.channels;
-	field->shape[!hwc] = size.height;
-	field->shape[!hwc + 1] = size.width;
+	imaging_shape(imaging, size, field->shape);
 	field->data_at = at;
 	field->bytes = rows * imaging_bytes(imaging, size);
 	field->offsets_at = 0;
+}
+
+struct field imaging_shape_field(const struct imaging *imaging, const struct dataset *dataset)
+{
+	struct field field = { .dtype = RF_INT64, .ndim = 1, .shape = { 3 } };
+
+	text_append(field.name, sizeof(field.name), "%s" DIMS_SUFFIX,
+		    dataset->columns.at[imaging->columns.at[0]].field.name);
+	return field;
 }
 
 struct field imaging_crop_field(const struct imaging *imaging, const struct dataset *dataset)

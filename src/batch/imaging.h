@@ -6,6 +6,7 @@
 
 #define CROP_SUFFIX ".crop"
 #define AFFINE_SUFFIX ".affine"
+#define DIMS_SUFFIX ".dims"
 
 /* Zeroed, there are no ops. */
 struct imaging {
@@ -30,6 +31,12 @@ uint64_t imaging_bytes(const struct imaging *imaging, struct size size);
 /* Makes the column's description that of the results. */
 void imaging_describe(const struct imaging *imaging, struct size size, uint64_t at, size_t rows,
 		      struct layout_field *field);
+
+/* Of one image, as the layout has it. */
+void imaging_shape(const struct imaging *imaging, struct size size, uint64_t shape[3]);
+
+/* The field that `ragged` adds. */
+struct field imaging_shape_field(const struct imaging *imaging, const struct dataset *dataset);
 
 /* The field that keep_crop or keep_affine adds. */
 struct field imaging_crop_field(const struct imaging *imaging, const struct dataset *dataset);

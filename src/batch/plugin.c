@@ -153,7 +153,7 @@ static int take_new_sizes(const struct plugin *plugin, const struct seat *seat,
 int plugin_run(struct plugin *plugin, unsigned thread, const struct rf_plugin_sample *sample,
 	       const struct target *target, struct plugin_scope scope, size_t row)
 {
-	size_t fields = scope.columns + scope.unfilled + scope.crops + plugin->fields.count;
+	size_t fields = scope.columns + scope.unfilled + scope.from_ops + plugin->fields.count;
 	struct seat *seat = &plugin->seats[thread];
 	int err = vec_resize(&seat->values, fields);
 

@@ -16,7 +16,7 @@ const field_vec *plugin_fields(const struct plugin *plugin);
 struct plugin_scope {
 	size_t columns;
 	size_t unfilled; /* until padding, and so hidden */
-	size_t crops;
+	size_t from_ops; /* the images' shape and crop */
 };
 
 /* The sample has its index, epoch and key. */

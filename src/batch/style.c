@@ -19,6 +19,9 @@ static int add_fields(struct style *style, const struct dataset *dataset)
 	for (size_t i = 0; i < padding_field_count(&style->padding); i++)
 		if (vec_push(&style->added, padding_field(&style->padding, dataset, i)) < 0)
 			return -ENOMEM;
+	if (style->imaging.output.is_ragged &&
+	    vec_push(&style->added, imaging_shape_field(&style->imaging, dataset)) < 0)
+		return -ENOMEM;
 	if (style->imaging.output.keeps_crop &&
 	    vec_push(&style->added, imaging_crop_field(&style->imaging, dataset)) < 0)
 		return -ENOMEM;
@@ -54,6 +57,7 @@ int style_init(struct style *style, struct dataset *dataset, const struct rf_opt
 	}
 	if (err == 0)
 		err = imaging_init(&style->imaging, dataset, options);
+	style->imaging.output.is_ragged &= for_batches;
 	if (err == 0 && (options->image || options->plugin) &&
 	    !(style->workshop = calloc(1, sizeof(*style->workshop))))
 		return fail_no_memory();

@@ -22,7 +22,7 @@ struct style {
 	unsigned threads;
 	struct padding padding;
 	struct imaging imaging;
-	field_vec added;	   /* by padding, and then the crop */
+	field_vec added;	   /* by padding, then the images' shape, then their crop */
 	struct workshop *workshop; /* NULL if there are no image ops and no plugin */
 };
 

@@ -126,6 +126,7 @@ static const struct op_type op_types[OP_KINDS] = {
 	[OP_EXACT] = { "exact" },
 	[OP_FLOAT16] = { "float16" },
 	[OP_BFLOAT16] = { "bfloat16" },
+	[OP_RAGGED] = { "ragged" },
 	[OP_HWC] = { "hwc" },
 	[OP_KEEP_CROP] = { "keep_crop" },
 	[OP_KEEP_AFFINE] = { "keep_affine" },

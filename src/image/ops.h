@@ -25,6 +25,7 @@ enum op_kind {
 	OP_EXACT,
 	OP_FLOAT16,
 	OP_BFLOAT16,
+	OP_RAGGED,
 	OP_HWC,
 	OP_KEEP_CROP,
 	OP_KEEP_AFFINE,
@@ -74,7 +75,7 @@ struct pipeline {
 	struct op ops[MOST_OPS];
 	uint32_t count;
 	uint32_t count_before_output; /* those after are erasings, done to the output itself */
-	bool ignores_orientation, is_exact, hwc, keeps_crop, crop_is_affine;
+	bool ignores_orientation, is_exact, hwc, is_ragged, keeps_crop, crop_is_affine;
 	enum rf_dtype dtype;
 	struct color mean, std;
 	float scale[3], bias[3];

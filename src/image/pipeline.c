@@ -73,6 +73,7 @@ int pipeline_output(const struct pipeline *pipeline, const struct image_input *i
 		err = foresee(pipeline, &result.size, &result.channels);
 	if (err < 0)
 		return err;
+	result.is_ragged = pipeline->is_ragged && !result.size.width;
 	memcpy(result.mean, pipeline->mean.of, sizeof(result.mean));
 	memcpy(result.std, pipeline->std.of, sizeof(result.std));
 	*output = result;

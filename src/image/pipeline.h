@@ -21,6 +21,7 @@ struct image_output {
 	bool keeps_crop;
 	bool crop_is_affine;   /* a 2 by 3 matrix, from the source to the result, in place of those
 				  numbers */
+	bool is_ragged;	       /* each image keeps the size that it comes to */
 	float mean[3], std[3]; /* that undo the normalising; 0 and 1 without it */
 };
 

@@ -77,6 +77,7 @@ static int apply_settings(const bool has[OP_KINDS], struct pipeline *pipeline)
 	pipeline->ignores_orientation = has[OP_IGNORE_ORIENTATION];
 	pipeline->is_exact = has[OP_EXACT];
 	pipeline->hwc = has[OP_HWC];
+	pipeline->is_ragged = has[OP_RAGGED];
 	pipeline->keeps_crop = has[OP_KEEP_CROP] || has[OP_KEEP_AFFINE];
 	pipeline->crop_is_affine = has[OP_KEEP_AFFINE];
 	pipeline->dtype = has[OP_FLOAT16]     ? RF_FLOAT16

@@ -122,6 +122,24 @@ static void sizes_that_differ_say_what_to_add(void **state)
 	assert_contains(ringfeed("dump d --image decode --batch-size 2").err, "d/a/01.png");
 }
 
+static void ragged_images_are_as_they_are_alone(void **state)
+{
+	const char *dumped;
+
+	write_folder(7);
+	dumped = dump(text("d --batch-size 4 --threads 3 --image ragged,%s", (char *)*state));
+	for (int i = 0; i < 7; i++) {
+		const char *alone = line_of(
+			dump(text("d --workers 0 --indices %d --image %s", i, (char *)*state)), i);
+		const char *crc = strstr(alone, "crc32");
+
+		assert_contains(line_of(dumped, i), text("%.*s", (int)strcspn(crc, "}"), crc));
+		assert_contains(line_of(dumped, i),
+				strstr(alone, "\"image.crop\"") ?: "image.dims");
+	}
+	assert_contains(dump("d --batch-size 4 --image ragged,center_crop(8)"), "[3, 8, 8]");
+}
+
 static void a_damaged_image_is_named_or_replaced(void **state)
 {
 	const char *ops = *state;
@@ -362,6 +380,10 @@ TEST_MAIN(TEST(decoding_gives_the_pixels_in_either_layout),
 	  TEST(randomness_depends_only_on_seed_epoch_and_sample),
 	  TEST(a_sample_drawn_twice_is_augmented_twice), TEST(sizes_that_differ_say_what_to_add),
 	  TEST_WITH(a_damaged_image_is_named_or_replaced, "any size", "decode"),
+	  TEST_WITH(ragged_images_are_as_they_are_alone, "decoded", "decode"),
+	  TEST_WITH(ragged_images_are_as_they_are_alone, "with ops",
+		    "resize(20),flip,normalize,hwc,keep_crop"),
+	  TEST_WITH(a_damaged_image_is_named_or_replaced, "ragged", "ragged"),
 	  TEST_WITH(a_damaged_image_is_named_or_replaced, "fixed size", "center_crop(8)"),
 	  TEST(the_image_field_is_found_or_asked_for),
 	  TEST(the_example_plugin_changes_what_it_says), TEST(a_plugin_is_supervised),
