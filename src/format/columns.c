@@ -80,6 +80,12 @@ static int select_columns(struct dataset *dataset, const char *list, size_t *kep
 
 		if (is_reserved(name))
 			continue;
+		/* Data that was made from other data may have kept its paths. */
+		if (same_text(name, PATH_FIELD) &&
+		    !find_exactly(dataset, name, dataset->columns.count)) {
+			dataset->gives_paths = true;
+			continue;
+		}
 		err = find_column(dataset, "fields", name, &found);
 		if (err < 0)
 			return err;
@@ -220,6 +226,9 @@ static int keep_packable(struct dataset *dataset, const struct opener *opener)
 	bool has_measured = false;
 	size_t kept = 0;
 
+	if (dataset->gives_paths)
+		return fail(EINVAL,
+			    "packing takes only lists of numbers, and " PATH_FIELD " is text");
 	vec_each (column, &dataset->columns) {
 		if (field_is_list(&column->field)) {
 			has_measured |=

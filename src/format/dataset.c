@@ -232,6 +232,22 @@ const string_vec *dataset_classes(const struct dataset *dataset)
 	return NULL;
 }
 
+static struct sample_path path_in(const struct dataset *dataset, const struct shard *shard,
+				  uint64_t sample)
+{
+	const char *name = shard->loose ? loose_name(shard, sample - shard->first) : shard->path;
+	const char *folder = dataset->files.at[shard->file].path;
+
+	if (!shard->loose || *name == '/')
+		return (struct sample_path){ { "", "", name } };
+	return (struct sample_path){ { folder, text_ends_with(folder, "/") ? "" : "/", name } };
+}
+
+struct sample_path dataset_path(const struct dataset *dataset, uint64_t sample)
+{
+	return path_in(dataset, table_shard(dataset->tables.at, sample), sample);
+}
+
 void dataset_describe(const struct dataset *dataset, int64_t sample, uint32_t file, char *text,
 		      size_t size)
 {
@@ -248,11 +264,10 @@ void dataset_describe(const struct dataset *dataset, int64_t sample, uint32_t fi
 			shard = table_shard(table, (uint64_t)sample);
 	record = (uint64_t)sample - shard->first;
 	if (shard->loose) {
-		const char *name = loose_name(shard, record);
+		struct sample_path path = path_in(dataset, shard, (uint64_t)sample);
 
-		snprintf(text, size, "sample %ld (%s%s%s)", sample,
-			 *name == '/' ? "" : dataset->files.at[shard->file].path,
-			 *name == '/' ? "" : "/", name);
+		snprintf(text, size, "sample %ld (%s%s%s)", sample, path.parts[0], path.parts[1],
+			 path.parts[2]);
 		return;
 	}
 	snprintf(text, size, "sample %ld (%s, record %lu at offset %lu)", sample, shard->path,

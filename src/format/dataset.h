@@ -4,6 +4,8 @@
 #include "format/digest.h"
 #include "format/table.h"
 
+#define PATH_FIELD "__path__"
+
 /* A field that batches carry. */
 struct column {
 	struct field field;
@@ -24,6 +26,7 @@ struct dataset {
 	length_vec lengths; /* of `measured` in each sample, if they are wanted */
 	const struct field *measured;
 	bool is_selection; /* the fields option chose the columns */
+	bool gives_paths;  /* and asked for PATH_FIELD */
 	char decimal_mark;
 };
 
@@ -35,6 +38,13 @@ void dataset_close(struct dataset *dataset);
 
 /* Of the first table that has any, or NULL. */
 const string_vec *dataset_classes(const struct dataset *dataset);
+
+/* The file that holds a sample, in the first table. It is the parts, end to end. */
+struct sample_path {
+	const char *parts[3];
+};
+
+struct sample_path dataset_path(const struct dataset *dataset, uint64_t sample);
 
 /* Writes "sample 7 (a.rec, record 7 at offset 912)". In a join, `file` picks the table. */
 void dataset_describe(const struct dataset *dataset, int64_t sample, uint32_t file, char *text,

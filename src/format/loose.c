@@ -174,10 +174,12 @@ static int put_label(const struct shard *shard, uint64_t record, struct sink *si
 
 int loose_parse(const struct shard *shard, struct record record, struct sink *sink)
 {
-	int err = record.size ? sink_put(sink, shard_field(shard, 0),
-					 (struct value){ record.data, record.size, RF_UINT8 })
-			      : fail(EBADMSG, "the file is empty");
+	uint32_t image = shard_field(shard, 0);
+	int err;
 
+	if (!record.size && sink_wants(sink, image))
+		return fail(EBADMSG, "the file is empty");
+	err = sink_put(sink, image, (struct value){ record.data, record.size, RF_UINT8 });
 	return err < 0 || shard->variant == LOOSE_UNLABELLED
 		       ? err
 		       : put_label(shard, record.number, sink);

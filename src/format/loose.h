@@ -83,4 +83,10 @@ static inline const char *loose_name(const struct shard *shard, uint64_t record)
 	       MIN(loose_file(shard, record)->name_at, loose_names_size(shard) - 1);
 }
 
+/* Whether a record's file has to be read. Its label is in the index. */
+static inline bool loose_is_read(const struct shard *shard, const struct field *const *wanted)
+{
+	return wanted[shard_field(shard, 0)];
+}
+
 int loose_parse(const struct shard *shard, struct record record, struct sink *sink);
