@@ -287,6 +287,7 @@ RF_API uint64_t rf_batch_step(const struct rf_batch *batch);
  * sample's position in the dataset. With on_error=skip there is also `__substitute__` (bool),
  * true for a sample that stands in for a damaged one, and with `weights` there is `__source__`
  * (int64). Under `packing` these three are ragged, with a value for each document in a row.
+ * If `fields` names it, there is `__path__` (text): the file that holds each sample.
  */
 RF_API const struct rf_field *rf_batch_field(const struct rf_batch *batch, const char *name);
 

@@ -125,7 +125,10 @@ static int locate(const struct assembly *assembly, const struct table *table,
 					: shard->length;
 
 		if (shard->loose) {
-			size = room_for_loose(assembly, loose_file(shard, sample - shard->first));
+			const struct loose_file *file = loose_file(shard, sample - shard->first);
+
+			size = loose_is_read(shard, table->wanted) ? room_for_loose(assembly, file)
+								   : 1;
 			placements[row] = (struct placement){ shard, .size = size };
 			continue;
 		}
@@ -322,6 +325,8 @@ static int list_read(struct assembly *assembly, const struct route *route, struc
 
 	if (!shard->loose)
 		return read_list_add(&assembly->reads, &read, place->size);
+	if (!loose_is_read(shard, route->table->wanted))
+		return 0;
 	read.name = loose_name(shard, (uint64_t)sample - shard->first);
 	read.length = (uint32_t)place->size;
 	place->offset = assembly->reads.reads.count;
@@ -388,7 +393,7 @@ static int collate_record(struct assembly *assembly, const struct route *route,
 	struct record record = { assembly->target.memory + place->at, place->size,
 				 (uint64_t)assembly->deal.samples.at[row] - place->shard->first };
 
-	if (place->shard->loose) {
+	if (place->shard->loose && loose_is_read(place->shard, route->table->wanted)) {
 		int32_t got = assembly->reads.reads.at[place->offset].got;
 
 		if (got < 0)

@@ -37,6 +37,45 @@ static int add_own_field(struct assembly *assembly, const struct field *field)
 	return err;
 }
 
+static struct sample_path path_of(const struct assembly *assembly, size_t row)
+{
+	return dataset_path(assembly->dataset, (uint64_t)assembly->deal.samples.at[row]);
+}
+
+static int add_paths(struct assembly *assembly)
+{
+	static const struct field path = { PATH_FIELD, .dtype = RF_TEXT, .ragged = true };
+	int err = add_field(assembly, &path, assembly->deal.samples.count);
+	struct layout_field *field;
+
+	if (err < 0)
+		return err;
+	field = &assembly->fields.at[assembly->fields.count - 1];
+	for (size_t row = 0; row < assembly->deal.samples.count; row++) {
+		struct sample_path it = path_of(assembly, row);
+
+		field->bytes += strlen(it.parts[0]) + strlen(it.parts[1]) + strlen(it.parts[2]);
+	}
+	field->data_at = assembly_claim(assembly, field->bytes, 1);
+	return 0;
+}
+
+static void write_paths(const struct assembly *assembly, const struct layout_field *field)
+{
+	uint64_t *offsets = (uint64_t *)(assembly->target.memory + field->offsets_at);
+	uint8_t *start = assembly->target.memory + field->data_at, *to = start;
+	size_t rows = assembly->deal.samples.count;
+
+	for (size_t row = 0; row < rows; row++) {
+		struct sample_path path = path_of(assembly, row);
+
+		offsets[row] = (uint64_t)(to - start);
+		for (size_t i = 0; i < ARRAY_SIZE(path.parts); i++)
+			to = mempcpy(to, path.parts[i], strlen(path.parts[i]));
+		offsets[rows + row] = (uint64_t)(to - start) - offsets[row];
+	}
+}
+
 int description_lay_out(struct assembly *assembly)
 {
 	static const struct field index = { INDEX_FIELD, .dtype = RF_INT64 };
@@ -47,7 +86,7 @@ int description_lay_out(struct assembly *assembly)
 	const struct style *style = assembly->style;
 	size_t added = style->added.count + style_plugin_fields(style)->count;
 	size_t count = dataset->columns.count + added + 1 + style->flags_substitutes +
-		       style->gives_seeds + style->names_sources;
+		       style->gives_seeds + style->names_sources + dataset->gives_paths;
 	int err = 0;
 
 	assembly->fields.count = 0;
@@ -73,7 +112,9 @@ int description_lay_out(struct assembly *assembly)
 		err = add_own_field(assembly, &substitute);
 	if (err == 0 && style->gives_seeds)
 		err = add_own_field(assembly, &seed);
-	return err == 0 && style->names_sources ? add_own_field(assembly, &source) : err;
+	if (err == 0 && style->names_sources)
+		err = add_own_field(assembly, &source);
+	return err == 0 && dataset->gives_paths ? add_paths(assembly) : err;
 }
 
 static void *own_data(const struct assembly *assembly, const struct layout_field *field)
@@ -98,8 +139,10 @@ static void write_own_fields(const struct assembly *assembly, const struct layou
 	int64_t *indices = own_data(assembly, field++);
 	bool *flags = style->flags_substitutes ? own_data(assembly, field++) : NULL;
 	uint64_t *seeds = style->gives_seeds ? own_data(assembly, field++) : NULL;
-	int64_t *sources = style->names_sources ? own_data(assembly, field) : NULL;
+	int64_t *sources = style->names_sources ? own_data(assembly, field++) : NULL;
 
+	if (assembly->dataset->gives_paths)
+		write_paths(assembly, field);
 	memcpy(indices, deal->samples.at, deal->samples.count * sizeof(*indices));
 	for (size_t i = 0; style->hides_stand_ins && i < deal->samples.count; i++)
 		indices[i] = i >= deal->real || tried[i] ? -1 : indices[i];

@@ -55,6 +55,42 @@ static void the_order_is_torchvisions(void **state)
 			    "a/sub.x/a.jpg=3 a/sub/deep/a.jpg=3 ");
 }
 
+static void assert_path(const char *source, uint64_t sample, const char *name)
+{
+	struct rf_dataset *dataset = open_dataset(scratch(source), "fields=__path__");
+
+	assert_value(dataset, sample, "__path__", "text", scratch(name), strlen(scratch(name)));
+	rf_dataset_close(dataset);
+}
+
+static void a_path_is_the_images_own_or_its_shards(void **state)
+{
+	write_images("d", "a/1.jpg|b/sub/é 2.jpg");
+	write_text("d.txt", text("d/b/sub/é 2.jpg 0\n%s 1\n", scratch("d/a/1.jpg")));
+	assert_int_equal(ringfeed("pack d s0.tar").status + ringfeed("pack d s1.tar").status, 0);
+	assert_path("d", 1, "d/b/sub/é 2.jpg");
+	assert_path("d/", 0, "d/a/1.jpg");
+	assert_path("d/*/*.jpg", 0, "d/a/1.jpg");
+	assert_path("d.txt", 0, "d/b/sub/é 2.jpg");
+	assert_path("d.txt", 1, "d/a/1.jpg");
+	assert_path("s*.tar", 1, "s0.tar");
+	assert_path("s*.tar", 2, "s1.tar");
+	assert_contains(ringfeed("dump d --batch-size 2 --fields __path__,label").out,
+			text("\"label\": 1, \"__path__\": \"%s\"}", scratch("d/b/sub/é 2.jpg")));
+	assert_int_equal(count_occurrences(ringfeed("dump d").out, "__path__"), 0);
+}
+
+static void labels_alone_open_no_file(void **state)
+{
+	need_engine(*state);
+	write_images("d", "a/1.jpg|b/2.jpg");
+	assert_int_equal(ringfeed("index d").status, 0);
+	require(truncate(scratch("d/b/2.jpg"), 0) == 0);
+	assert_contains(ringfeed("dump d --fields label --engine %s", (char *)*state).out,
+			"\"label\": 1");
+	assert_contains(ringfeed("dump d --engine %s", (char *)*state).err, "empty");
+}
+
 static void litter_and_loops_change_nothing(void **state)
 {
 	write_images("d", "a/1.jpg|b/2.jpg|a/._1.jpg|.DS_Store|__MACOSX/a/._1.jpg|.git/config|"
@@ -381,4 +417,5 @@ TEST_MAIN(ON_EACH_ENGINE(the_order_is_torchvisions), TEST(litter_and_loops_chang
 	  TEST(joined_shards_that_sort_differently_are_refused),
 	  TEST(a_file_beside_its_compressed_copy_is_refused),
 	  TEST(a_state_outlasts_a_repair_and_says_what_else_differs),
-	  TEST(a_state_with_no_digest_resumes))
+	  TEST(a_state_with_no_digest_resumes), TEST(a_path_is_the_images_own_or_its_shards),
+	  ON_EACH_ENGINE(labels_alone_open_no_file))
