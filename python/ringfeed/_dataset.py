@@ -1,47 +1,107 @@
 import copy
+import math
 import operator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _core, _options
-from ._fields import unpack_fields
+from ._fields import Ragged, unpack_fields
+from ._tuples import AsTuple, Tuples
 from .errors import DataChangedError
+
+# In the order in which they are tried, and in lower case.
+_TARGET_NAMES = ("label", "cls", "target", "class", "image/class/label", "labels", "targets", "y")
+
+# A label may come with a large record.
+_TARGETS_AT_ONCE = 256
+
+
+def _scan(
+    sources: tuple[bytes, ...], settings: dict[str, bytes], chosen: Any, **options: Any
+) -> Iterator[dict[str, Any]]:
+    """Batches in order, read here, with none of the options that change samples or their order."""
+    wanted = _options.DESCRIBING - ({"seq_len"} if _options.is_on(settings, "packing") else set())
+    settings = {name: it for name, it in settings.items() if name in wanted}
+    settings |= _options.encode_options(dict(options, world_size=1, workers=0))
+    loader = _core.Loader(sources, settings, _options.log, chosen, None, None)
+    while delivery := loader.next(-1):
+        yield unpack_fields(delivery[0], "numpy", copy=True)
 
 
 def _listed_indices(
     sources: tuple[bytes, ...], settings: dict[str, bytes], listed: _options.Path
 ) -> NDArray[np.int64]:
     """Only the library reads them from text or a file. With no fields it reads nothing more."""
-    wanted = _options.DESCRIBING - ({"seq_len"} if _options.is_on(settings, "packing") else set())
-    settings = {name: it for name, it in settings.items() if name in wanted}
-    settings |= _options.encode_options(
-        dict(indices=listed, fields="__index__", batch_size=1 << 16, world_size=1, workers=0)
-    )
-    lister = _core.Loader(sources, settings, _options.log, None, None, None)
-    parts = []
-    while delivery := lister.next(-1):
-        parts.append(unpack_fields(delivery[0], "numpy", copy=True)["__index__"])
-    return np.concatenate(parts)
+    batches = _scan(sources, settings, None, indices=listed, fields="__index__", batch_size=1 << 16)
+    return np.concatenate([batch["__index__"] for batch in batches])
+
+
+def _mixed(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """SplitMix64's finaliser, which maps no two numbers to one."""
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
+        numbers = (numbers ^ (numbers >> np.uint64(shift))) * np.uint64(factor)
+    return numbers
+
+
+def _permutation(count: int, seed: int) -> NDArray[np.intp]:
+    """NumPy's generators may change between its versions, and a split must not."""
+    if not 0 <= operator.index(seed) < 2**64:
+        raise ValueError(f"seed must be from 0 to 2**64 - 1, not {seed}")
+    steps = np.arange(1, count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    return np.argsort(_mixed(_mixed(np.array([seed], np.uint64)) + steps))
+
+
+def _part_sizes(lengths: Iterable[float], total: int) -> list[int]:
+    """As torch's random_split has them."""
+    given = np.asarray(lengths)
+    if given.ndim != 1 or given.dtype.kind not in "iuf":
+        raise TypeError(f"split takes a length for each part, as in [0.9, 0.1], not {lengths!r}")
+    parts = given.tolist()
+    if given.dtype.kind != "f" and sum(parts) == total and min(parts) >= 0:
+        return list(parts)
+    if not (parts and min(parts) >= 0 and math.isclose(sum(parts), 1)):
+        raise ValueError(
+            f"lengths must be fractions that add up to 1, or counts that add up to {total}, "
+            f"not {parts}"
+        )
+    sizes = [math.floor(total * part) for part in parts]
+    wanting = [at for at, part in enumerate(parts) if part]
+    for turn in range(total - sum(sizes)):
+        sizes[wanting[turn % len(wanting)]] += 1
+    return sizes
 
 
 class Dataset:
     """Random access to native sources: `dataset[i]` is a dict with that sample's fields.
 
     It takes the options that describe or transform a sample, and reads in the calling thread. It
-    can be pickled, and used after a fork.
+    can be pickled, and used after a fork. One that is made from another has the same samples, and
+    the other's options where it is given none.
     """
 
     def __init__(
-        self, source: _options.Source, *, output: _options.Output = "numpy", **options: Any
+        self,
+        source: "_options.Source | Dataset",
+        *,
+        output: _options.Output | None = None,
+        as_tuple: AsTuple = None,
+        **options: Any,
     ) -> None:
-        _options.check_output(output)
-        self._sources = _options.anchor_sources(source)
-        self._output = output
+        if "transform" in options:
+            raise TypeError("a Dataset takes no transform; give that to the Loader")
         self._options = _options.anchor_options(options)
         indices = self._options.pop("indices", None)
         self._indices: NDArray[np.int64] | None = None
+        self._targets: NDArray[Any] | None = None
+        self._output, self._as_tuple = inherit_form(source, output, as_tuple)
+        if isinstance(source, Dataset):
+            self._sources: tuple[bytes, ...] = source._sources
+            self._options, self._indices = source._options | self._options, source._indices
+        else:
+            self._sources = _options.anchor_sources(source)
         self._open()
         if indices is not None:
             self._indices = self.subset(indices)._indices
@@ -51,9 +111,15 @@ class Dataset:
         native = _core.Dataset(self._sources, settings, _options.log)
         self._native: _core.Dataset | None = native
         self._facts = native.facts()
+        self._tuples = Tuples(self._as_tuple, settings) if self._as_tuple else None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_native": None, "_facts": self._facts["fingerprint"]}
+        return {
+            **vars(self),
+            "_native": None,
+            "_targets": None,
+            "_facts": self._facts["fingerprint"],
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -69,7 +135,7 @@ class Dataset:
     def __len__(self) -> int:
         return int(self._facts["samples"]) if self._indices is None else len(self._indices)
 
-    def __getitem__(self, index: int) -> dict[str, Any]:
+    def __getitem__(self, index: int) -> Any:
         if self._native is None:
             raise ValueError("the dataset is closed")
         position = operator.index(index)
@@ -79,7 +145,8 @@ class Dataset:
         batch = self._native.read(
             position if self._indices is None else int(self._indices[position])
         )
-        return {name: rows[0] for name, rows in unpack_fields(batch, self._output).items()}
+        sample = {name: rows[0] for name, rows in unpack_fields(batch, self._output).items()}
+        return self._tuples.pick(sample) if self._tuples else sample
 
     def __enter__(self) -> "Dataset":
         return self
@@ -99,6 +166,45 @@ class Dataset:
         """What each label stands for, if the source is an image folder or a list that says."""
         return list(self._facts["classes"]) or None
 
+    @property
+    def targets(self) -> NDArray[Any]:
+        """Each sample's label, in a read-only array. No image is decoded, nor a folder's opened."""
+        if self._targets is None:
+            parts = list(self._read_targets()) if len(self) else [np.zeros(0, np.int64)]
+            self._targets = np.concatenate(parts)
+            self._targets.flags.writeable = False
+        return self._targets
+
+    def _find_target(self) -> str:
+        for usual in _TARGET_NAMES:
+            for name in self.fields:
+                if usual in (name.lower(), name.lower().rpartition(".")[2]):
+                    return name
+        raise AttributeError(
+            f"there are no targets, since none of {', '.join(self.fields)} is named as labels are"
+        )
+
+    def _read_targets(self) -> Iterator[NDArray[Any]]:
+        name, settings = self._find_target(), _options.encode_options(self._options)
+        options = {it: settings.get(it) for it in ("dtype", "max_errors")}
+        options |= {"fields": name.encode(), "batch_size": b"%d" % _TARGETS_AT_ONCE}
+        for batch in _scan(self._sources, settings, self._indices, **options):
+            if isinstance(batch[name], Ragged):
+                raise AttributeError(f"there are no targets, since {name} differs in length")
+            labels = np.asarray(batch[name])
+            if np.any(damaged := batch.get("__substitute__", False)):
+                labels = labels.astype(np.result_type(labels.dtype, np.int8))
+                labels[damaged] = "" if labels.dtype.kind == "U" else -1
+            yield labels
+
+    def split(self, lengths: Iterable[float], seed: int = 0) -> list["Dataset"]:
+        """Random subsets of these fractions or counts, which have each sample once between them.
+
+        They depend on nothing but the dataset's length, `lengths` and `seed`.
+        """
+        ends = np.cumsum(_part_sizes(lengths, len(self)))
+        return [self.subset(it) for it in np.split(_permutation(len(self), seed), ends[:-1])]
+
     def subset(self, indices: Any) -> "Dataset":
         """These samples, in this order. Their `__index__` stays that of the whole dataset."""
         if isinstance(indices, slice):
@@ -112,6 +218,7 @@ class Dataset:
         if outside.size:
             raise IndexError(f"there is no sample {outside[0]} in a dataset of {len(self)}")
         part = copy.copy(self)
+        part._targets = None
         part._indices = (
             chosen % max(len(self), 1) if self._indices is None else self._indices[chosen]
         )
@@ -120,3 +227,24 @@ class Dataset:
     def close(self) -> None:
         """Subsets that were taken from it stay open."""
         self._native = None
+
+
+def inherit_form(
+    source: object, output: _options.Output | None, as_tuple: AsTuple
+) -> tuple[_options.Output, AsTuple]:
+    """`output` and `as_tuple`, which are a Dataset's unless they are given."""
+    if isinstance(source, Dataset):
+        output = source._output if output is None else output
+        as_tuple = source._as_tuple if as_tuple is None else as_tuple
+    output = "numpy" if output is None else output
+    _options.check_output(output)
+    return output, as_tuple
+
+
+def spread_weights(dataset: Dataset, weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The library wants one for each sample of the whole, but a subset's may be only its own."""
+    total, indices = dataset._facts["samples"], dataset._indices
+    if indices is None or len(weights) == total or len(weights) != len(indices):
+        return weights
+    repeats = np.maximum(np.bincount(indices, minlength=total), 1)
+    return np.bincount(indices, weights, total) / repeats

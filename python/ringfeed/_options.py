@@ -47,7 +47,18 @@ def _encode_sources(source: Any) -> Iterable[bytes]:
             for name, paths in source.items()
             for path in _encode_sources(paths)
         )
-    return (os.fsencode(source),) if is_path(source) else map(os.fsencode, source)
+    if is_path(source):
+        return (os.fsencode(source),)
+    if any(
+        kind.__name__ == "Dataset" and kind.__module__ != "ringfeed._dataset"
+        for kind in type(source).__mro__
+    ):
+        raise TypeError(
+            f"a source is a path or a ringfeed.Dataset, not a {type(source).__name__}; for part of "
+            "one, use its split() or subset(), and for a dataset that is written in Python, "
+            "ringfeed.torch.DataLoader"
+        )
+    return map(os.fsencode, source)
 
 
 def _absolute(path: bytes) -> bytes:

@@ -1,11 +1,12 @@
 import concurrent.futures
 import copy
 import pickle
+import subprocess
 
 import numpy as np
 import pytest
 import ringfeed
-from trainers import indices, run
+from trainers import COMMAND, indices, run
 
 
 def labels(dataset):
@@ -134,3 +135,97 @@ def test_use_after_fork(numbers, tmp_path):
         print(os.waitstatus_to_exitcode(os.wait()[1]), dataset[1]["label"])
     """
     assert run(tmp_path, numbers, script) == "42 1\n"
+
+
+def test_paths(folder, sentences):
+    names = [str(folder / f"{name}.ppm") for name in ("cat/a", "cat/b", "dog/a")]
+    assert [it["__path__"] for it in ringfeed.Dataset(folder, fields="__path__")] == names
+    for transform in None, lambda it: {"label": it["label"]}:
+        options = dict(fields=["__path__", "label"], as_tuple=True, transform=transform)
+        ((paths, labels),) = ringfeed.Loader(folder, 3, **options)
+        assert (paths, labels.tolist()) == (names, [0, 0, 1])
+    assert ringfeed.Dataset(sentences, fields="__path__")[9]["__path__"] == str(sentences)
+
+
+def test_the_datas_own_paths_are_kept(tmp_path):
+    (path := tmp_path / "a.jsonl").write_text('{"__path__": "mine", "ids": [1]}\n')
+    assert ringfeed.Dataset(path, fields="__path__")[0]["__path__"] == "mine"
+    path.write_text('{"ids": [1, 2]}\n')
+    with pytest.raises(ValueError, match="packing.*__path__"):
+        ringfeed.Loader(path, fields="ids,__path__", packing=True, seq_len=4)
+
+
+@pytest.mark.parametrize("packed", [None, "pets.tar", "pets.rec"])
+def test_targets_need_no_decoding(folder, tmp_path, packed):
+    (folder / "cat/b.ppm").write_bytes(b"P6 8 8 255\n")
+    if packed:
+        subprocess.run([COMMAND, "pack", folder, tmp_path / packed], check=True)
+    dataset = ringfeed.Dataset(tmp_path / packed if packed else folder, image="center_crop(4)")
+    assert dataset.targets.tolist() == [0, 0, 1]
+    assert dataset.subset([2, 0, 2]).targets.tolist() == [1, 0, 1]
+    assert dataset.subset([]).targets.tolist() == []
+    with pytest.raises(ValueError, match="read-only"):
+        dataset.targets[0] = 1
+
+
+def test_targets_follow_the_options(folder, numbers, sentences, tmp_path, monkeypatch):
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    assert ringfeed.Dataset(folder, classes=["dog", "cat"]).targets.tolist() == [1, 1, 0]
+    targets = ringfeed.Dataset(numbers, dtype={"label": np.float32}, shuffle=True).targets
+    assert (targets.tolist(), targets.dtype) == (list(range(100)), np.float32)
+    assert not hasattr(ringfeed.Dataset(sentences), "targets")
+    (path := tmp_path / "a.jsonl").write_text('{"label": 4}\n{"label": 300}\n{"label": 6}\n')
+    damaged = ringfeed.Dataset(path, dtype="uint8", on_error="skip")
+    assert damaged.targets.tolist() == [4, -1, 6]
+
+
+@pytest.mark.parametrize(
+    ("lengths", "sizes"),
+    [
+        ([0.8, 0.2], [80, 20]),
+        ([1 / 3] * 3, [34, 33, 33]),
+        ([0.0, 0.995, 0.005], [0, 100, 0]),
+        ((1, 99), [1, 99]),
+        ([1], [100]),
+    ],
+)
+def test_a_split_has_each_sample_once(numbers, lengths, sizes):
+    parts = ringfeed.Dataset(numbers).split(lengths)
+    assert list(map(len, parts)) == sizes
+    assert sorted(sum(map(labels, parts), [])) == list(range(100))
+    assert [it.targets.tolist() for it in parts] == list(map(labels, parts))
+
+
+def test_a_split_is_the_same_everywhere(numbers):
+    """So it is worked out here with no NumPy."""
+
+    def mixed(x):
+        x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        x = (x ^ x >> 27) * 0x94D049BB133111EB % 2**64
+        return x ^ x >> 31
+
+    assert mixed(0x9E3779B97F4A7C15) == 0xE220A8397B1DCDAF  # SplitMix64's first from 0
+    part = ringfeed.Dataset(numbers).subset(range(50, 100))
+    for seed in 0, 1, 2**64 - 1:
+        draws = [mixed((mixed(seed) + (i + 1) * 0x9E3779B97F4A7C15) % 2**64) for i in range(50)]
+        order = [50 + i for i in sorted(range(50), key=draws.__getitem__)]
+        assert list(map(labels, part.split([40, 10], seed))) == [order[:40], order[40:]]
+
+
+@pytest.mark.parametrize("lengths", [0.8, [0.8, 0.1], [50, 49], [101, -1], [1.5, -0.5], []])
+def test_bad_lengths(numbers, lengths):
+    with pytest.raises((TypeError, ValueError), match="add up to|each part"):
+        ringfeed.Dataset(numbers).split(lengths)
+
+
+def test_parts_take_their_own_image_ops(folder):
+    train, held_out = ringfeed.Dataset(folder, image="center_crop(6)").split([2, 1])
+    (batch,) = ringfeed.Loader(train, 2, image="random_crop(4)")
+    assert (batch["image"].shape, indices([batch])) == (
+        (2, 3, 4, 4),
+        [it["__index__"] for it in train],
+    )
+    (sample,) = ringfeed.Dataset(held_out, image="center_crop(2)")
+    assert (sample["image"].shape, held_out[0]["image"].shape) == ((3, 2, 2), (3, 6, 6))
+    assert sample["__index__"] == held_out[0]["__index__"]

@@ -1,0 +1,57 @@
+"""`as_tuple`: some of a batch's or a sample's fields, by position."""
+
+import opcode
+import os
+from collections.abc import Iterable, Mapping
+from types import FrameType
+from typing import Any, TypeAlias
+
+AsTuple: TypeAlias = bool | str | Iterable[str] | None
+
+
+def _split(names: str | bytes) -> tuple[str, ...]:
+    return tuple(name.strip() for name in os.fsdecode(names).split(","))
+
+
+def _is_data(name: Any, fields: Mapping[Any, Any]) -> bool:
+    """Not `__index__` and its kind, nor what describes another field, such as `ids.length`."""
+    owner, dot, _ = str(name).rpartition(".")
+    return not (str(name).startswith("__") or (dot and owner in fields))
+
+
+class Tuples:
+    def __init__(self, as_tuple: AsTuple, settings: Mapping[str, bytes]) -> None:
+        self.names: tuple[str, ...] | None = None  # until the first fields show them
+        if isinstance(as_tuple, str):
+            self.names = _split(as_tuple)
+        elif isinstance(as_tuple, Iterable) and not isinstance(as_tuple, set | frozenset):
+            self.names = tuple(as_tuple)
+        elif as_tuple is not True:
+            raise TypeError(f"as_tuple must be True, or fields' names in order, not {as_tuple!r}")
+        elif "fields" in settings:
+            self.names = _split(settings["fields"])
+
+    def pick(self, fields: Mapping[str, Any]) -> tuple[Any, ...]:
+        if self.names is None:
+            self.names = tuple(name for name in fields if _is_data(name, fields))
+        try:
+            return tuple([fields[name] for name in self.names])
+        except KeyError as error:
+            raise ValueError(
+                f"as_tuple: there is no {error} among {', '.join(map(str, fields))}; "
+                "give it the names of some of those"
+            ) from None
+
+
+def refuse_unpacking(caller: FrameType) -> None:
+    """`for image, label in loader` would unpack a dict, and so bind its keys.
+
+    It knows that loop by its bytecode. Any other, or bytecode that has changed, passes.
+    """
+    names = (opcode.opname[code] for code in caller.f_code.co_code[caller.f_lasti :: 2][:16])
+    begun = [name for name in names if name not in ("CACHE", "EXTENDED_ARG")][:3]
+    if begun == ["GET_ITER", "FOR_ITER", "UNPACK_SEQUENCE"]:
+        raise TypeError(
+            "this loop unpacks each batch, but batches are dicts; give the loader "
+            "as_tuple=True, or names as in as_tuple=('image', 'label')"
+        )
