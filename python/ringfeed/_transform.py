@@ -2,16 +2,20 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping, Sized
 from typing import Any
 
-from . import _core
+from . import _core, _options
 from ._batch._collate import collate
+from ._batch._padding import Padding
 from ._batch._parcel import Failure, Parcel, say_where
 from ._fields import Ragged, unpack_fields
 from ._seeding import Seeder
+from ._torchvision import SkippedInput, Watch
+from ._tuples import Tuples
 
-_KEPT_FIELDS = ("__index__", "__substitute__", "__source__")
+_KEPT_FIELDS = ("__index__", "__substitute__", "__source__", "__path__")
 
 
 def _numbers(field: Any) -> list[int]:
@@ -20,6 +24,22 @@ def _numbers(field: Any) -> list[int]:
         return [row[0].item() for row in field]
     numbers: list[int] = field.tolist()
     return numbers
+
+
+def _split(fields: dict[str, Any], has_images: bool) -> list[Any]:
+    """Into samples, without any field that is about the batch as a whole."""
+    count = len(fields["__index__"])
+    columns = {
+        name: it
+        for name, it in fields.items()
+        if getattr(it, "ndim", isinstance(it, Sized)) and len(it) == count
+    }
+    for name, field in fields.items():
+        if has_images and isinstance(field, Ragged) and f"{name}.dims" in columns:
+            pairs = zip(field, columns.pop(f"{name}.dims").tolist(), strict=True)
+            columns[name] = [image.reshape(dims) for image, dims in pairs]
+    rows = zip(*columns.values(), strict=True)
+    return [dict(zip(columns, row)) for row in rows]  # noqa: B905
 
 
 @dataclasses.dataclass
@@ -34,25 +54,49 @@ class _Scene:
         return self.stage if self.row is None else f"in transform, on sample {self.index}"
 
 
-@dataclasses.dataclass(eq=False)
 class Transform:
-    transform: Callable[[dict[str, Any]], Any] | None
-    collate_fn: Callable[[list[Any]], Any] | None
-    output: str
-    skips: bool
-    keeps_seeds: bool
+    """It takes on part of the library's work, and `settings` are those that the library needs."""
+
+    def __init__(
+        self,
+        transform: Callable[[dict[str, Any]], Any] | None,
+        collate_fn: Callable[[list[Any]], Any] | None,
+        output: str,
+        tuples: Tuples | None,
+        asked: Mapping[str, bytes],
+    ) -> None:
+        self.transform, self.collate_fn, self.output = transform, collate_fn, output
+        self._tuples = tuples
+        is_packed = _options.is_on(asked, "packing")
+        # A packed row is several samples, and nothing says which of them to replace.
+        self._skips = asked.get("on_error") == b"skip" and not is_packed
+        self._keeps_seeds = _options.is_on(asked, "sample_seeds")
+        self._padding = None
+        self.settings = settings = {**asked, "sample_seeds": b"true"}
+        # For image ops the library prefers threads to workers, but Python needs the workers.
+        if asked.get("workers", b"auto") == asked.get("threads", b"auto") == b"auto":
+            settings["threads"] = b"1"
+        # A plugin may rely on the images' shape.
+        if asked.get("image") and "plugin" not in asked and b"ragged" not in asked["image"]:
+            settings["image"] = b"ragged, " + asked["image"]
+        if transform and "pad" in asked and not is_packed:
+            pad, multiple = settings.pop("pad"), asked.get("pad_multiple", b"1")
+            self._padding = Padding.parse(os.fsdecode(pad), multiple.decode(), output == "torch")
+            if asked.get("max_tokens", b"none") == b"none":
+                settings.pop("pad_multiple", None)
 
     @functools.cached_property
     def _seeder(self) -> Seeder:
         return Seeder({"transform": self.transform, "collate_fn": self.collate_fn})
 
     def _run(self, fields: dict[str, Any], scene: _Scene, in_worker: bool) -> Any:
-        seeds = _numbers(fields["__seed__"] if self.keeps_seeds else fields.pop("__seed__"))
-        rows = zip(*fields.values(), strict=True)
-        samples: list[Any] = [dict(zip(fields, row)) for row in rows]  # noqa: B905
-        with self._seeder as seeder:
+        seeds = _numbers(fields["__seed__"] if self._keeps_seeds else fields.pop("__seed__"))
+        samples = _split(fields, has_images="image" in self.settings)
+        kept = {name: fields[name] for name in _KEPT_FIELDS if name in fields}
+        indices = _numbers(fields["__index__"])
+        with self._seeder as seeder, Watch() as watch:
             if self.transform:
-                for scene.row, scene.index in enumerate(_numbers(fields["__index__"])):
+                for scene.row, scene.index in enumerate(indices):
                     _core.progress(scene.index)
                     sample = seeder.call(
                         self.transform, samples[scene.row], seeds[scene.row], "transform"
@@ -60,18 +104,27 @@ class Transform:
                     samples[scene.row] = sample
                     if sample is None:
                         raise TypeError("transform returned None, but must return the sample")
+                    watch.renew()
                 _core.progress(-1)
-            scene.row, scene.stage = None, "in collate_fn" if self.collate_fn else "while collating"
+            scene.row, scene.stage = None, "while padding"
+            if self._padding:
+                samples = self._padding.apply(samples, [it < 0 for it in indices])
+            scene.stage = "in collate_fn" if self.collate_fn else "while collating"
             if self.collate_fn:
+                if self._tuples and isinstance(samples[0], Mapping):
+                    for row, sample in enumerate(samples):
+                        own = {name: it[row] for name, it in kept.items()}
+                        samples[row] = self._tuples.pick({**sample, **own})
                 return seeder.call(self.collate_fn, samples, ~seeds[-1] % 2**64, "collate_fn")
-        kept = {name: fields[name] for name in _KEPT_FIELDS if name in fields}
         batch = collate(samples, self.output == "torch", defers=in_worker)
         return batch | kept if isinstance(batch, dict) else batch
 
     def _refusal(self, error: BaseException, scene: _Scene) -> tuple[int, str] | None:
         """The row to replace, and why. Running out of memory is no fault of a sample's."""
-        is_damage = isinstance(error, Exception) and not isinstance(error, MemoryError)
-        if self.skips and is_damage and scene.row is not None:
+        is_damage = isinstance(error, Exception) and not isinstance(
+            error, MemoryError | SkippedInput
+        )
+        if self._skips and is_damage and scene.row is not None:
             return scene.row, f"transform raised {error!a}"
         return None
 

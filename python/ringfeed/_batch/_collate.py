@@ -7,7 +7,13 @@ from typing import Any
 import numpy as np
 
 from ._parcel import Stack
-from ._tensors import array_as_tensor, is_plain_array, is_plain_tensor, tensor_as_array
+from ._tensors import (
+    array_as_tensor,
+    is_plain_array,
+    is_plain_tensor,
+    tensor_as_array,
+    without_subclass,
+)
 
 # Smaller rows are quicker to copy twice than to keep track of.
 SMALLEST_DEFERRED_ROW = 16 * 1024
@@ -63,4 +69,6 @@ def collate(values: Sequence[Any], as_tensors: bool, defers: bool) -> Any:
         values = arrays if all(map(is_plain_array, arrays)) else values
     if are_alike(values):
         return _stack(values, as_tensors, defers)
+    if are_alike(plain := [without_subclass(it) for it in values]):
+        return _stack(plain, as_tensors, defers)
     return [_finish(it, as_tensors) for it in values]

@@ -27,6 +27,7 @@ from ._tensors import (
     tensor_as_array,
     type_name,
     typed_storage,
+    without_subclass,
 )
 
 _HEADER = struct.Struct("Q")
@@ -60,6 +61,10 @@ def _reduce_permuted(tensor: Any) -> Any:
     if not (dense := tensor.permute(order)).is_contiguous():
         return None
     return _permuted, (dense, [order.index(it) for it in range(len(order))])
+
+
+def _tagged(tensor: Any, kind: type) -> Any:
+    return tensor.as_subclass(kind)
 
 
 def _storage_of(tensor: Any, dtype: Any) -> Any:
@@ -151,6 +156,9 @@ class Parcel(pickle.Pickler):
             return self._place(obj, None)
         if is_plain_tensor(obj):
             return _reduce_permuted(obj) or self._place(*tensor_as_array(obj))
+        # torch would send all that it is a view of, which may be the whole native batch.
+        if is_plain_tensor(plain := without_subclass(obj)):
+            return _tagged, (plain, type(obj))
         if type(obj).__name__ == "TypedStorage" and obj._untyped_storage.device.type == "cpu":
             return _reduce_storage(obj)
         if isinstance(obj, BaseException) and _has_own_arguments(type(obj)):

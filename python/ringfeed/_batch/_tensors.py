@@ -23,6 +23,18 @@ def is_plain_tensor(value: Any) -> bool:
     )
 
 
+def without_subclass(value: Any) -> Any:
+    """A plain tensor over the same memory, if its class is only a tag, as tv_tensors.Image is."""
+    torch, kind = sys.modules.get("torch"), type(value)
+    if torch is None or torch.Tensor not in kind.__mro__[1:]:
+        return value
+    is_tag = not (vars(value) or getattr(kind, "__slots__", ())) and all(
+        getattr(kind, name) is getattr(torch.Tensor, name)
+        for name in ("__torch_dispatch__", "__reduce_ex__")
+    )
+    return value.as_subclass(torch.Tensor) if is_tag else value
+
+
 @functools.cache
 def type_name(dtype: np.dtype[Any]) -> str:
     """NumPy takes microseconds to work it out."""
