@@ -12,6 +12,7 @@ struct progress_object {
 	PyObject ob_base;
 	PyObject *fetched; /* a list, of the loader's answer that has yet to be dealt with */
 	PyObject *recipe;  /* for Batch.unpack(); without one, every step is left to Python */
+	PyObject *names;   /* if it is a tuple, batches are tuples of these fields */
 	unsigned long yielded;
 };
 
@@ -34,12 +35,14 @@ static void progress_dealloc(PyObject *object)
 {
 	Py_XDECREF(((struct progress_object *)object)->fetched);
 	Py_XDECREF(((struct progress_object *)object)->recipe);
+	Py_XDECREF(((struct progress_object *)object)->names);
 	Py_TYPE(object)->tp_free(object);
 }
 
 static PyMemberDef progress_members[] = {
 	{ "fetched", T_OBJECT, offsetof(struct progress_object, fetched), READONLY },
 	{ "recipe", T_OBJECT, offsetof(struct progress_object, recipe) },
+	{ "names", T_OBJECT, offsetof(struct progress_object, names) },
 	{ "yielded", T_ULONG, offsetof(struct progress_object, yielded) },
 	{ 0 },
 };
@@ -88,6 +91,23 @@ static int leave_to_python(struct progress_object *progress, PyObject *answer)
 	return PyList_Append(progress->fetched, answer);
 }
 
+/* Takes `fields`. */
+static PyObject *tuple_of(PyObject *fields, PyObject *names)
+{
+	PyObject *tuple = PyTuple_New(PyTuple_GET_SIZE(names));
+
+	for (Py_ssize_t i = 0; tuple && i < PyTuple_GET_SIZE(names); i++) {
+		PyObject *value = PyObject_GetItem(fields, PyTuple_GET_ITEM(names, i));
+
+		if (value)
+			PyTuple_SET_ITEM(tuple, i, value);
+		else
+			Py_CLEAR(tuple);
+	}
+	Py_DECREF(fields);
+	return tuple;
+}
+
 static PyObject *epoch_next(PyObject *object)
 {
 	struct epoch_object *self = (struct epoch_object *)object;
@@ -107,6 +127,8 @@ static PyObject *epoch_next(PyObject *object)
 			       : PyObject_CallMethod(object, "_step", NULL);
 	fields = batch_fields(PyTuple_GET_ITEM(answer, 0), recipe,
 			      PyTuple_GET_ITEM(answer, 1) == Py_True);
+	if (fields && progress->names && PyTuple_Check(progress->names))
+		fields = tuple_of(fields, progress->names);
 	if (fields)
 		progress->yielded++;
 	else

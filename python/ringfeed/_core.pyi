@@ -68,6 +68,7 @@ class Loader:
 class Progress:
     fetched: list[Any]
     recipe: _Recipe | None
+    names: tuple[str, ...] | None
     yielded: int
 
 class Epoch:

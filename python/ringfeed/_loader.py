@@ -2,18 +2,20 @@ import contextlib
 import functools
 import json
 import operator
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from . import _core, _options
+from . import _core, _options, _torch_keywords
 from ._attendance import Attendance, default_store
 from ._batch import _ahead, _mover, _parcel
-from ._dataset import Dataset
+from ._dataset import Dataset, inherit_form, spread_weights
 from ._fields import RECIPES, unpack_fields
 from ._ranks import distributed_ranks
 from ._transform import Transform
+from ._tuples import AsTuple, Tuples, refuse_unpacking
 from ._workers._zygote import Zygote, forks
 
 _FOREVER = -1.0
@@ -29,14 +31,17 @@ class Loader:
     It takes every option of the library by name. `transform` maps a sample's dict to a sample, and
     `collate_fn` a list of samples to a batch; both run in the workers, which are forked from the
     trainer now unless `multiprocessing_context` says otherwise. `pin_memory` delivers tensors in
-    pinned memory, and `device` delivers them on that device.
+    pinned memory, and `device` delivers them on that device. With `as_tuple`, batches are tuples.
     """
 
     def __init__(
         self,
         source: _options.Source | Dataset,
+        batch_size: int | None = None,
+        shuffle: bool | None = None,
         *,
-        output: _options.Output = "numpy",
+        output: _options.Output | None = None,
+        as_tuple: AsTuple = None,
         transform: Callable[[dict[str, Any]], Any] | None = None,
         collate_fn: Callable[[list[Any]], Any] | None = None,
         pin_memory: bool = False,
@@ -44,11 +49,14 @@ class Loader:
         multiprocessing_context: Any = None,
         **options: Any,
     ) -> None:
-        _options.check_output(output)
+        output, as_tuple = inherit_form(source, output, as_tuple)
+        options |= {"batch_size": batch_size, "shuffle": shuffle}
+        options = _torch_keywords.translate(options, bool(transform or collate_fn))
         self._output, self._mover = output, None
         if pin_memory or device is not None:
             self._output, self._mover = "torch", _mover.choose_mover(pin_memory, device)
         self._take_source(source, _options.anchor_options(options))
+        self._tuples = Tuples(as_tuple, self._settings) if as_tuple else None
         self._take_transform(transform, collate_fn, forks(multiprocessing_context))
         self._native: _core.Loader | None = None
         self._ranks: tuple[int, int] | None = None
@@ -80,6 +88,8 @@ class Loader:
             self._sources = _options.anchor_sources(source)
         if not _options.is_path(options.get("sample_weights", "")):
             self._weights = np.asarray(options.pop("sample_weights"), np.float64).flatten()
+            if isinstance(source, Dataset):
+                self._weights = spread_weights(source, self._weights)
         if isinstance(options.get("state"), Mapping):
             options["state"] = json.dumps(dict(options["state"]))
         if "submit" in options:
@@ -88,21 +98,15 @@ class Loader:
 
     def _take_transform(self, transform: Any, collate_fn: Any, is_forked: bool) -> None:
         self._transform = self._zygote = None
+        self._replaced: dict[str, bytes | None] = {}  # as the user gave them
         if transform is None and collate_fn is None:
             return
-        settings = self._settings
-        self._transform = Transform(
-            transform,
-            collate_fn,
-            self._output,
-            # A packed row is several samples, and nothing says which of them to replace.
-            skips=settings.get("on_error") == b"skip" and not _options.is_on(settings, "packing"),
-            keeps_seeds=_options.is_on(settings, "sample_seeds"),
-        )
-        # For image ops the library prefers threads to workers, but Python needs the workers.
-        if settings.get("workers", b"auto") == settings.get("threads", b"auto") == b"auto":
-            settings["threads"] = b"1"
-        settings["sample_seeds"] = b"true"
+        asked = self._settings
+        self._transform = Transform(transform, collate_fn, self._output, self._tuples, asked)
+        self._settings = settings = dict(self._transform.settings)
+        self._replaced = {
+            it: asked.get(it) for it in asked | settings if asked.get(it) != settings.get(it)
+        }
         if settings.get("workers") != b"0":
             libraries = ["torch"] if self._output == "torch" else []
             self._zygote = Zygote(self._transform, is_forked, libraries)
@@ -160,6 +164,14 @@ class Loader:
     def _unpack(self, batch: _core.Batch | _ahead.Turn, must_copy: bool) -> Any:
         if isinstance(batch, _ahead.Turn):
             return batch.take()
+        result = self._unpack_rows(batch, must_copy)
+        # A collate_fn has been given tuples, and has the last word.
+        is_collated = self._transform and self._transform.collate_fn
+        if self._tuples and isinstance(result, dict) and not is_collated:
+            return self._tuples.pick(result)
+        return result
+
+    def _unpack_rows(self, batch: _core.Batch, must_copy: bool) -> Any:
         if self._zygote:
             result = _parcel.unpack(batch, must_copy)
             if isinstance(result, _parcel.Failure):
@@ -194,6 +206,8 @@ class Loader:
 
     def __iter__(self) -> Iterator[Any]:
         """After an unfinished epoch, it starts the next if shuffling, and else rewinds."""
+        if not (self._is_settled or self._tuples or self._transform):
+            refuse_unpacking(sys._getframe(1))
         unfinished = self._progress.epoch if self._progress.has_begun else None
         native = self._end_iteration()
         if not self._is_settled and self._ranks:
@@ -285,10 +299,9 @@ class Loader:
 
     @functools.cached_property
     def dataset(self) -> Dataset:
-        """Random access to the same samples, without `transform`."""
-        settings = {name: it for name, it in self._settings.items() if name not in _PLACING}
-        if self._transform and not self._transform.keeps_seeds:
-            del settings["sample_seeds"]
+        """Random access to the same samples, as dicts and without `transform`."""
+        asked: dict[str, Any] = self._settings | self._replaced
+        settings = {name: it for name, it in asked.items() if name not in _PLACING}
         whole = Dataset(self._sources, output=self._output, **settings)
         return whole if self._indices is None else whole.subset(self._indices)
 
@@ -357,5 +370,6 @@ class _Epoch(_core.Epoch):
         progress.yielded += 1
         del fetched[:]
         if not loader._transform and progress.epoch is not None:
+            progress.names = loader._tuples.names if loader._tuples else None
             progress.recipe = RECIPES[loader._output]
         return batch
