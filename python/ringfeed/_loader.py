@@ -2,7 +2,6 @@ import contextlib
 import functools
 import json
 import operator
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -15,7 +14,7 @@ from ._dataset import Dataset, inherit_form, spread_weights
 from ._fields import RECIPES, unpack_fields
 from ._ranks import distributed_ranks
 from ._transform import Transform
-from ._tuples import AsTuple, Tuples, refuse_unpacking
+from ._tuples import AsTuple, Tuples
 from ._workers._zygote import Zygote, forks
 
 _FOREVER = -1.0
@@ -206,8 +205,6 @@ class Loader:
 
     def __iter__(self) -> Iterator[Any]:
         """After an unfinished epoch, it starts the next if shuffling, and else rewinds."""
-        if not (self._is_settled or self._tuples or self._transform):
-            refuse_unpacking(sys._getframe(1))
         unfinished = self._progress.epoch if self._progress.has_begun else None
         native = self._end_iteration()
         if not self._is_settled and self._ranks:

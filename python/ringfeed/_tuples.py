@@ -1,9 +1,7 @@
 """`as_tuple`: some of a batch's or a sample's fields, by position."""
 
-import opcode
 import os
 from collections.abc import Iterable, Mapping
-from types import FrameType
 from typing import Any, TypeAlias
 
 AsTuple: TypeAlias = bool | str | Iterable[str] | None
@@ -41,17 +39,3 @@ class Tuples:
                 f"as_tuple: there is no {error} among {', '.join(map(str, fields))}; "
                 "give it the names of some of those"
             ) from None
-
-
-def refuse_unpacking(caller: FrameType) -> None:
-    """`for image, label in loader` would unpack a dict, and so bind its keys.
-
-    It knows that loop by its bytecode. Any other, or bytecode that has changed, passes.
-    """
-    names = (opcode.opname[code] for code in caller.f_code.co_code[caller.f_lasti :: 2][:16])
-    begun = [name for name in names if name not in ("CACHE", "EXTENDED_ARG")][:3]
-    if begun == ["GET_ITER", "FOR_ITER", "UNPACK_SEQUENCE"]:
-        raise TypeError(
-            "this loop unpacks each batch, but batches are dicts; give the loader "
-            "as_tuple=True, or names as in as_tuple=('image', 'label')"
-        )

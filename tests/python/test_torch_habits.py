@@ -127,9 +127,3 @@ def test_mistakes_with_tuples_are_explained(numbers):
         list(ringfeed.Loader(numbers, as_tuple=("image", "label")))
     with pytest.raises(TypeError, match="in order"):
         ringfeed.Loader(numbers, as_tuple={"x", "label"})
-    loader = ringfeed.Loader(numbers, 100, fields="x")
-    with pytest.raises(TypeError, match="as_tuple=True"):
-        for _x, _label in loader:
-            pass
-    for step, batch in enumerate(loader):
-        assert (step, np.shape(batch["x"])) == (0, (100, 4))
