@@ -1,4 +1,6 @@
 /* Lists of files: "path", "path label", or MXNet's "id<TAB>label...<TAB>path". */
+#include "format/list.h"
+
 #include "base/cleanup.h"
 #include "base/number.h"
 #include "base/utf8.h"
@@ -227,6 +229,21 @@ static struct field label_field(const struct list *list)
 			       .ragged = list->fewest < list->most,
 			       .ndim = list->most > 1,
 			       .shape = { (uint64_t)list->most } };
+}
+
+int list_find_classes(struct scanner *scanner, string_vec *classes)
+{
+	scoped(list_free) struct list list = { scanner, .fewest = LONG_MAX, .most = -1 };
+	int err = line_index(scanner, &list.lines, true);
+
+	if (err == 0)
+		err = for_each_item(&list, survey_item);
+	if (err == 0 && kind_of_labels(&list) == LOOSE_CLASS)
+		err = for_each_item(&list, note_class);
+	strings_sort_unique(&list.classes);
+	for (size_t i = 0; err == 0 && i < list.classes.count; i++)
+		err = strings_add(classes, "%s", list.classes.at[i]);
+	return err;
 }
 
 static int list_open(struct scanner *scanner, struct shard *shard)

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/cleanup.h"
+#include "format/image_folder.h"
 
 int folder_list_apart(const char *folder, string_vec *files, string_vec *others)
 {
@@ -66,6 +67,9 @@ static int match_below(const char *found, const char *rest, string_vec *matches)
 			 : strings_add(&names, "%s", part);
 	for (size_t i = 0; err == 0 && i < names.count; i++) {
 		if (!same_text(part, names.at[i]) && fnmatch(part, names.at[i], FNM_PERIOD) != 0)
+			continue;
+		if (is_pattern && strchr("*?", *part) &&
+		    is_litter(names.at[i], strlen(names.at[i])))
 			continue;
 		snprintf(path, sizeof(path), "%s%s%s", found, names.at[i], rest[length] ? "/" : "");
 		if (!rest[length] && is_pattern)
