@@ -61,7 +61,12 @@ def test_a_cached_index_is_used_and_not_rebuilt(release, case, data, tmp_path):
     transplant(stored, str(PLACE / "data"), data, cache)
     before = identities(cache)
     assert not is_scanned(case, data, "--cache-dir", cache)
-    assert identities(cache) == before
+    # A folder's is stored again in today's version, which needs no walk to check it.
+    after = identities(cache)
+    assert before.items() <= after.items()
+    assert len(after) <= len(before) + (case["name"] == "folder")
+    assert not is_scanned(case, data, "--cache-dir", cache)
+    assert identities(cache) == after
 
 
 @for_each("state")
