@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <zlib.h>
 
@@ -10,10 +11,14 @@
 #include "base/clock.h"
 #include "base/crc32c.h"
 #include "base/text.h"
+#include "format/listing.h"
 #include "format/provenance.h"
 
 #define LOCK_POLL (5 * MILLISECOND)
-#define INDEX_KEPT_SECONDS (24L * 60 * 60)
+#define KEPT_SECONDS (24L * 60 * 60)
+
+/* A quarter of the mappings that a process may have by default. */
+#define MOST_HOLDS 16384
 
 void cache_init(struct cache *cache, const struct rf_options *options)
 {
@@ -43,6 +48,9 @@ void cache_free(struct cache *cache)
 {
 	close_fd(&cache->shared_fd);
 	close_fd(&cache->held_fd);
+	vec_each (hold, &cache->holds)
+		munmap(*hold, 1);
+	vec_free(&cache->holds);
 }
 
 /* Two keys with one name cost only time: each file says in full what it is for. */
@@ -55,6 +63,21 @@ struct cache_path cache_path(const struct cache *cache, const byte_vec *key, con
 			 crc32c(0, key->at, key->count), crc32_z(0, key->at, key->count),
 			 extension);
 	return path;
+}
+
+uint32_t cache_folder_mark(const char *path)
+{
+	struct statx status = { 0 };
+	uint64_t marks[3] = { 0 };
+
+	if (statx(AT_FDCWD, folder_parent(path).text, 0, STATX_INO | STATX_BTIME, &status) < 0)
+		return 0;
+	marks[0] = status.stx_ino;
+	if (status.stx_mask & STATX_BTIME) {
+		marks[1] = (uint64_t)status.stx_btime.tv_sec;
+		marks[2] = status.stx_btime.tv_nsec;
+	}
+	return crc32c(0, marks, sizeof(marks));
 }
 
 /* The time of birth outlasts edits, so a copy that is edited keeps to one index. */
@@ -70,7 +93,8 @@ void cache_set_copy(struct cache *cache, const char *source)
 		stamp = (struct stamp){ .identity.inode = file.identity.inode,
 					.changed_ns = (uint64_t)status.stx_btime.tv_sec * SECOND +
 						      status.stx_btime.tv_nsec };
-	snprintf(cache->copy, sizeof(cache->copy), "%08x.", crc32c(0, &stamp, sizeof(stamp)));
+	snprintf(cache->copy, sizeof(cache->copy), "%08x.%08x.",
+		 file.on_fuse ? 0 : cache_folder_mark(source), crc32c(0, &stamp, sizeof(stamp)));
 	file_free(&file);
 }
 
@@ -91,22 +115,41 @@ void cache_hold_index(struct cache *cache, const char *path)
 		flock(cache->held_fd, LOCK_SH | LOCK_NB);
 }
 
-/* NFS grants an exclusive lock only on a file that is open for writing. */
-static void remove_if_unused(const struct cache *cache, const char *name)
+bool cache_hold(int fd)
 {
-	char path[PATH_MAX + NAME_MAX];
-	scoped_fd int fd = -1;
 	struct stat status;
 
-	snprintf(path, sizeof(path), "%s/%s", cache->folder, name);
-	fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-	if (fd >= 0 && fstat(fd, &status) == 0 &&
-	    status.st_mtime < time(NULL) - INDEX_KEPT_SECONDS && flock(fd, LOCK_EX | LOCK_NB) == 0)
+	if (flock(fd, LOCK_SH | LOCK_NB) < 0)
+		return errno != EWOULDBLOCK;
+	return fstat(fd, &status) == 0 && status.st_nlink;
+}
+
+/* A mapping keeps the file open, and so locked, and doesn't count against ulimit -n. */
+void cache_hold_without_fd(struct cache *cache, int fd)
+{
+	void *map = cache->holds.count < MOST_HOLDS ? mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0)
+						    : MAP_FAILED;
+
+	if (map != MAP_FAILED && vec_push(&cache->holds, map) < 0)
+		munmap(map, 1);
+}
+
+/* NFS grants an exclusive lock only on a file that is open for writing. */
+void cache_remove_if_unused(const char *path)
+{
+	scoped_fd int fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+
+	if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)
 		unlink(path);
 }
 
-/* Data that is staged anew for each job would otherwise leave an index for each job and node. */
-void cache_prune_indexes(const struct cache *cache, const byte_vec *key)
+bool cache_is_old(time_t time_made)
+{
+	return time_made < time(NULL) - KEPT_SECONDS;
+}
+
+/* Appends the paths of the indexes for `key` of other copies. */
+static void list_other_indexes(const struct cache *cache, const byte_vec *key, string_vec *paths)
 {
 	struct cache_path start = cache_path(cache, key, "");
 	struct cache_path own = cache_copy_path(cache, key, "index");
@@ -119,9 +162,41 @@ void cache_prune_indexes(const struct cache *cache, const byte_vec *key)
 		if (strncmp(entry->d_name, prefix, strlen(prefix)) == 0 &&
 		    strlen(entry->d_name) == strlen(basename(own.text)) &&
 		    text_ends_with(entry->d_name, ".index") &&
-		    !same_text(entry->d_name, basename(own.text)))
-			remove_if_unused(cache, entry->d_name);
+		    !same_text(entry->d_name, basename(own.text)) &&
+		    strings_add(paths, "%s/%s", cache->folder, entry->d_name) < 0)
+			break;
 	closedir(folder);
+}
+
+struct cache_path cache_find_earlier_index(const struct cache *cache, const byte_vec *key)
+{
+	scoped(strings_free) string_vec paths = { 0 };
+	struct cache_path own = cache_copy_path(cache, key, ""), found = { "" };
+	size_t through_folder = strlen(cache_path(cache, key, "").text) + strcspn(cache->copy, ".");
+	uint64_t latest = 0;
+	struct stat status;
+
+	list_other_indexes(cache, key, &paths);
+	vec_each (path, &paths) {
+		if (strncmp(*path, own.text, through_folder) != 0 || stat(*path, &status) < 0 ||
+		    from_timespec(status.st_mtim) < latest)
+			continue;
+		latest = from_timespec(status.st_mtim);
+		snprintf(found.text, sizeof(found.text), "%s", *path);
+	}
+	return found;
+}
+
+/* Data that is staged anew for each job would otherwise leave an index for each job and node. */
+void cache_prune_indexes(const struct cache *cache, const byte_vec *key)
+{
+	scoped(strings_free) string_vec paths = { 0 };
+	struct stat status;
+
+	list_other_indexes(cache, key, &paths);
+	vec_each (path, &paths)
+		if (stat(*path, &status) == 0 && cache_is_old(status.st_mtime))
+			cache_remove_if_unused(*path);
 }
 
 /* It may come to hold copies of private data. */

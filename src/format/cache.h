@@ -9,7 +9,7 @@
 
 struct cache {
 	char folder[PATH_MAX - 128]; /* "" if there is none */
-	char copy[16];		     /* which copy of the data this is: see cache_set_copy() */
+	char copy[24];		     /* which copy of the data this is: see cache_set_copy() */
 	bool is_distrusted;	     /* so every byte of it is checked before use */
 
 	/* Stand-ins that need a descriptor: see stand_in.h. */
@@ -17,6 +17,7 @@ struct cache {
 	unsigned descriptors_held;
 	int shared_fd;
 	uint64_t shared_size;
+	VEC(void *) holds; /* on those that don't keep one: see cache_hold_without_fd() */
 
 	int held_fd;
 };
@@ -39,11 +40,31 @@ void cache_set_copy(struct cache *cache, const char *source);
 struct cache_path cache_copy_path(const struct cache *cache, const byte_vec *key,
 				  const char *extension);
 
+/* Of the folder that `path` is in. Nodes' own folders mostly differ in it, but needn't. */
+uint32_t cache_folder_mark(const char *path);
+
+/*
+ * The latest index of another copy in the same folder, or "". Most of it is still good if the first
+ * file was only replaced.
+ */
+struct cache_path cache_find_earlier_index(const struct cache *cache, const byte_vec *key);
+
 /* Marks the index at `path` as in use, until the next call or until the cache is freed. */
 void cache_hold_index(struct cache *cache, const char *path);
 
 /* Removes the indexes of other copies that are over a day old and that nobody holds. */
 void cache_prune_indexes(const struct cache *cache, const byte_vec *key);
+
+/* Marks an open file as in use until it is closed. False if it is being removed. */
+bool cache_hold(int fd);
+
+/* Makes that last until the cache is freed. The caller has `lock`. */
+void cache_hold_without_fd(struct cache *cache, int fd);
+
+void cache_remove_if_unused(const char *path);
+
+/* What may be another node's is left for a day, since not every file system shows its locks. */
+bool cache_is_old(time_t time_made);
 
 /* A file that appears in the cache whole, or not at all. Failures set errno, and no message. */
 struct cache_draft {

@@ -7,6 +7,7 @@
 #include "base/pages.h"
 #include "base/parallel.h"
 #include "base/text.h"
+#include "format/copies.h"
 
 #define REPORT_INTERVAL (5 * SECOND)
 #define LOCK_INTERVAL (100 * MILLISECOND)
@@ -219,6 +220,10 @@ static void open_cached(struct catalog *catalog, const byte_vec *key, struct ind
 	struct cache_path path = cache_copy_path(&catalog->cache, key, "index");
 
 	cache_hold_index(&catalog->cache, path.text);
+	if (catalog->cache.held_fd < 0) {
+		path = cache_find_earlier_index(&catalog->cache, key);
+		cache_hold_index(&catalog->cache, path.text);
+	}
 	if (catalog->cache.held_fd < 0)
 		path = cache_path(&catalog->cache, key, "index");
 	if (index_file_open(index, path.text) < 0 ||
@@ -320,6 +325,22 @@ static int open_through_given(struct opening *opening, const byte_vec *key)
 	return result;
 }
 
+/* A folder's entry of version 1 is checked by a walk, which only a new index can spare. */
+static void upgrade_cached(struct opening *opening, const byte_vec *key, const char *path)
+{
+	struct catalog *catalog = opening->catalog;
+	bool has_folder = false;
+
+	vec_each (entry, &catalog->entries)
+		has_folder |= entry->file.is_folder;
+	if (!has_folder || catalog->cached.entries.at->version > 1)
+		return;
+	take_lock(opening, key);
+	if (access(path, F_OK) < 0)
+		write_cached(catalog, key, path);
+	cache_lock_release(&opening->lock);
+}
+
 static int open_through_cache(struct opening *opening, const byte_vec *key)
 {
 	struct catalog *catalog = opening->catalog;
@@ -328,6 +349,8 @@ static int open_through_cache(struct opening *opening, const byte_vec *key)
 
 	open_cached(catalog, key, &catalog->cached);
 	result = open_all(opening, &catalog->cached, false);
+	if (result > 0)
+		upgrade_cached(opening, key, path.text);
 	if (result)
 		return MIN(result, 0);
 	if (catalog->cached.map)
@@ -371,6 +394,22 @@ static int open_entries(struct opening *opening)
 	return (opening->options.index ? open_through_given : open_through_cache)(opening, &key);
 }
 
+/* Only an opening that may have added to the cache looks through it. */
+static void prune_copies(const struct catalog *catalog)
+{
+	scoped(strings_free) string_vec in_use = { 0 };
+	bool has_added = false;
+
+	vec_each (entry, &catalog->entries)
+		has_added |= entry->provenance.was_digested;
+	vec_each (entry, &catalog->entries)
+		if (has_added && entry->is_open &&
+		    copies_note_in_use(&in_use, entry->file.path, &entry->provenance.rewritings) <
+			    0)
+			return;
+	copies_prune(&catalog->cache, &in_use);
+}
+
 int catalog_open(struct catalog *catalog, source_vec *sources, const struct opener *opener)
 {
 	struct opener scanning = *opener;
@@ -401,6 +440,8 @@ int catalog_open(struct catalog *catalog, source_vec *sources, const struct open
 	if (err == 0)
 		err = open_entries(&opening);
 	catalog->scanned = opening.scanned;
+	if (err == 0)
+		prune_copies(catalog);
 	vec_each (entry, &catalog->entries) {
 		const byte_vec *warnings = &entry->provenance.warnings;
 

@@ -1,86 +1,189 @@
 #include "format/copies.h"
 
+#include <fcntl.h>
+#include <sys/utsname.h>
+#include <zlib.h>
+
 #include "base/cleanup.h"
-#include "base/text.h"
-#include "format/unpack.h"
+#include "base/clock.h"
+#include "base/crc32c.h"
+#include "format/listing.h"
 
-struct original {
-	const char *path;
-	size_t length;	/* less the suffixes of a copy */
-	bool lost_type; /* they replaced its extension, as in a.gz or a.tgz */
-};
+#define DIGEST_PREFIX "from content "
+#define BUFFER_SIZE (256 * KIB)
 
-static size_t copy_suffix_length(const char *name)
+/* A name is a hash of the source's path, one of its digest, and one of the whole key. */
+#define HASH_LENGTH 16
+
+static struct phrase hash_of(const void *data, size_t size)
 {
-	static const char *const suffixes[] = { "~",	".bak", ".backup", ".old", ".orig", ".xz",
-						".bz2", ".lz4", ".zip",	   ".tgz", ".tzst" };
+	struct phrase hash;
 
-	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++)
-		if (text_ends_with(name, suffixes[i]))
-			return strlen(suffixes[i]);
-	return strlen(name) - unpacked_name_length(name);
+	snprintf(hash.text, sizeof(hash.text), "%08x%08lx", crc32c(0, data, size),
+		 crc32_z(0, data, size));
+	return hash;
 }
 
-static struct original original_of(const char *path)
+bool copies_have_digest(const byte_vec *rewritings)
 {
-	struct original original = { path, strlen(path) };
-	char name[NAME_MAX + 1];
-
-	snprintf(name, sizeof(name), "%s", strrchr(path, '/') + 1);
-	for (size_t cut; (cut = copy_suffix_length(name)); original.length -= cut) {
-		bool is_tar = text_ends_with(name, ".tgz") || text_ends_with(name, ".tzst");
-
-		name[strlen(name) - cut] = '\0';
-		original.lost_type = is_tar || !strchr(name, '.');
-	}
-	return original;
+	return rewritings->count &&
+	       strncmp((const char *)rewritings->at, DIGEST_PREFIX, strlen(DIGEST_PREFIX)) == 0;
 }
 
-static int compare_originals(const void *left, const void *right)
+static byte_vec rewritings_in(const byte_vec *key)
 {
-	const struct original *a = left, *b = right;
+	size_t path_size = strlen((const char *)key->at) + 1;
 
-	if (a->length != b->length)
-		return a->length < b->length ? -1 : 1;
-	return memcmp(a->path, b->path, a->length);
+	return (byte_vec){ key->at + path_size, key->count - path_size };
 }
 
-/* a.gz, for a.csv. A number after the dot is no extension, but tells parts apart. */
-static const struct original *find_by_stem(const struct original *all, size_t count,
-					   struct original stem)
+static struct cache_path path_for_source(const struct cache *cache, const char *source,
+					 const char *ending)
 {
-	const char *dot = memrchr(stem.path, '.', stem.length);
-	const struct original *found;
-
-	if (!dot || strchr(dot, '/') || (dot[1] >= '0' && dot[1] <= '9'))
-		return NULL;
-	stem.length = (size_t)(dot - stem.path);
-	found = bsearch(&stem, all, count, sizeof(*all), compare_originals);
-	return found && found->lost_type ? found : NULL;
+	return cache_path(cache, &(byte_vec){ (uint8_t *)source, strlen(source) }, ending);
 }
 
-/* Either may be the one that is cut short or out of date, so neither is chosen. */
-int refuse_copies(const source_vec *sources, size_t first)
+struct cache_path copies_path(const struct cache *cache, const byte_vec *key)
 {
-	size_t count = sources->count - first;
-	scoped_free struct original *all = calloc(count + 1, sizeof(*all));
+	byte_vec rewritings = rewritings_in(key);
+	char ending[64] = "";
 
-	if (!all)
+	if (!copies_have_digest(&rewritings))
+		return cache_path(cache, key, "data");
+	text_append(ending, sizeof(ending), "%s.%s.data",
+		    hash_of(rewritings.at, strlen((const char *)rewritings.at)).text,
+		    hash_of(key->at, key->count).text);
+	return path_for_source(cache, (const char *)key->at, ending);
+}
+
+size_t copies_trailer_size(const byte_vec *key)
+{
+	byte_vec rewritings = rewritings_in(key);
+
+	return sizeof(struct trailer) + (copies_have_digest(&rewritings) ? sizeof(uint32_t) : 0);
+}
+
+uint32_t copies_maker(const char *source)
+{
+	struct utsname host = { 0 };
+
+	uname(&host);
+	return crc32c(cache_folder_mark(source), host.nodename, strlen(host.nodename));
+}
+
+bool copies_source_is_unchanged(const struct scanner *scanner)
+{
+	const struct file *file = scanner->file;
+	struct stat status;
+
+	return !scanner->provenance->is_too_fresh && fstat(scanner->fd, &status) == 0 &&
+	       (uint64_t)status.st_size == file->identity.size &&
+	       from_timespec(status.st_mtim) == file->identity.modified_ns &&
+	       (file->on_fuse || from_timespec(status.st_ctim) == file->changed_ns);
+}
+
+static int read_digest(struct scanner *scanner, struct phrase *digest)
+{
+	scoped_free uint8_t *buffer = malloc(BUFFER_SIZE);
+	uint64_t size = scanner->file->identity.size;
+	uint32_t castagnoli = 0;
+	unsigned long ieee = 0;
+
+	if (!buffer)
 		return fail_no_memory();
-	for (size_t i = 0; i < count; i++)
-		all[i] = original_of(sources->at[first + i].path);
-	qsort(all, count, sizeof(*all), compare_originals);
-	for (size_t i = 0; i < count; i++) {
-		const struct original *copy = i + 1 < count && !compare_originals(&all[i],
-										  &all[i + 1])
-						      ? &all[i + 1]
-						      : find_by_stem(all, count, all[i]);
+	posix_fadvise(scanner->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
+	for (uint64_t at = 0; at < size; at += BUFFER_SIZE) {
+		size_t length = MIN(BUFFER_SIZE, size - at);
+		int err = read_fully(scanner->fd, buffer, length, at);
 
-		if (copy && !same_text(copy->path, all[i].path))
-			return fail(EINVAL,
-				    "%s and %s look like copies of one file, whose samples would "
-				    "come twice; give a pattern that matches only one kind",
-				    all[i].path, copy->path);
+		if (err < 0)
+			return fail_reading(err, at);
+		castagnoli = crc32c(castagnoli, buffer, length);
+		ieee = crc32_z(ieee, buffer, length);
+		err = scanner_beat(scanner);
+		if (err < 0)
+			return err;
 	}
+	snprintf(digest->text, sizeof(digest->text), DIGEST_PREFIX "%lu:%08x%08lx", size,
+		 castagnoli, ieee);
+	scanner->provenance->was_digested = true;
 	return 0;
+}
+
+/*
+ * A cached index keeps the digest, but an index file cannot keep that of a file which has been
+ * copied since. A symlink that is named for the stamp then does, so that the file is read once.
+ */
+int copies_digest_source(struct scanner *scanner, struct phrase *digest)
+{
+	struct stamp stamp = stamp_of(scanner->file);
+	struct cache_path note;
+	char ending[64] = "";
+	int err;
+
+	*digest = (struct phrase){ "" };
+	if (!scanner->options->index || scanner->cache->is_distrusted)
+		return read_digest(scanner, digest);
+	text_append(ending, sizeof(ending), "%s.digest", hash_of(&stamp, sizeof(stamp)).text);
+	note = path_for_source(scanner->cache, scanner->file->path, ending);
+	if (readlink(note.text, digest->text, sizeof(digest->text) - 1) > 0 &&
+	    copies_have_digest(&(byte_vec){ (uint8_t *)digest->text, 1 }))
+		return 0;
+	provenance_settle(scanner->provenance, &stamp);
+	err = read_digest(scanner, digest);
+	if (err == 0 && copies_source_is_unchanged(scanner) && symlink(digest->text, note.text) < 0)
+		return 0; /* It only saves time. */
+	return err;
+}
+
+/* Each is how the names of a source's copies begin, and then its path. */
+int copies_note_in_use(string_vec *in_use, const char *source, const byte_vec *rewritings)
+{
+	if (!copies_have_digest(rewritings))
+		return 0;
+	return strings_add(in_use, "%s.%s%s", hash_of(source, strlen(source)).text,
+			   hash_of(rewritings->at, strlen((const char *)rewritings->at)).text,
+			   source);
+}
+
+static int compare_sources(const void *name, const void *noted)
+{
+	return strncmp(name, *(char *const *)noted, HASH_LENGTH);
+}
+
+static bool was_made_here(const char *path, const struct stat *status, const char *source)
+{
+	scoped_fd int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+	uint64_t from_end = sizeof(struct trailer) + sizeof(uint32_t);
+	uint32_t maker;
+
+	return fd >= 0 && (uint64_t)status->st_size >= from_end &&
+	       read_fully(fd, &maker, sizeof(maker), (uint64_t)status->st_size - from_end) == 0 &&
+	       maker == copies_maker(source);
+}
+
+void copies_prune(const struct cache *cache, string_vec *in_use)
+{
+	scoped(strings_free) string_vec names = { 0 };
+	const size_t start = 2 * HASH_LENGTH + 1;
+
+	if (!in_use->count || folder_list(cache->folder, &names) < 0)
+		return;
+	strings_sort(in_use);
+	vec_each (name, &names) {
+		char **noted = (char **)bsearch(*name, (void *)in_use->at, in_use->count,
+						sizeof(char *), compare_sources);
+		char path[PATH_MAX + NAME_MAX];
+		struct stat status;
+
+		snprintf(path, sizeof(path), "%s/%s", cache->folder, *name);
+		if (!noted || strncmp(*name, *noted, start) == 0 || lstat(path, &status) < 0)
+			continue;
+		if (text_ends_with(*name, ".digest") && cache_is_old(status.st_ctime))
+			unlink(path);
+		else if (text_ends_with(*name, ".data") &&
+			 (cache_is_old(status.st_ctime) ||
+			  was_made_here(path, &status, *noted + start)))
+			cache_remove_if_unused(path);
+	}
 }

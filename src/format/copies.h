@@ -1,7 +1,40 @@
-/* Compressed copies and backups, which a folder or a glob sweeps up with their originals. */
+/*
+ * How the cache names rewritten copies of files, and when it lets them go. A copy is named for all
+ * of its source's bytes. Nodes that stage the same bytes at one path then share it, and other bytes
+ * never take its place. Its key is the source's path and its rewritings, which begin with a digest.
+ */
 #pragma once
 
-#include "format/sources.h"
+#include "base/text.h"
+#include "format/scanner.h"
 
-/* Fails if two of the sources from `first` on are named as copies of one file. */
-int refuse_copies(const source_vec *sources, size_t first);
+#define TRAILER_MAGIC "RFUNPACK"
+#define TRAILER_VERSION 2
+#define STAMPED_VERSION 1 /* its key has no digest, so it is good only for the source's stamp */
+
+/* A copy is the content, then its key, from version 2 copies_maker(), and then this. */
+struct trailer {
+	struct stamp source; /* as its maker saw it */
+	uint64_t size;
+	uint32_t checksum; /* CRC-32C of the content and, from version 2, maker and `source` */
+	uint32_t version;
+	char magic[8];
+};
+
+bool copies_have_digest(const byte_vec *rewritings);
+struct cache_path copies_path(const struct cache *cache, const byte_vec *key);
+
+/* Of all that follows the key. */
+size_t copies_trailer_size(const byte_vec *key);
+
+/* Stands for this host, and its folder that `source` is in. */
+uint32_t copies_maker(const char *source);
+
+int copies_digest_source(struct scanner *scanner, struct phrase *digest);
+
+/* Whether the bytes that have been read are surely those that its stamp is of. */
+bool copies_source_is_unchanged(const struct scanner *scanner);
+
+/* Removes copies of what the noted sources held at other times, unless they are in use. */
+int copies_note_in_use(string_vec *in_use, const char *source, const byte_vec *rewritings);
+void copies_prune(const struct cache *cache, string_vec *in_use);

@@ -100,7 +100,7 @@ static int adopt(struct entry *entry, struct scanner *scanner, const struct inde
 {
 	const struct provenance *then = &indexed->provenance;
 	struct provenance *now = &entry->provenance;
-	int result = then->rewritings.count ? stand_in_find(scanner, &then->rewritings) : 1;
+	int result = then->rewritings.count ? stand_in_find(scanner, then) : 1;
 
 	if (result <= 0)
 		return result;
@@ -230,6 +230,7 @@ int entry_open(struct entry *entry, struct source *source, size_t position,
 		err = stand_in_settle(plan->cache, &entry->file, &entry->shard);
 	if (err < 0)
 		return fail_within(err, "%s", source->path);
+	entry->file.fingerprint = entry->provenance.fingerprint;
 	source->known = true;
 	source->identity = entry->file.identity;
 	entry->is_open = true;

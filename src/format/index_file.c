@@ -233,7 +233,7 @@ static bool take_entry(const struct index_file *index, size_t *at, struct indexe
 		.path = (const char *)blobs[PATH].at,
 		.format = (const char *)blobs[FORMAT].at,
 		.provenance = { stored->stamp, stored->fingerprint,
-				stored->flags & ENTRY_HAS_DAMAGE, false, blobs[WITNESSES],
+				stored->flags & ENTRY_HAS_DAMAGE, false, false, blobs[WITNESSES],
 				blobs[WARNINGS], blobs[REWRITINGS] },
 		.fields = blobs[FIELDS],
 		.notes = blobs[NOTES],

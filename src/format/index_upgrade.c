@@ -14,37 +14,44 @@ static bool may_be_table(struct scanner *scanner)
 	       csv_likeness(&glimpse) != UNLIKE_A_TABLE;
 }
 
+/* Their scans read next to nothing. */
+static bool may_be_mistyped_tokens(const struct shard *shard)
+{
+	return (shard->format == &format_tokens && !shard->start) ||
+	       ((shard->format == &format_tokens || shard->format == &format_megatron) &&
+		shard->fields.at[0].dtype == RF_FLOAT32);
+}
+
 /*
- * Version 1 typed large files from a few records, kept totals, took every .txt as lines and any
- * JSON object as a sample, and checked neither the order of a tar's members nor the width of
- * tokens.
+ * Version 1 typed large files from a few records, took an array as one record, kept totals, took
+ * every .txt as lines, and didn't check the order of a tar's members.
  */
+static bool may_be_misread(struct scanner *scanner, const struct shard *shard)
+{
+	if (shard->format == &format_jsonl)
+		return shard->sampled || (shard->count == 1 && !scanner->options->format);
+	if (shard->format == &format_tfrecord)
+		return shard->sampled;
+	if (shard->format == &format_tar)
+		return tar_may_be_misgrouped(&shard->fields) ||
+		       shard->fields.count + 3 > 4 * shard->count;
+	if (shard->format == &format_csv)
+		return csv_has_totals(scanner, shard);
+	return shard->format == &format_lines && !scanner->options->format && may_be_table(scanner);
+}
+
 static bool misleads(struct scanner *scanner, const struct indexed *indexed)
 {
 	scoped(shard_free) struct shard shard = { 0 };
 
 	if (indexed->version > 1 || indexed_shard(indexed, &shard) < 0)
 		return false;
-	if (shard.sampled && (shard.format == &format_jsonl || shard.format == &format_tfrecord)) {
-		if (scanner->options->index)
-			scanner_warn(scanner,
-				     "it is scanned, since its index has the types of only some "
-				     "records; make that again with 'ringfeed index'");
-		return true;
-	}
+	if (!may_be_misread(scanner, &shard))
+		return may_be_mistyped_tokens(&shard);
 	if (scanner->options->index)
-		return false;
-	if (shard.format == &format_tar)
-		return tar_may_be_misgrouped(&shard.fields) ||
-		       shard.fields.count + 3 > 4 * shard.count;
-	if (shard.format == &format_tokens || shard.format == &format_megatron)
-		return shard.fields.at[0].dtype == RF_FLOAT32 ||
-		       (shard.format == &format_tokens && !shard.start);
-	if (shard.format == &format_jsonl)
-		return shard.count == 1;
-	if (shard.format == &format_csv)
-		return csv_has_totals(scanner, &shard);
-	return shard.format == &format_lines && !scanner->options->format && may_be_table(scanner);
+		scanner_warn(scanner, "it is scanned, since the release that made its index may "
+				      "have misread it; make that again with 'ringfeed index'");
+	return true;
 }
 
 bool index_is_outdated(struct scanner *scanner, const struct indexed *indexed)

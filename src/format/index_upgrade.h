@@ -6,7 +6,6 @@
 
 /*
  * Whether a file has to be scanned again, though it hasn't changed. The scanner has the content
- * that was indexed, and if so goes back to the file's own. An index that the user gives keeps its
- * say on which samples there are.
+ * that was indexed, and if so goes back to the file's own.
  */
 bool index_is_outdated(struct scanner *scanner, const struct indexed *indexed);

@@ -1,10 +1,6 @@
 #include "format/provenance.h"
 
 #include "base/clock.h"
-#include "base/crc32c.h"
-
-#define FINGERPRINTED (16 * KIB)
-#define FINGERPRINTED_WHOLE (256 * KIB)
 
 /* FAT's, which is the coarsest. */
 #define COARSEST_STAMP (2 * SECOND)
@@ -72,23 +68,4 @@ size_t witness_check(const uint8_t *witnesses, size_t size, bool on_fuse)
 		return 0;
 	now = stamp_at(path, on_fuse);
 	return memcmp(&now, witnesses, sizeof(now)) == 0 ? sizeof(now) + strlen(path) + 1 : 0;
-}
-
-/* A small file is taken whole. Of a larger one, pieces are taken from end to end. */
-int fingerprint_take(const struct file *file, int fd, uint32_t *fingerprint)
-{
-	uint64_t size = file->is_folder ? 0 : file->identity.size;
-	uint64_t pieces = size <= FINGERPRINTED_WHOLE ? divide_up(size, FINGERPRINTED) : 3;
-	uint8_t piece[FINGERPRINTED];
-
-	*fingerprint = 0;
-	for (uint64_t i = 0; i < pieces; i++) {
-		uint64_t offset = i ? (size - FINGERPRINTED) * i / (pieces - 1) : 0;
-		int err = read_fully(fd, piece, MIN(size, FINGERPRINTED), offset);
-
-		if (err < 0)
-			return fail_reading(err, offset);
-		*fingerprint = crc32c(*fingerprint, piece, MIN(size, FINGERPRINTED));
-	}
-	return 0;
 }

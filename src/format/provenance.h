@@ -14,6 +14,7 @@ struct provenance {
 	uint32_t fingerprint; /* of some of its bytes, which survives a copy */
 	bool has_damage;      /* that the scan went past */
 	bool is_too_fresh;    /* a file could yet change without its stamp changing */
+	bool was_digested;    /* all of it was read, to name its unpacked copy */
 	byte_vec witnesses;   /* for each other path looked at, a stamp and the path */
 	byte_vec warnings;    /* each ends in NUL */
 	byte_vec rewritings;  /* how each stand-in was made, likewise */
@@ -32,5 +33,3 @@ int provenance_witness(struct provenance *provenance, const char *path, bool on_
 
 /* Checks the first of `witnesses`. Returns how many bytes it takes up, or 0 if it has changed. */
 size_t witness_check(const uint8_t *witnesses, size_t size, bool on_fuse);
-
-int fingerprint_take(const struct file *file, int fd, uint32_t *fingerprint);

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "format/braces.h"
 #include "format/companions.h"
-#include "format/copies.h"
+#include "format/duplicates.h"
 #include "format/image_folder.h"
 #include "format/image_run.h"
 #include "format/listing.h"

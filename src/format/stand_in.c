@@ -2,7 +2,6 @@
 
 #include <sys/sendfile.h>
 #include <sys/statvfs.h>
-#include <zlib.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -10,22 +9,10 @@
 #include "base/host.h"
 #include "base/memfd.h"
 #include "base/text.h"
+#include "format/copies.h"
 
-#define TRAILER_MAGIC "RFUNPACK"
-#define TRAILER_VERSION 2
-#define STAMPED_VERSION 1 /* its key has no digest, so it is good only for the source's stamp */
-#define DIGEST_PREFIX "from content "
 #define MOST_DESCRIPTORS 32
 #define BUFFER_SIZE (256 * KIB)
-
-/* A cache file is the content, then its key, then this. */
-struct trailer {
-	struct stamp source; /* as its maker saw it */
-	uint64_t size;
-	uint32_t checksum; /* CRC-32C of the content and, from version 2, `source` */
-	uint32_t version;
-	char magic[8];
-};
 
 struct stand_in {
 	int fd;
@@ -35,46 +22,16 @@ struct stand_in {
 	byte_vec buffer;
 };
 
-static bool has_digest(const byte_vec *rewritings)
-{
-	return rewritings->count &&
-	       strncmp((const char *)rewritings->at, DIGEST_PREFIX, strlen(DIGEST_PREFIX)) == 0;
-}
-
-/*
- * Puts a digest of all the source's bytes before the rewritings, and so into the copy's name. Nodes
- * that stage the same bytes at one path then share a copy, and other bytes never take its place.
- * The index keeps the rewritings, so the source is read for this only when it is scanned.
- */
+/* Puts a digest of the source before the rewritings, and so into the copy's name. */
 static int add_digest(struct scanner *scanner, byte_vec *rewritings)
 {
-	scoped_free uint8_t *buffer = malloc(BUFFER_SIZE);
-	uint64_t size = scanner->file->identity.size;
 	scoped(bytes_free) byte_vec later = *rewritings;
-	uint32_t castagnoli = 0;
-	unsigned long ieee = 0;
 	struct phrase digest;
+	int err = copies_digest_source(scanner, &digest);
 
 	*rewritings = (byte_vec){ 0 };
-	if (!buffer)
-		return fail_no_memory();
-	posix_fadvise(scanner->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
-	for (uint64_t at = 0; at < size; at += BUFFER_SIZE) {
-		size_t length = MIN(BUFFER_SIZE, size - at);
-		int err = read_fully(scanner->fd, buffer, length, at);
-
-		if (err < 0)
-			return fail_reading(err, at);
-		castagnoli = crc32c(castagnoli, buffer, length);
-		ieee = crc32_z(ieee, buffer, length);
-		err = scanner_beat(scanner);
-		if (err < 0)
-			return err;
-	}
-	snprintf(digest.text, sizeof(digest.text), DIGEST_PREFIX "%lu:%08x%08lx", size, castagnoli,
-		 ieee);
-	if (bytes_append(rewritings, digest.text, strlen(digest.text) + 1) < 0)
-		return -ENOMEM;
+	if (err < 0 || (err = bytes_append(rewritings, digest.text, strlen(digest.text) + 1)) < 0)
+		return err;
 	return bytes_append(rewritings, later.at, later.count);
 }
 
@@ -91,7 +48,8 @@ static struct timespec untouched_time(const struct stamp *source)
 	return to_timespec(MAX(source->changed_ns, SECOND << 30) - 4 * SECOND);
 }
 
-static bool has_checksum(struct scanner *scanner, int fd, const struct trailer *trailer)
+static bool has_checksum(struct scanner *scanner, int fd, const struct trailer *trailer,
+			 const uint8_t *after_key)
 {
 	scoped_free uint8_t *buffer = malloc(BUFFER_SIZE);
 	uint32_t checksum = 0;
@@ -104,7 +62,7 @@ static bool has_checksum(struct scanner *scanner, int fd, const struct trailer *
 		checksum = crc32c(checksum, buffer, size);
 	}
 	if (trailer->version != STAMPED_VERSION)
-		checksum = crc32c(checksum, &trailer->source, sizeof(trailer->source));
+		checksum = crc32c(checksum, after_key, sizeof(uint32_t) + sizeof(trailer->source));
 	return checksum == trailer->checksum;
 }
 
@@ -125,24 +83,25 @@ static bool is_copy_of(const struct trailer *trailer, const struct file *file)
 
 static int find_in_cache(struct scanner *scanner, const byte_vec *key)
 {
-	struct cache_path path = cache_path(scanner->cache, key, "data");
+	struct cache_path path = copies_path(scanner->cache, key);
 	scoped_fd int fd = open(path.text, O_RDONLY | O_CLOEXEC);
-	size_t tail_size = key->count + sizeof(struct trailer);
+	size_t tail_size = key->count + copies_trailer_size(key);
 	scoped_free uint8_t *tail = malloc(tail_size);
 	struct trailer trailer;
 	struct stat status;
 
-	if (fd < 0 || !tail || fstat(fd, &status) < 0 || (uint64_t)status.st_size < tail_size ||
+	if (fd < 0 || !tail || !cache_hold(fd) || fstat(fd, &status) < 0 ||
+	    (uint64_t)status.st_size < tail_size ||
 	    read_fully(fd, tail, tail_size, (uint64_t)status.st_size - tail_size) < 0)
 		return 0;
-	memcpy(&trailer, tail + key->count, sizeof(trailer));
+	memcpy(&trailer, tail + tail_size - sizeof(trailer), sizeof(trailer));
 	if (memcmp(trailer.magic, TRAILER_MAGIC, sizeof(trailer.magic)) != 0 ||
 	    !is_copy_of(&trailer, scanner->file) || memcmp(tail, key->at, key->count) != 0 ||
 	    trailer.size != (uint64_t)status.st_size - tail_size)
 		return 0;
 	if ((scanner->cache->is_distrusted ||
 	     status.st_mtime != untouched_time(&trailer.source).tv_sec) &&
-	    !has_checksum(scanner, fd, &trailer))
+	    !has_checksum(scanner, fd, &trailer, tail + key->count))
 		return 0;
 	return adopt(scanner, take_fd(&fd), trailer.size, path.text) < 0 ? -ENOMEM : 1;
 }
@@ -160,16 +119,33 @@ static int find_or_digest(struct scanner *scanner, byte_vec *rewritings)
 {
 	int result = find_rewritten(scanner, rewritings);
 
-	if (result || has_digest(rewritings) || !*scanner->cache->folder)
+	if (result || copies_have_digest(rewritings) || !*scanner->cache->folder)
 		return result;
 	result = add_digest(scanner, rewritings);
 	return result < 0 ? result : find_rewritten(scanner, rewritings);
 }
 
-int stand_in_find(struct scanner *scanner, const byte_vec *rewritings)
+/* An index file knows a source by a few of its bytes, which an edit may have left alone. */
+static int has_same_digest(struct scanner *scanner, const struct provenance *then)
+{
+	struct stamp now = stamp_of(scanner->file);
+	struct phrase digest;
+	int err;
+
+	if (!copies_have_digest(&then->rewritings) || memcmp(&now, &then->stamp, sizeof(now)) == 0)
+		return true;
+	err = copies_digest_source(scanner, &digest);
+	return err < 0 ? err : same_text(digest.text, (const char *)then->rewritings.at);
+}
+
+int stand_in_find(struct scanner *scanner, const struct provenance *then)
 {
 	scoped(bytes_free) byte_vec own = { 0 };
+	const byte_vec *rewritings = &then->rewritings;
+	int result = *scanner->cache->folder ? has_same_digest(scanner, then) : 0;
 
+	if (result <= 0)
+		return result;
 	/* A cached index is better made again, to hold the digest. One that was given cannot be. */
 	if (!scanner->options->index)
 		return find_rewritten(scanner, rewritings);
@@ -221,26 +197,15 @@ static int run_fill(struct scanner *scanner, struct stand_in *stand_in, stand_in
 	return err;
 }
 
-/* Whether the bytes that were rewritten are surely those that the digest is of. */
-static bool is_source_unchanged(const struct scanner *scanner)
-{
-	const struct file *file = scanner->file;
-	struct stat status;
-
-	return !scanner->provenance->is_too_fresh && fstat(scanner->fd, &status) == 0 &&
-	       (uint64_t)status.st_size == file->identity.size &&
-	       from_timespec(status.st_mtim) == file->identity.modified_ns &&
-	       (file->on_fuse || from_timespec(status.st_ctim) == file->changed_ns);
-}
-
 /* Returns 1, or 0 if the cache cannot take it. */
 static int make_in_cache(struct scanner *scanner, const byte_vec *key, stand_in_fill *fill,
 			 void *context)
 {
-	struct cache_path path = cache_path(scanner->cache, key, "data");
+	struct cache_path path = copies_path(scanner->cache, key);
 	scoped(cache_draft_close) struct cache_draft draft = { .fd = -1 };
 	struct trailer trailer = { stamp_of(scanner->file), .version = TRAILER_VERSION };
 	struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, untouched_time(&trailer.source) };
+	uint32_t maker = copies_maker(scanner->file->path);
 	struct stand_in stand_in;
 	struct statvfs disk;
 	int err;
@@ -252,13 +217,16 @@ static int make_in_cache(struct scanner *scanner, const byte_vec *key, stand_in_
 	if (err < 0)
 		return stand_in.error ? 0 : err;
 	trailer.size = stand_in.size;
-	trailer.checksum = crc32c(stand_in.checksum, &trailer.source, sizeof(trailer.source));
+	trailer.checksum = crc32c(crc32c(stand_in.checksum, &maker, sizeof(maker)), &trailer.source,
+				  sizeof(trailer.source));
 	memcpy(trailer.magic, TRAILER_MAGIC, sizeof(trailer.magic));
 	if (write_out(&stand_in, key->at, key->count) < 0 ||
+	    write_out(&stand_in, &maker, sizeof(maker)) < 0 ||
 	    write_out(&stand_in, &trailer, sizeof(trailer)) < 0 || fdatasync(draft.fd) < 0)
 		return 0;
 	futimens(draft.fd, times);
-	if (!is_source_unchanged(scanner)) {
+	cache_hold(draft.fd);
+	if (!copies_source_is_unchanged(scanner)) {
 		path.text[0] = '\0';
 	} else if (!cache_draft_publish_first(&draft, path.text)) {
 		/* Another job was quicker and may be reading its copy. Only a damaged one goes. */
@@ -341,7 +309,10 @@ int stand_in_settle(struct cache *cache, struct file *file, struct shard *shard)
 	if (cache->descriptors_held < MOST_DESCRIPTORS) {
 		cache->descriptors_held++;
 	} else {
-		err = file->stand_in_path ? 0 : move_to_shared(cache, file, shard);
+		if (file->stand_in_path)
+			cache_hold_without_fd(cache, file->stand_in_fd);
+		else
+			err = move_to_shared(cache, file, shard);
 		close_fd(&file->stand_in_fd);
 	}
 	pthread_mutex_unlock(&cache->lock);

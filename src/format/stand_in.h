@@ -18,7 +18,7 @@ int stand_in_use(struct scanner *scanner, const char *how, stand_in_fill *fill, 
 int stand_in_write(struct stand_in *stand_in, const void *data, size_t size);
 
 /* Uses what the cache has of earlier rewritings. Returns 1, or 0 if it has nothing sound. */
-int stand_in_find(struct scanner *scanner, const byte_vec *rewritings);
+int stand_in_find(struct scanner *scanner, const struct provenance *then);
 
 #define SHARED_STAND_IN UINT32_MAX
 

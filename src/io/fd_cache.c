@@ -124,7 +124,7 @@ void fd_cache_stop_direct(struct fd_cache *cache)
 	pthread_mutex_unlock(&cache->lock);
 }
 
-int fd_cache_verify(struct fd_cache *cache, uint32_t file, struct file_status *seen)
+int fd_cache_verify(struct fd_cache *cache, uint32_t file, uint64_t *seen_ns)
 {
 	int fd;
 	int err;
@@ -133,7 +133,7 @@ int fd_cache_verify(struct fd_cache *cache, uint32_t file, struct file_status *s
 	fd = cache->entries[file].fd;
 	if (fd < 0 && cache->open < cache->most_open)
 		fd = open_entry(cache, file);
-	err = file_verify(&cache->files->at[file], fd, seen);
+	err = file_verify(&cache->files->at[file], fd, seen_ns);
 	pthread_mutex_unlock(&cache->lock);
 	return err;
 }

@@ -22,7 +22,7 @@ void fd_cache_unpin(struct fd_cache *cache, uint32_t file);
 void fd_cache_stop_direct(struct fd_cache *cache);
 
 /* file_verify(), by descriptor where one is open, which is cheaper. */
-int fd_cache_verify(struct fd_cache *cache, uint32_t file, struct file_status *seen);
+int fd_cache_verify(struct fd_cache *cache, uint32_t file, uint64_t *seen_ns);
 
 /* Closes the file's descriptor if it is unpinned, so that a retry opens a new one. */
 void fd_cache_forget(struct fd_cache *cache, uint32_t file);

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/vfs.h>
-#include <sys/xattr.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
@@ -13,8 +12,8 @@
 #define FUSE_SUPER_MAGIC 0x65735546
 #endif
 
-/* Longer than a tick of the clock that stamps files, and than a chmod or link takes. */
-#define TIME_TO_SETTLE (20 * MILLISECOND)
+#define FINGERPRINTED (16 * KIB)
+#define FINGERPRINTED_WHOLE (256 * KIB)
 
 struct file_identity file_identify(const struct stat *status, bool on_fuse)
 {
@@ -44,25 +43,6 @@ uint64_t files_size(const file_vec *files)
 	return bytes;
 }
 
-/* With `fd` -1 it looks at the path. Access lists and SELinux labels are extended attributes. */
-static uint32_t digest_attributes(const struct stat *status, int fd, const char *path)
-{
-	uint64_t marks[] = { status->st_mode, status->st_uid, status->st_gid, status->st_nlink };
-	uint32_t digest = crc32c(0, marks, sizeof(marks));
-	char names[4 * KIB], value[4 * KIB];
-	ssize_t length = fd < 0 ? listxattr(path, names, sizeof(names))
-				: flistxattr(fd, names, sizeof(names));
-
-	for (const char *name = names; name - names < length; name += strlen(name) + 1) {
-		ssize_t size = fd < 0 ? getxattr(path, name, value, sizeof(value))
-				      : fgetxattr(fd, name, value, sizeof(value));
-
-		/* A sum, since they are listed in no fixed order. */
-		digest += crc32c(crc32c(0, name, strlen(name)), value, (size_t)MAX(size, 0));
-	}
-	return digest;
-}
-
 static int open_and_identify(struct file *file, const char *path, bool may_be_folder)
 {
 	struct statfs filesystem;
@@ -82,8 +62,6 @@ static int open_and_identify(struct file *file, const char *path, bool may_be_fo
 	file->identity = file_identify(&status, file->on_fuse);
 	file->size = file->is_folder ? 0 : file->identity.size;
 	file->changed_ns = from_timespec(status.st_ctim);
-	if (!file->on_fuse)
-		file->attributes = digest_attributes(&status, fd, path);
 	return take_fd(&fd);
 }
 
@@ -177,41 +155,45 @@ static int verify_identity(const struct file *file, int fd, struct stat *status)
 	return file->is_folder ? 0 : file_identity_verify(file->path, &file->identity, &now);
 }
 
-/* A change that is under way shows only in part, and another in the same tick wouldn't show. */
-static void let_change_settle(uint64_t changed_ns)
+/* A small file is taken whole. Of a larger one, pieces are taken from end to end. */
+int fingerprint_take(const struct file *file, int fd, uint32_t *fingerprint)
 {
-	struct timespec now, pause = to_timespec(TIME_TO_SETTLE);
+	uint64_t size = file->is_folder ? 0 : file->identity.size;
+	uint64_t pieces = size <= FINGERPRINTED_WHOLE ? divide_up(size, FINGERPRINTED) : 3;
+	uint8_t piece[FINGERPRINTED];
 
-	clock_gettime(CLOCK_REALTIME, &now);
-	if (from_timespec(now) - changed_ns < TIME_TO_SETTLE)
-		while (nanosleep(&pause, &pause) < 0)
-			;
-}
+	*fingerprint = 0;
+	for (uint64_t i = 0; i < pieces; i++) {
+		uint64_t offset = i ? (size - FINGERPRINTED) * i / (pieces - 1) : 0;
+		int err = read_fully(fd, piece, MIN(size, FINGERPRINTED), offset);
 
-/* The change time has moved, though size and modification time haven't. */
-static int explain_change(const struct file *file, int fd, struct stat *status,
-			  struct file_status *seen)
-{
-	uint32_t attributes;
-	int err;
-
-	let_change_settle(from_timespec(status->st_ctim));
-	err = verify_identity(file, fd, status);
-	if (err < 0)
-		return err;
-	attributes = digest_attributes(status, fd, file->path);
-	if (attributes == seen->attributes)
-		return fail(
-			ESTALE,
-			"%s was rewritten while it was being read, keeping its size and "
-			"modification time; or a chmod or chown changed nothing, which looks the "
-			"same, and then it is safe to resume",
-			file->path);
-	*seen = (struct file_status){ from_timespec(status->st_ctim), attributes };
+		if (err < 0)
+			return fail_reading(err, offset);
+		*fingerprint = crc32c(*fingerprint, piece, MIN(size, FINGERPRINTED));
+	}
 	return 0;
 }
 
-int file_verify(const struct file *file, int fd, struct file_status *seen)
+/* The change time has moved, as it does for a rewrite, but also for a chmod or a backup's link. */
+static int verify_content(const struct file *file, uint64_t changed_ns, uint64_t *seen_ns)
+{
+	scoped_fd int fd = file_reopen(file, 0);
+	uint32_t fingerprint;
+	struct stat status;
+
+	/* It is tried again after the next read. */
+	if (fd < 0 || fingerprint_take(file, fd, &fingerprint) < 0)
+		return verify_identity(file, -1, &status);
+	if (fingerprint != file->fingerprint)
+		return fail(ESTALE,
+			    "%s was rewritten while it was being read, keeping its size and "
+			    "modification time",
+			    file->path);
+	*seen_ns = changed_ns;
+	return 0;
+}
+
+int file_verify(const struct file *file, int fd, uint64_t *seen_ns)
 {
 	struct stat status;
 	int err;
@@ -229,9 +211,9 @@ int file_verify(const struct file *file, int fd, struct file_status *seen)
 	err = verify_identity(file, fd, &status);
 	/* FUSE daemons make up change times. */
 	if (err < 0 || file->is_folder || file->on_fuse ||
-	    from_timespec(status.st_ctim) == seen->changed_ns)
+	    from_timespec(status.st_ctim) == (*seen_ns ? *seen_ns : file->changed_ns))
 		return err;
-	return explain_change(file, fd, &status, seen);
+	return verify_content(file, from_timespec(status.st_ctim), seen_ns);
 }
 
 int read_fully(int fd, void *to, size_t length, uint64_t offset)

@@ -11,12 +11,6 @@ struct file_identity {
 	uint64_t inode; /* 0 on FUSE, where inode numbers come and go */
 };
 
-/* Any write moves the change time, and no program can set it back. So do chmod and its kin. */
-struct file_status {
-	uint64_t changed_ns;
-	uint32_t attributes; /* a digest of mode, owner, link count and extended attributes */
-};
-
 struct file {
 	char *path;
 	struct file_identity identity;
@@ -24,8 +18,8 @@ struct file {
 	int stand_in_fd;     /* holds the content in a readable form (unpacked, say), or -1 */
 	char *stand_in_path; /* where the cache has the same, or NULL */
 	struct file_identity stand_in_identity;
-	uint64_t changed_ns;
-	uint32_t attributes; /* these two are its first file_status */
+	uint64_t changed_ns;  /* any write moves it, and no program can set it back */
+	uint32_t fingerprint; /* which whoever opens it fills in */
 	bool on_fuse;
 	bool is_folder; /* of loose files, which may come and go, so it has no content to check */
 };
@@ -54,11 +48,14 @@ int file_reopen(const struct file *file, int flags);
 
 /*
  * Fails with -ESTALE, saying how, if the file has changed. With `fd` -1 it looks at the path.
- * `seen` starts as the file's own, and follows changes that are only to its attributes.
+ * `seen_ns` starts as 0, and keeps the last change time at which the fingerprint was the same.
  */
-int file_verify(const struct file *file, int fd, struct file_status *seen);
+int file_verify(const struct file *file, int fd, uint64_t *seen_ns);
 int file_identity_verify(const char *path, const struct file_identity *then,
 			 const struct file_identity *now);
+
+/* A checksum of some of its bytes, which survives a copy. */
+int fingerprint_take(const struct file *file, int fd, uint32_t *fingerprint);
 
 /* Reads exactly `length` bytes. Sets no message; -ENODATA if the file ends first. */
 int read_fully(int fd, void *to, size_t length, uint64_t offset);

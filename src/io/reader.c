@@ -20,7 +20,7 @@
 struct file_check {
 	uint64_t round; /* the last wait in which the file was verified */
 	uint64_t path_checked_at;
-	struct file_status status;
+	uint64_t changed_ns; /* for file_verify() */
 };
 
 struct reader {
@@ -160,17 +160,6 @@ static void adapt(struct reader *reader, const struct read_list *list)
 	}
 }
 
-/* Filled in on first use, so that a worker touches no memory for files that it never reads. */
-static struct file_status *status_of(struct reader *reader, uint32_t which)
-{
-	const struct file *file = &reader->config.files->at[which];
-	struct file_status *status = &reader->checks[which].status;
-
-	if (!status->changed_ns)
-		*status = (struct file_status){ file->changed_ns, file->attributes };
-	return status;
-}
-
 /*
  * A file rewritten in place reads without error, as does a mapping's last page past a new end, so
  * every file is checked after every list. Only the path shows one that was moved aside.
@@ -189,11 +178,10 @@ static int verify_files(struct reader *reader, const struct read_list *list)
 		check->round = reader->round;
 		progress_at(reader->config.progress, read->sample, read->file);
 		if (now - check->path_checked_at < SECOND) {
-			err = fd_cache_verify(reader->config.fds, read->file,
-					      status_of(reader, read->file));
+			err = fd_cache_verify(reader->config.fds, read->file, &check->changed_ns);
 		} else {
 			err = file_verify(&reader->config.files->at[read->file], -1,
-					  status_of(reader, read->file));
+					  &check->changed_ns);
 			check->path_checked_at = err < 0 ? 0 : now;
 		}
 		if (err < 0)
@@ -229,7 +217,7 @@ static int explain_failure(struct reader *reader, const struct read_list *list)
 	const struct file *file = &reader->config.files->at[read->file];
 
 	fd_cache_forget(reader->config.fds, read->file);
-	if (file_verify(file, -1, status_of(reader, read->file)) == -ESTALE)
+	if (file_verify(file, -1, &reader->checks[read->file].changed_ns) == -ESTALE)
 		return -ESTALE;
 	if (list->engine->ops == &engine_direct && list->error == -EINVAL)
 		return fail(EINVAL,

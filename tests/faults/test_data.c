@@ -159,11 +159,16 @@ static void a_rewrite_is_noticed_but_new_attributes_are_harmless(void **state)
 	trainer_run(trainer, 1);
 	require(unlink(scratch("snapshot")) == 0);
 	trainer_run(trainer, 1);
+	require(link(records.path, scratch("snapshot")) == 0 && unlink(scratch("snapshot")) == 0);
+	trainer_run(trainer, 1);
+	require(chmod(records.path, 0600) == 0);
+	trainer_run(trainer, 1);
 	require(setxattr(records.path, "user.backup", "1", 1, 0) == 0 || errno == ENOTSUP);
 	trainer_run(trainer, 1);
 
 	require(stat(records.path, &status) == 0);
 	overwrite(records.path, records.offsets[50] + 100, "new", 3);
+	require(chmod(records.path, 0640) == 0);
 	require(utimensat(AT_FDCWD, records.path,
 			  (struct timespec[]){ status.st_atim, status.st_mtim }, 0) == 0);
 	assert_fails(trainer_run_to_failure(trainer), ESTALE,

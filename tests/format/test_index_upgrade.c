@@ -66,11 +66,12 @@ static void types_from_a_sample_of_records_are_found_again(void **state)
 	assert_contains(ringfeed("info %s --index x.index", path).err, "make that again");
 }
 
-static void a_misread_table_is_scanned_again_unless_its_index_is_given(void **state)
+static void a_misread_table_is_scanned_again(void **state)
 {
 	const char *const cases[][2] = {
 		{ write_text("a.csv", "a,b\nx,1\ny,2\nTotal,3\n"), "skip_rows=0" },
 		{ write_text("a.txt", "a\tb\nx\t1\ny\t2\n"), "format=lines" },
+		{ write_text("a.json", "[{\"a\": 1}, {\"a\": 2}]"), "format=jsonl" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -79,9 +80,8 @@ static void a_misread_table_is_scanned_again_unless_its_index_is_given(void **st
 		write_old_index(path, cases[i][1], false, cached_index_of(path).text);
 		assert_contains(ringfeed("info %s", path).out, "samples  2\n");
 		write_old_index(path, cases[i][1], false, scratch("x.index"));
-		assert_contains(ringfeed("info %s --index x.index", path).out, "samples  3\n");
-		assert_contains(ringfeed("verify %s --index x.index", path).err,
-				"a loader finds 3");
+		assert_contains(ringfeed("info %s --index x.index", path).out, "samples  2\n");
+		assert_int_equal(ringfeed("verify %s --index x.index", path).status, 0);
 	}
 }
 
@@ -107,8 +107,25 @@ static void tokens_that_were_read_at_the_wrong_width_are_refused(void **state)
 	assert_int_equal(ringfeed("info %s", write_text("b.txt", "makes\nthe cache\n")).status, 0);
 	write_old_index_with(&named, path, "format=tokens token_dtype=uint16", false, index.text);
 	assert_contains(ringfeed("info %s --format tokens", path).err, "token_dtype");
+	write_old_index_with(&named, path, "format=tokens token_dtype=uint16", false,
+			     scratch("x.index"));
+	assert_contains(ringfeed("info %s --index x.index", path).err, "token_dtype");
 }
 
-TEST_MAIN(TEST(tokens_that_were_read_at_the_wrong_width_are_refused),
+/* The new one spares later openings a walk. */
+static void a_folders_index_is_made_again_without_a_scan(void **state)
+{
+	scoped(strings_free) string_vec indexes = { 0 };
+
+	write_text("d/a/1.jpg", "one");
+	write_old_index(scratch("d"), "", false, cached_index_of(scratch("d")).text);
+	assert_null(strstr(ringfeed("info %s -v", scratch("d")).err, "scanned"));
+	assert_ok(glob_list(scratch("cache/ringfeed/*.*.index"), &indexes));
+	assert_int_equal(indexes.count, 1);
+	assert_int_equal(read_text(indexes.at[0])[8], 2);
+}
+
+TEST_MAIN(TEST(a_folders_index_is_made_again_without_a_scan),
+	  TEST(tokens_that_were_read_at_the_wrong_width_are_refused),
 	  TEST(types_from_a_sample_of_records_are_found_again),
-	  TEST(a_misread_table_is_scanned_again_unless_its_index_is_given))
+	  TEST(a_misread_table_is_scanned_again))

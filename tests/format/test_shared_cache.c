@@ -106,6 +106,64 @@ static void only_old_indexes_that_nobody_holds_are_removed(void **state)
 	rf_dataset_close(running);
 }
 
+static void rewrite(const char *word)
+{
+	for (int i = 0; i < SHARDS; i++) {
+		const char *line = text("%s %d", word, i);
+
+		require(rename(write_gzip("new", line, strlen(line)),
+			       scratch(text("a/%02d.txt.gz", i))) == 0);
+	}
+}
+
+static void copies_of_earlier_content_go_unless_in_use_or_another_nodes(void **state)
+{
+	struct rf_dataset *running;
+
+	stage("a", "first");
+	stage("b", "other");
+	check_job(open_dataset(go_to("b"), ""), "other");
+	running = open_dataset(go_to("a"), "");
+	rewrite("second");
+	assert_true(scans(""));
+	assert_int_equal(count_cached("data"), 3 * SHARDS);
+	check_job(running, "first");
+	rewrite("third");
+	check_job(open_dataset(go_to("a"), ""), "third");
+	assert_int_equal(count_cached("data"), 2 * SHARDS);
+	go_to("b");
+	assert_false(scans(""));
+}
+
+static void replacing_the_first_file_spares_the_rest(void **state)
+{
+	stage("a", "same");
+	go_to("a");
+	assert_true(scans(""));
+	require(rename(write_gzip("new", "new", 3), scratch("a/00.txt.gz")) == 0);
+	assert_contains(ringfeed("info staged -v").err, "scanned 1 of 40");
+	assert_false(scans(""));
+}
+
+/* The edit is clear of the bytes by which an index file knows a file. */
+static void an_index_file_is_not_served_a_stale_copy(void **state)
+{
+	static uint16_t wide[200000];
+	const char *settings = text("index=%s", scratch("x.index"));
+
+	for (size_t i = 0; i < ARRAY_SIZE(wide); i++)
+		wide[i] = !i ? 0xfeff : i % 100 ? 'a' : '\n';
+	write_file("a.txt", wide, sizeof(wide));
+	assert_int_equal(ringfeed("index a.txt -o x.index").status, 0);
+	overwrite(scratch("a.txt"), 50001 * sizeof(*wide), "b", 1);
+	for (int pass = 0; pass < 2; pass++) {
+		struct rf_dataset *dataset = open_dataset(scratch("a.txt"), settings);
+
+		assert_int_equal(*(const char *)read_value(dataset, 500, "text").data, 'b');
+		rf_dataset_close(dataset);
+	}
+}
+
 /* Writes what 0.1.0 would have, had `path` unpacked to `content`. */
 static void write_stamped_copy(const char *path, const char *content)
 {
@@ -174,5 +232,8 @@ static void the_first_to_publish_stands(void **state)
 TEST_MAIN(TEST_WITH(one_job_leaves_anothers_files_alone, "same", "same"),
 	  TEST_WITH(one_job_leaves_anothers_files_alone, "other", "else"),
 	  TEST(an_index_file_finds_another_nodes_copies),
+	  TEST(copies_of_earlier_content_go_unless_in_use_or_another_nodes),
+	  TEST(replacing_the_first_file_spares_the_rest),
+	  TEST(an_index_file_is_not_served_a_stale_copy),
 	  TEST(only_old_indexes_that_nobody_holds_are_removed),
 	  TEST(a_version_1_copy_serves_only_its_own_node), TEST(the_first_to_publish_stands))
