@@ -2,7 +2,9 @@
 
 #include "base/cleanup.h"
 #include "base/utf8.h"
+#include "format/identify.h"
 #include "format/image_folder.h"
+#include "format/list.h"
 #include "format/listing.h"
 #include "format/loose.h"
 #include "format/splits.h"
@@ -21,13 +23,24 @@ static int read_names(const char *path, string_vec *classes)
 	return !stream || ferror(stream) ? fail_errno("%s", path) : err;
 }
 
+/* One with no subfolders is a class itself. */
+static int read_folder(const char *folder, string_vec *classes)
+{
+	char absolute[2 * PATH_MAX];
+	int err = image_folder_classes(folder, classes);
+
+	if (err < 0 || classes->count || (err = make_absolute(folder, absolute)) < 0)
+		return err;
+	return strings_add(classes, "%s", folder_name(absolute).text);
+}
+
 static int read_given(const char *given, string_vec *classes)
 {
 	scoped_free char *names = strdup(given);
 	int err = names ? 0 : fail_no_memory();
 
 	if (path_is_folder(given))
-		return image_folder_classes(given, classes);
+		return read_folder(given, classes);
 	if (access(given, F_OK) == 0 || (strchr(given, '/') && !strchr(given, ',')))
 		return read_names(given, classes);
 	for (char *rest = names; err == 0 && rest;)
@@ -105,8 +118,8 @@ static int relabel_all(struct table *table, const char *given)
 	return err;
 }
 
-/* The folder that its class folders are in. */
-static struct folder_path split_of(const struct shard *shard)
+/* The list, or the folder that a file's class folder is in. */
+static struct folder_path split_of(const struct shard *shard, uint64_t record)
 {
 	struct folder_path path;
 	char file[2 * PATH_MAX];
@@ -114,22 +127,91 @@ static struct folder_path split_of(const struct shard *shard)
 	snprintf(path.text, sizeof(path.text), "%s", shard->path);
 	if (!loose_header(shard)->is_flat)
 		return path;
-	snprintf(file, sizeof(file), "%s/%s", shard->path, loose_name(shard, 0));
+	snprintf(file, sizeof(file), "%s/%s", shard->path, loose_name(shard, record));
 	return folder_parent(folder_parent(path_is_folder(shard->path) ? file : shard->path).text);
 }
 
-static int follow_training_split(struct table *table, char training[PATH_MAX])
+/* Whoever picks some classes of val/ picks the same of train/, and those count from 0. */
+static bool picks_classes(const struct table *table, const char *split)
 {
-	struct folder_path split = split_of(table->shards.at);
+	scoped(strings_free) string_vec all = { 0 };
+
+	if (image_folder_classes(split, &all) < 0)
+		return true;
+	vec_each (class, &all) {
+		char path[2 * PATH_MAX];
+
+		snprintf(path, sizeof(path), "%s/%s", split, *class);
+		if (strings_search(&table->classes, *class) < 0 && folder_has_images(path))
+			return true;
+	}
+	return false;
+}
+
+struct list_reader {
+	struct pulse pulse;
+	const struct opener *opener;
+	const struct cache *cache;
+	const char *path;
+};
+
+static void show_reading(struct pulse *pulse)
+{
+	const struct list_reader *reader = (struct list_reader *)pulse;
+
+	opener_beat(reader->opener, reader->path);
+}
+
+static int read_list_or_folder(const void *context, const char *path, string_vec *classes)
+{
+	struct list_reader reader = *(const struct list_reader *)context;
+	scoped(provenance_free) struct provenance provenance = { 0 };
+	scoped(file_free) struct file file = { .stand_in_fd = -1 };
+	scoped(scanner_free) struct scanner scanner = {
+		.options = reader.opener->options,
+		.file = &file,
+		.provenance = &provenance,
+		.cache = reader.cache,
+		.pulse = &reader.pulse,
+		.fd = -1,
+	};
+	const struct format *format;
+	int err;
+
+	if (path_is_folder(path))
+		return image_folder_classes(path, classes);
+	if (!same_text(path_extension(path).text, path_extension(reader.path).text))
+		return 0;
+	scanner.fd = file_open(&file, path);
+	if (scanner.fd < 0)
+		return scanner.fd;
+	err = format_identify(&scanner, &format);
+	if (err == 0 && format == &format_list)
+		err = list_find_classes(&scanner, classes);
+	return err < 0 ? fail_within(err, "%s", path) : 0;
+}
+
+static int follow_training_split(struct table *table, const struct opener *opener,
+				 const struct cache *cache, char training[PATH_MAX])
+{
+	struct folder_path split = split_of(table->shards.at, 0);
+	struct list_reader reader = { { .on_beat = show_reading }, opener, cache, split.text };
 
 	vec_each (shard, &table->shards)
-		if (!same_text(split_of(shard).text, split.text))
+		if (!same_text(split_of(shard, 0).text, split.text) ||
+		    !same_text(split_of(shard, shard->count - 1).text, split.text))
 			return 0;
+	if (table->format == &format_list)
+		return take_training_classes_by(read_list_or_folder, &reader, split.text,
+						&table->classes, training);
+	if (loose_header(table->shards.at)->is_flat && picks_classes(table, split.text))
+		return 0;
 	return take_training_classes(split.text, &table->classes, training);
 }
 
-int classes_number(struct table *table, const char *given)
+int classes_number(struct table *table, const struct opener *opener, const struct cache *cache)
 {
+	const char *given = opener->options->classes;
 	size_t with_classes = 0, flat = 0;
 	char training[PATH_MAX];
 	int err = 0;
@@ -148,10 +230,13 @@ int classes_number(struct table *table, const char *given)
 	strings_sort_unique(&table->classes);
 	if (given && (err = read_given(given, &table->classes)) < 0)
 		return fail_within(err, "classes");
-	/* Images that are all in one folder have no labels. */
-	if (!given && flat == with_classes && table->classes.count == 1)
+	if (given)
+		return relabel_all(table, given);
+	if (flat < with_classes || table->classes.count != 1 ||
+	    !is_plain_name(table->classes.at[0]))
+		err = follow_training_split(table, opener, cache, training);
+	/* Images that are all in one folder have no labels, unless it is one class among others. */
+	if (flat == with_classes && table->classes.count == 1)
 		strings_free(&table->classes);
-	else if (!given && table->format == &format_folder)
-		err = follow_training_split(table, training);
-	return err < 0 ? err : relabel_all(table, err > 0 && !given ? training : given);
+	return err < 0 ? err : relabel_all(table, err > 0 ? training : NULL);
 }

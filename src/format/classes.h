@@ -3,5 +3,4 @@
 
 #include "format/table.h"
 
-/* `given` is the classes option, or NULL for every shard's classes in sorted order. */
-int classes_number(struct table *table, const char *given);
+int classes_number(struct table *table, const struct opener *opener, const struct cache *cache);

@@ -115,27 +115,6 @@ static int check_lengths(struct dataset *dataset, const source_vec *sources)
 	return 0;
 }
 
-/* Files that the user listed are in the order that was meant. */
-static int pair_tables(struct dataset *dataset)
-{
-	const struct table *images = NULL, *shards = NULL;
-	int err = 0;
-
-	for (size_t i = 0; err == 0 && i < dataset->tables.count; i++) {
-		struct table *table = &dataset->tables.at[i];
-		const struct table **first = table->format == &format_folder ? &images : &shards;
-
-		if (table->is_listed)
-			continue;
-		if (!*first)
-			*first = table;
-		else
-			err = (first == &images ? pair_images(images, table)
-						: check_shards_pair(shards, table));
-	}
-	return err;
-}
-
 /* An option that did nothing would leave the user believing that it had. */
 static int check_options_apply(const struct dataset *dataset, const struct rf_options *options)
 {
@@ -169,7 +148,7 @@ int dataset_open(struct dataset *dataset, source_vec *sources, const struct open
 		err = catalog_open(&dataset->catalog, sources, opener);
 	if (err < 0)
 		return err;
-	dataset->digest = digest_of(&dataset->catalog);
+	dataset->digest = digest_of(&dataset->catalog, opener);
 	err = add_shared_stand_in(dataset);
 	for (size_t i = 0; err == 0 && i < sources->count; i++) {
 		struct table *table = find_or_add_table(dataset, sources->at[i].name);
@@ -187,12 +166,12 @@ int dataset_open(struct dataset *dataset, source_vec *sources, const struct open
 	}
 	if (err == 0 && (err = tables_check(&dataset->tables, options)) < 0)
 		err = opener_pass_over(opener, err);
+	for (size_t i = 0; err == 0 && i < dataset->tables.count; i++)
+		err = classes_number(&dataset->tables.at[i], opener, &dataset->catalog.cache);
+	if (err == 0 && !opener->on_damage)
+		err = pair_tables(&dataset->tables, &dataset->files, opener);
 	if (err == 0)
 		err = check_lengths(dataset, sources);
-	for (size_t i = 0; err == 0 && i < dataset->tables.count; i++)
-		err = classes_number(&dataset->tables.at[i], options->classes);
-	if (err == 0 && !opener->on_damage)
-		err = pair_tables(dataset);
 	if (err == 0 && !opener->on_damage)
 		err = check_options_apply(dataset, options);
 	if (err == 0)

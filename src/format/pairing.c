@@ -2,117 +2,52 @@
 
 #include "base/cleanup.h"
 #include "format/loose.h"
-#include "format/unpack.h"
+#include "format/name_column.h"
+#include "format/namesakes.h"
 
-#define IN_ORDER "to pair files by position, give each side as a list"
-
-/* What tells a file from the others of its table: its folder, and the middle of its name. */
-struct key {
-	const char *path;
-	uint32_t folder, from, to;
-	uint64_t position;
+/* A table, and a name for each of its files: its images, or else its shards. */
+struct side {
+	struct table *table;
+	struct names names;
 };
 
-typedef VEC(struct key) key_vec;
-
-static void keys_free(key_vec *keys)
+static void side_free(struct side *side)
 {
-	vec_free(keys);
+	names_free(&side->names);
 }
 
-static int add_key(key_vec *keys, const char *path, bool has_folder)
+static uint64_t count_files(const struct table *table)
 {
-	const char *slash = strrchr(path, '/');
-	uint32_t from = slash ? (uint32_t)(slash - path + 1) : 0;
-	const char *dot = memrchr(path + from, '.', unpacked_name_length(path + from));
-	struct key key = { path, has_folder ? from : 0, from,
-			   (uint32_t)(dot ? (size_t)(dot - path) : strlen(path)), keys->count };
-
-	return vec_push(keys, key);
+	return table->shards.count && table->shards.at->loose ? table->samples
+							      : table->shards.count;
 }
 
-static bool is_digit(char c)
+static bool has_file_per_sample(const struct table *table)
 {
-	return c >= '0' && c <= '9';
+	return count_files(table) == table->samples;
 }
 
-/* Drops what all names begin and end with, though no part of a number. */
-static void trim_keys(key_vec *keys)
+static bool has_chosen_order(const struct table *table)
 {
-	const struct key one = keys->at[0];
-	uint32_t head = one.to - one.from, tail = head;
+	return table->is_listed || table->format == &format_list;
+}
 
-	vec_each (key, keys) {
-		uint32_t same = 0;
+static int list_files(struct side *side, const file_vec *files)
+{
+	vec_each (shard, &side->table->shards) {
+		for (uint64_t i = 0; i < (shard->loose ? shard->count : 1); i++) {
+			const char *name = shard->loose ? loose_name(shard, i) : shard->path;
+			const char *folder = *name == '/' ? NULL : files->at[shard->file].path;
 
-		while (same < MIN(head, key->to - key->from) &&
-		       key->path[key->from + same] == one.path[one.from + same])
-			same++;
-		head = same;
+			if (names_add(&side->names, folder, name) < 0)
+				return -ENOMEM;
+		}
 	}
-	while (head && is_digit(one.path[one.from + head - 1]))
-		head--;
-	vec_each (key, keys) {
-		uint32_t same = 0;
-
-		while (same < MIN(tail, key->to - key->from - head) &&
-		       key->path[key->to - 1 - same] == one.path[one.to - 1 - same])
-			same++;
-		tail = same;
-	}
-	while (tail && is_digit(one.path[one.to - tail]))
-		tail--;
-	vec_each (key, keys) {
-		key->from += head;
-		key->to -= tail;
-		while (key->to - key->from > 1 && key->path[key->from] == '0' &&
-		       is_digit(key->path[key->from + 1]))
-			key->from++;
-	}
-}
-
-static int compare_runs(const char *a, size_t a_size, const char *b, size_t b_size)
-{
-	return a_size == b_size ? memcmp(a, b, a_size) : (a_size > b_size) - (a_size < b_size);
-}
-
-static int compare_names(const struct key *a, const struct key *b)
-{
-	int order = compare_runs(a->path, a->folder, b->path, b->folder);
-
-	return order ? order
-		     : compare_runs(a->path + a->from, a->to - a->from, b->path + b->from,
-				    b->to - b->from);
-}
-
-/* Namesakes, such as 1.jpg and 1.png, keep their order. */
-static int compare_keys(const void *left, const void *right)
-{
-	const struct key *a = left, *b = right;
-	int order = compare_names(a, b);
-
-	return order ? order : (a->position > b->position) - (a->position < b->position);
-}
-
-static void sort_keys(key_vec *keys)
-{
-	if (keys->count) {
-		trim_keys(keys);
-		qsort(keys->at, keys->count, sizeof(*keys->at), compare_keys);
-	}
-}
-
-static int list_images(const struct shard *shard, key_vec *keys)
-{
-	for (uint64_t i = 0; i < shard->count; i++)
-		if (add_key(keys, loose_name(shard, i), true) < 0)
-			return -ENOMEM;
-	sort_keys(keys);
 	return 0;
 }
 
-/* The notes may lie in a mapped index. */
-static int reorder(struct shard *shard, const key_vec *theirs, const key_vec *own)
+/* The notes may lie in a mapped index. Loose shards have no lengths. */
+static int reorder_images(struct shard *shard, const size_t *places, uint64_t first)
 {
 	byte_vec notes = { 0 };
 	struct loose_file *files;
@@ -120,92 +55,230 @@ static int reorder(struct shard *shard, const key_vec *theirs, const key_vec *ow
 	if (bytes_append(&notes, shard->notes.at, shard->notes.count) < 0)
 		return -ENOMEM;
 	files = (struct loose_file *)(notes.at + sizeof(struct loose_header));
-	for (size_t i = 0; i < own->count; i++)
-		files[theirs->at[i].position] = *loose_file(shard, own->at[i].position);
+	for (size_t i = 0; i < shard->count; i++)
+		files[places[i] - first] = *loose_file(shard, i);
 	free(shard->notes.capacity ? shard->notes.at : NULL);
 	shard->notes = notes;
-	if (shard->lengths.count) {
-		length_vec lengths = { 0 };
+	return 0;
+}
 
-		if (vec_resize(&lengths, own->count) < 0)
+static int compare_shards(const void *left, const void *right)
+{
+	const struct shard *a = left, *b = right;
+
+	return (a->first > b->first) - (a->first < b->first);
+}
+
+/* `places` has one for each file. */
+static int reorder(struct table *table, const size_t *places)
+{
+	uint64_t samples = 0;
+
+	vec_each (shard, &table->shards) {
+		size_t count = shard->loose ? shard->count : 1, least = SIZE_MAX, most = 0;
+
+		for (size_t i = 0; i < count; i++) {
+			least = MIN(least, places[i]);
+			most = MAX(most, places[i]);
+		}
+		if (most - least >= count)
+			return fail(EINVAL,
+				    "joined files are paired by name, but the partners of those in "
+				    "%s aren't together; give its side as one folder or pattern",
+				    shard->path);
+		if (shard->loose && reorder_images(shard, places, least) < 0)
 			return -ENOMEM;
-		for (size_t i = 0; i < own->count; i++)
-			lengths.at[theirs->at[i].position] = shard->lengths.at[own->at[i].position];
-		free(shard->lengths.capacity ? shard->lengths.at : NULL);
-		shard->lengths = lengths;
+		shard->first = least;
+		places += count;
+	}
+	qsort(table->shards.at, table->shards.count, sizeof(struct shard), compare_shards);
+	vec_each (shard, &table->shards) {
+		shard->first = samples;
+		samples += shard->count;
 	}
 	return 0;
 }
 
-static int pair_shard(const struct shard *first, struct shard *shard)
+static size_t first_misplaced(const struct matching *matching)
 {
-	scoped(keys_free) key_vec theirs = { 0 };
-	scoped(keys_free) key_vec own = { 0 };
-	bool is_in_order = true;
+	size_t which = 0;
 
-	if (list_images(first, &theirs) < 0 || list_images(shard, &own) < 0)
-		return -ENOMEM;
-	for (size_t i = 0; own.count > 1 && i < MIN(own.count, theirs.count); i++) {
-		int order = compare_names(&theirs.at[i], &own.at[i]);
-
-		if (order)
-			return fail(EINVAL,
-				    "joined images are paired by name, but %s/%s has no partner in "
-				    "%s, whose next is %s; " IN_ORDER,
-				    (order < 0 ? first : shard)->path,
-				    (order < 0 ? &theirs : &own)->at[i].path,
-				    (order < 0 ? shard : first)->path,
-				    (order < 0 ? &own : &theirs)->at[i].path);
-		is_in_order &= theirs.at[i].position == own.at[i].position;
-	}
-	return is_in_order ? 0 : reorder(shard, &theirs, &own);
+	while (matching->partners.at[which] == which)
+		which++;
+	return which;
 }
 
-int pair_images(const struct table *first, struct table *table)
+static bool is_sorted(const struct names *names)
 {
-	int err = 0;
-
-	for (size_t i = 0; err == 0 && i < table->shards.count; i++) {
-		struct shard *shard = &table->shards.at[i];
-
-		if (shard->count != first->shards.at[i].count)
-			return fail(EINVAL,
-				    "joined images are paired by name, but %s has %lu and %s has "
-				    "%lu; " IN_ORDER,
-				    first->shards.at[i].path, first->shards.at[i].count,
-				    shard->path, shard->count);
-		err = pair_shard(&first->shards.at[i], shard);
-	}
-	return err;
+	for (size_t i = 1; i < names->starts.count; i++)
+		if (strcmp(names_at(names, i - 1), names_at(names, i)) > 0)
+			return false;
+	return true;
 }
 
-static int list_shards(const struct table *table, key_vec *keys)
+/* A sorted list is in no order of the user's own. Any other may be, or may be a folder's whim. */
+static int follow(const struct names *leader, struct side *side, const struct matching *matching)
 {
-	vec_each (shard, &table->shards)
-		if (add_key(keys, shard->path, false) < 0)
-			return -ENOMEM;
-	sort_keys(keys);
-	return 0;
-}
+	size_t which = first_misplaced(matching);
 
-int check_shards_pair(const struct table *first, const struct table *table)
-{
-	scoped(keys_free) key_vec theirs = { 0 };
-	scoped(keys_free) key_vec own = { 0 };
-	const struct key *misplaced = NULL;
-
-	if (list_shards(first, &theirs) < 0 || list_shards(table, &own) < 0)
-		return -ENOMEM;
-	for (size_t i = 0; own.count == theirs.count && i < own.count; i++) {
-		if (compare_names(&theirs.at[i], &own.at[i]))
-			return 0;
-		if (!misplaced && theirs.at[i].position != own.at[i].position)
-			misplaced = &theirs.at[i];
-	}
-	if (!misplaced)
-		return 0;
+	if (!has_chosen_order(side->table) || is_sorted(&side->names))
+		return reorder(side->table, matching->partners.at);
 	return fail(EINVAL,
-		    "joined files sort differently, so %s would be paired with %s; name them with "
-		    "braces, as in {1..12}, or give each side as a list",
-		    misplaced->path, table->shards.at[misplaced->position].path);
+		    "joined files have the same names in another order, so %s would be paired with "
+		    "%s; sort them to pair by name or, if that is meant, give images as file lists",
+		    names_at(leader, which), names_at(&side->names, which));
+}
+
+static bool are_same_files(const struct side *first, const struct side *second,
+			   const struct matching *matching)
+{
+	for (size_t i = 0; i < matching->partners.count; i++)
+		if (!same_text(names_at(&second->names, i),
+			       names_at(&first->names, matching->partners.at[i])))
+			return false;
+	return true;
+}
+
+static int check_counts_agree(const struct side *first, const struct side *second,
+			      const struct matching *matching)
+{
+	size_t which = first_misplaced(matching);
+
+	for (size_t i = 0; i < matching->partners.count; i++)
+		if (second->table->shards.at[i].count !=
+		    (first->table->shards.at->loose
+			     ? 1
+			     : first->table->shards.at[matching->partners.at[i]].count))
+			return fail(EINVAL,
+				    "joined files sort differently, so %s would be paired with %s; "
+				    "name them in order, as with {1..12}",
+				    names_at(&first->names, which),
+				    names_at(&second->names, which));
+	return 0;
+}
+
+#define BY_POSITION "to pair files by position, give each side as a list"
+
+/* Returns 1 if their names have settled the order, or 0 if they say nothing. */
+static int pair_files(struct side *first, struct side *second)
+{
+	scoped(matching_free) struct matching matching = { 0 };
+	bool is_chosen = has_chosen_order(first->table) || has_chosen_order(second->table);
+	bool are_samples = has_file_per_sample(first->table) && has_file_per_sample(second->table);
+	bool is_short = first->table->samples != second->table->samples;
+	int err = names_match(&first->names, &second->names, &matching);
+
+	if (err < 0)
+		return err;
+	if (matching.orphan && are_samples && is_short)
+		return fail(EINVAL,
+			    "joined sources differ in length, with %lu and %lu files: %s has no "
+			    "partner",
+			    first->table->samples, second->table->samples, matching.orphan);
+	if (matching.orphan && are_samples && !is_chosen)
+		return fail(EINVAL,
+			    "joined files are paired by name, but %s has no partner among those "
+			    "such as %s; " BY_POSITION,
+			    matching.orphan,
+			    names_at(matching.orphan_is_first ? &second->names : &first->names, 0));
+	if (matching.orphan || is_short)
+		return 0;
+	if (are_samples && !is_chosen && names_are_of_others(&first->names, &second->names))
+		return fail(
+			EINVAL,
+			"joined files are paired by name, but %s and %s seem to be of different "
+			"things; " BY_POSITION,
+			names_at(&first->names, matching.partners.at[0]),
+			names_at(&second->names, 0));
+	/* Files can be joined with themselves in another order only on purpose. */
+	if (matching.is_in_order || (is_chosen && are_same_files(first, second, &matching)))
+		return 1;
+	if (!are_samples && !second->table->shards.at->loose)
+		err = check_counts_agree(first, second, &matching);
+	if (err == 0)
+		err = follow(&first->names, second, &matching);
+	return err < 0 ? err : 1;
+}
+
+/* Files can be put in the order of a table's rows, but not the rows in that of the files. */
+static int pair_with_rows(const struct table *rows, struct side *side, const file_vec *files,
+			  const struct opener *opener)
+{
+	scoped(name_columns_free) struct name_columns columns = { 0 };
+	scoped(matching_free) struct matching best = { 0 };
+	const struct name_column *column = NULL;
+	size_t which;
+	int err = name_columns_read(&columns, rows, files, &side->names, opener);
+
+	for (size_t i = columns.count; err == 0 && i--;) {
+		scoped(matching_free) struct matching matching = { 0 };
+
+		if (columns.at[i].names.starts.count != rows->samples ||
+		    (err = names_match(&columns.at[i].names, &side->names, &matching)) < 0 ||
+		    matching.orphan || (column && columns.at[i].counts_rows))
+			continue;
+		if (matching.is_in_order && !columns.at[i].counts_rows)
+			return 1;
+		column = &columns.at[i];
+		matching_free(&best);
+		best = matching;
+		matching = (struct matching){ 0 };
+	}
+	if (err < 0 || !column || best.is_in_order)
+		return err;
+	if (rows < side->table && !column->counts_rows)
+		return (err = follow(&column->names, side, &best)) < 0 ? err : 1;
+	which = first_misplaced(&best);
+	return fail(EINVAL,
+		    "%s: its column %s has the names of the joined files in another order, so row "
+		    "%zu would be paired with %s; %s",
+		    rows->shards.at->path, rows->fields.at[column->field].name, which,
+		    names_at(&side->names, which),
+		    column->counts_rows
+			    ? "give the files as a file list, in the order of the rows"
+			    : "give it as the first source, and the files are put in its order");
+}
+
+static bool may_name_files(const struct table *rows, const struct table *table)
+{
+	return rows->format->is_text && !has_file_per_sample(rows) && has_file_per_sample(table) &&
+	       rows->samples == table->samples && table->format != &format_list;
+}
+
+static int pair(struct table *earlier, struct table *later, const file_vec *files,
+		const struct opener *opener)
+{
+	scoped(side_free) struct side first = { earlier };
+	scoped(side_free) struct side second = { later };
+
+	if (earlier->samples < 2 || later->samples < 2 ||
+	    (earlier->format == &format_list && later->format == &format_list))
+		return 0;
+	if (may_name_files(earlier, later))
+		return list_files(&second, files) < 0
+			       ? -ENOMEM
+			       : pair_with_rows(earlier, &second, files, opener);
+	if (may_name_files(later, earlier))
+		return list_files(&first, files) < 0 ? -ENOMEM
+						     : pair_with_rows(later, &first, files, opener);
+	if (count_files(earlier) < 2 ||
+	    (count_files(earlier) != count_files(later) &&
+	     (!has_file_per_sample(earlier) || !has_file_per_sample(later))))
+		return 0;
+	if (list_files(&first, files) < 0 || list_files(&second, files) < 0)
+		return -ENOMEM;
+	return pair_files(&first, &second);
+}
+
+int pair_tables(table_vec *tables, const file_vec *files, const struct opener *opener)
+{
+	vec_each (later, tables) {
+		int result = 0;
+
+		for (struct table *earlier = tables->at; !result && earlier < later; earlier++)
+			result = pair(earlier, later, files, opener);
+		if (result < 0)
+			return result;
+	}
+	return 0;
 }

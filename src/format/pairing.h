@@ -3,8 +3,5 @@
 
 #include "format/table.h"
 
-/* Puts the images of `table` in the order of their namesakes in `first`, or refuses. */
-int pair_images(const struct table *first, struct table *table);
-
-/* Refuses shards that have namesakes in `first`, but in another order. */
-int check_shards_pair(const struct table *first, const struct table *table);
+/* Puts each table's files in the order of their namesakes in an earlier one, or refuses. */
+int pair_tables(table_vec *tables, const file_vec *files, const struct opener *opener);

@@ -1,4 +1,4 @@
-/* The folders that a dataset is split into, such as train/ and val/. */
+/* The folders or lists that a dataset is split into, such as train/ and val/. */
 #pragma once
 
 #include <limits.h>
@@ -7,9 +7,17 @@
 
 bool is_split_name(const char *name);
 
+/* Whether it has no words but those such as "images" and "data", which tell nothing apart. */
+bool is_plain_name(const char *name);
+
+/* Appends the sorted classes of a file or folder that may be a training split, if it has any. */
+typedef int class_lister(const void *context, const char *path, string_vec *classes);
+
 /*
  * Replaces the classes of val/ with those of the train/ beside it, which it names in `training`; or
- * those of seg_test/ with seg_train/'s, and the like. Returns 1, or 0 if there is no such folder or
- * it has none of these classes, and so is other data. `split` is absolute.
+ * those of seg_test/images/ with seg_train/images/'s, and the like. Returns 1, or 0 if none has
+ * these classes. `split` is absolute.
  */
 int take_training_classes(const char *split, string_vec *classes, char training[PATH_MAX]);
+int take_training_classes_by(class_lister *lister, const void *context, const char *split,
+			     string_vec *classes, char training[PATH_MAX]);

@@ -7,6 +7,10 @@
 #define STATE_VERSION 1
 #define PART_DIGITS 4UL
 
+#define KEEP_IMAGES \
+	"; an image may be repaired, but must keep its folder and its name, bar the extension. " \
+	"To pass over a bad one, leave it or an empty file in its place, and set on_error=skip"
+
 #define add_fact(facts, ...) text_append((facts)->text, sizeof((facts)->text), __VA_ARGS__)
 #define checksum(vec) crc32c(0, (vec)->at, (vec)->count * sizeof(*(vec)->at))
 
@@ -82,6 +86,15 @@ static struct digest_text spell_digest(const struct digest *digest)
 	return spelt;
 }
 
+static struct digest_text spell_contents(const struct digest *digest)
+{
+	struct digest_text spelt = { "" };
+
+	for (size_t i = 0; i < DIGEST_PARTS; i++)
+		add_fact(&spelt, "%04x", digest->contents[i]);
+	return spelt;
+}
+
 /* Facts are strings, since a tool that holds numbers as doubles would spoil a 64-bit seed. */
 void state_write(char text[STATE_MAX], const struct order_facts *facts, const struct position *at)
 {
@@ -110,18 +123,22 @@ void state_write(char text[STATE_MAX], const struct order_facts *facts, const st
 	if (facts->digest.files)
 		text_append(text, STATE_MAX, ", \"files\": %lu, \"digest\": \"%s\"",
 			    facts->digest.files, spell_digest(&facts->digest).text);
+	if (facts->digest.has_images)
+		text_append(text, STATE_MAX, ", \"images\": \"%s\"",
+			    spell_contents(&facts->digest).text);
 	text_append(text, STATE_MAX, "}");
 }
 
-static int compare_fact(const char *name, const char *then, const char *now)
+static int compare_fact(const char *name, const char *then, const char *now,
+			const struct digest *digest)
 {
 	static const char *const checksummed[] = { "weights", "sample_weights", "lengths" };
 
 	if (same_text(then, now))
 		return 0;
 	if (same_text(name, "samples"))
-		return fail(EINVAL, "it is from a dataset of %s samples, and this one has %s", then,
-			    now);
+		return fail(EINVAL, "it is from a dataset of %s samples, and this one has %s%s",
+			    then, now, digest->has_images ? KEEP_IMAGES : "");
 	if (same_text(name, "fingerprint"))
 		return fail(EINVAL,
 			    "it is from another dataset: the files differ in content or order");
@@ -145,14 +162,16 @@ static int compare_facts(struct json_object *saved, const struct order_facts *fa
 			return fail(EINVAL, "its %s isn't a string", name);
 		if (!*find_fact(facts, name).text)
 			return compare_fact(
-				name, *json_tree_text(value) ? json_tree_text(value) : "empty", "");
+				name, *json_tree_text(value) ? json_tree_text(value) : "empty", "",
+				&facts->digest);
 	}
 	for (const char *rest = facts->text; err == 0 && take_fact(&rest, &fact);) {
 		const char *then =
 			json_tree_text(json_tree_member(saved, fact.name.text, json_type_string));
 
 		if (!has_digest || !same_text(fact.name.text, "fingerprint"))
-			err = compare_fact(fact.name.text, then ? then : "", fact.value.text);
+			err = compare_fact(fact.name.text, then ? then : "", fact.value.text,
+					   &facts->digest);
 	}
 	return err;
 }
@@ -161,7 +180,7 @@ static int compare_digest(int64_t files, const char *then, const struct digest *
 {
 	struct digest_text now = spell_digest(digest);
 	uint64_t part, first = 1, last = digest->files;
-	char which[80] = "";
+	char which[256] = "";
 	size_t same = 0;
 
 	if (same_text(then, now.text))
@@ -180,11 +199,36 @@ static int compare_digest(int64_t files, const char *then, const struct digest *
 		text_append(which, sizeof(which), "one of files %lu to %lu", first, last);
 	else
 		text_append(which, sizeof(which), "file %lu", first);
+	text_append(which, sizeof(which), " of %lu (%s%s)", digest->files,
+		    first < last ? "from " : "",
+		    digest->paths[part < DIGEST_PARTS ? part : 0].text);
+	return fail(EINVAL, "it is from another dataset: %s differs in its %s", which,
+		    digest->has_images ? "name, label or place" KEEP_IMAGES : "size or content");
+}
+
+/* Repairs touch a few images, so other bytes in over a third of a sample mean other data. */
+static int compare_contents(const char *then, const struct digest *digest)
+{
+	struct digest_text now = spell_contents(digest);
+	size_t compared = 0, differing = 0, example = 0;
+
+	for (size_t i = 0; then && strlen(then) == strlen(now.text) && i < DIGEST_PARTS; i++) {
+		const char *part = then + i * PART_DIGITS;
+
+		if (!digest->contents[i] || strncmp(part, "0000", PART_DIGITS) == 0)
+			continue;
+		compared++;
+		if (strncmp(part, now.text + i * PART_DIGITS, PART_DIGITS) != 0 && !differing++)
+			example = i;
+	}
+	if (differing < 2 || 3 * differing <= compared)
+		return 0;
 	return fail(
 		EINVAL,
-		"it is from another dataset: %s of %lu differs in its size or content or, if it "
-		"is an image, in its name or label",
-		which, digest->files);
+		"it is from another dataset: the images have the same names, but %zu of the %zu "
+		"that were compared have other content, such as %s; to go on with these, start "
+		"at an epoch with the epoch option",
+		differing, compared, digest->paths[example].text);
 }
 
 static bool read_list(struct json_object *state, const char *name, uint64_t *numbers, size_t most,
@@ -243,6 +287,10 @@ int state_read(const char *text, const struct order_facts *facts, struct positio
 	if (err == 0 && digest)
 		err = compare_digest(
 			json_tree_count(json_tree_member(state, "files", json_type_int)), digest,
+			&facts->digest);
+	if (err == 0)
+		err = compare_contents(
+			json_tree_text(json_tree_member(state, "images", json_type_string)),
 			&facts->digest);
 	return err < 0 ? err : read_position(state, *find_fact(facts, "shuffle_block").text, at);
 }

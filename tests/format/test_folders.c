@@ -267,13 +267,68 @@ static void a_split_follows_the_training_split_or_says_why_not(void **state)
 	write_images("seg_Test", "cat/4.jpg");
 	write_images("seg_val", "cat/5.jpg|dog/6.jpg");
 	write_images("seg_dev", "unknown/7.jpg");
-	write_images("seg_latest", "cat/8.jpg");
+	write_images("pets", "cat/8.jpg");
 	assert_string_equal(spell(scratch("seg_Test/"), ""), "cat/4.jpg=2 ");
 	assert_fails(try_reading(scratch("seg_val"), ""), EINVAL, "class dog isn't in");
 	assert_string_equal(spell(scratch("seg_dev"), ""), "unknown/7.jpg=0 ");
-	assert_string_equal(spell(scratch("seg_latest"), ""), "cat/8.jpg=0 ");
+	assert_string_equal(spell(scratch("pets"), ""), "cat/8.jpg=0 ");
 	assert_int_equal(ringfeed("pack seg_Test test.tar").status, 0);
 	assert_contains(ringfeed("dump test.tar --fields cls").out, "\"cls\": 2");
+}
+
+static void splits_are_found_under_many_names(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "seg_train/seg_train", "seg_test/seg_test" },
+		{ "training_set/training_set", "test_set/test_set" },
+		{ "train/images", "val/images" },
+		{ "TrainData", "TestData" },
+		{ "train_set", "validation" },
+		{ "train_aug", "val" },
+		{ "train", "val_small" },
+		{ "train", "later" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		write_images(text("%zu/%s", i, cases[i][0]), "a/1.jpg|b/1.jpg|c/1.jpg");
+		write_images(text("%zu/%s", i, cases[i][1]), "a/1.jpg|c/1.jpg");
+		assert_string_equal(spell(scratch(text("%zu/%s", i, cases[i][1])), "workers=0"),
+				    "a/1.jpg=0 c/1.jpg=2 ");
+	}
+	write_images("5/train_raw", "a/1.jpg|c/1.jpg");
+	assert_fails(try_reading(scratch("5/val"), ""), EINVAL, "train_aug or from");
+	write_images("5/train", "0/1.jpg|a/1.jpg|c/1.jpg");
+	assert_string_equal(spell(scratch("5/val"), ""), "a/1.jpg=1 c/1.jpg=2 ");
+}
+
+static void classes_that_are_picked_count_from_zero(void **state)
+{
+	write_images("train", "bird/1.jpg|cat/2.jpg|dog/3.jpg|@eaDir/4.jpg");
+	write_images("val", "bird/1.jpg|cat/2.jpg|dog/3.jpg");
+	assert_string_equal(spell(scratch("train/{cat,dog}"), ""), "cat/2.jpg=0 dog/3.jpg=1 ");
+	assert_string_equal(spell(scratch("val/{cat,dog}"), ""), "cat/2.jpg=0 dog/3.jpg=1 ");
+	assert_string_equal(spell(scratch("val/[cd]*/*.jpg"), ""), "cat/2.jpg=0 dog/3.jpg=1 ");
+	assert_string_equal(spell(scratch("train/*/*.jpg"), ""),
+			    "bird/1.jpg=0 cat/2.jpg=1 dog/3.jpg=2 ");
+}
+
+static void a_list_follows_the_training_list(void **state)
+{
+	write_images("d", "1.jpg|2.jpg");
+	write_text("d/train.lst", "gone.jpg ant\ngone.jpg bee\ngone.jpg cat\n");
+	write_text("d/val.lst", "1.jpg cat\n2.jpg ant\n");
+	write_text("d/test.lst", "1.jpg cat\n2.jpg dog\n");
+	assert_string_equal(spell(scratch("d/val.lst"), ""), "1.jpg=2 2.jpg=0 ");
+	assert_fails(try_reading(scratch("d/test.lst"), ""), EINVAL, "class dog isn't in");
+}
+
+static void one_class_has_a_label_only_among_others(void **state)
+{
+	write_images("d", "train/a/1.jpg|train/b/1.jpg|val/b/1.jpg");
+	write_images("e", "train/images/1.jpg|train/masks/1.jpg|test/images/1.jpg");
+	assert_string_equal(spell(scratch("d/val/*/*.jpg"), ""), "val/b/1.jpg=1 ");
+	assert_string_equal(spell(scratch("e/test/images"), ""), "test/images/1.jpg=-1 ");
+	assert_contains(ringfeed("dump d/train/b --classes d/train/b").out, "\"label\": 0");
 }
 
 static void images_in_one_folder_have_no_label(void **state)
@@ -316,55 +371,6 @@ static void images_named_one_by_one_are_one_source(void **state)
 	assert_contains(ringfeed("info d/a/1.jpg d/a/gone.jpg").err, "gone.jpg: No such file");
 }
 
-/* "left right, " for each sample of a join. */
-static const char *spell_pairs(const char *left, const char *right)
-{
-	const char *sources[] = { text("l=%s", scratch(left)), text("r=%s", scratch(right)) };
-	struct rf_options options = options_from("");
-	const char *spelt = "";
-	struct rf_loader *loader;
-	struct rf_batch *batch;
-
-	if (rf_open_sources(sources, 2, &options, &loader) < 0)
-		return text("%s", rf_last_error());
-	while (rf_next(loader, &batch) > 0) {
-		size_t sizes[2];
-		const char *one = rf_field_sample(rf_batch_field(batch, "l.image"), 0, &sizes[0]);
-		const char *other = rf_field_sample(rf_batch_field(batch, "r.image"), 0, &sizes[1]);
-
-		spelt = text("%s%.*s %.*s, ", spelt, (int)sizes[0], one, (int)sizes[1], other);
-		rf_batch_release(batch);
-	}
-	rf_close(loader);
-	return spelt;
-}
-
-static void joined_images_are_paired_by_name(void **state)
-{
-	const char *pairs = "1.jpg 1_mask.png, 10.jpg 10_mask.png, 2.jpg 2_mask.png, ";
-
-	write_images("images", "1.jpg|10.jpg|2.jpg");
-	write_images("masks", "1_mask.png|10_mask.png|2_mask.png");
-	write_images("padded", "m01.png|m10.png|m02.png");
-	write_images("others", "1_mask.png|11_mask.png|2_mask.png");
-	for (int pass = 0; pass < 2; pass++)
-		assert_string_equal(spell_pairs("images", "masks"), pairs);
-	assert_string_equal(spell_pairs("images/*.jpg", "masks/*.png"), pairs);
-	assert_string_equal(spell_pairs("images", "padded"),
-			    "1.jpg m01.png, 10.jpg m10.png, 2.jpg m02.png, ");
-	assert_contains(spell_pairs("images", "others"), "images/10.jpg has no partner");
-	assert_string_equal(spell_pairs("images/{1,2}.jpg", "images/{2,1}.jpg"),
-			    "1.jpg 2.jpg, 2.jpg 1.jpg, ");
-}
-
-static void joined_shards_that_sort_differently_are_refused(void **state)
-{
-	write_images("x", "1.txt|10.txt");
-	write_images("y", "1_y.txt|10_y.txt");
-	assert_contains(spell_pairs("x", "y"), "x/1.txt would be paired with");
-	assert_int_equal(ringfeed("info l=x r=y/1_y.txt r=y/10_y.txt").status, 0);
-}
-
 static void a_file_beside_its_compressed_copy_is_refused(void **state)
 {
 	write_images("d", "a.txt|a.txt.more|a.txt.zst");
@@ -377,10 +383,35 @@ static void a_state_outlasts_a_repair_and_says_what_else_differs(void **state)
 	write_images("d", "a/1.jpg|a/2.jpg|b/3.jpg");
 	assert_int_equal(ringfeed("dump d --steps 1 --save-state s").status, 0);
 	write_images("moved", "a/1.jpg|b/3.jpg");
-	write_text("moved/a/2.jpg", "mended, and longer");
+	write_text("moved/a/2.png", "mended, and longer");
 	assert_int_equal(count_occurrences(ringfeed("dump moved --load-state s").out, "\n"), 2);
-	require(rename(scratch("moved/a/2.jpg"), scratch("moved/b/2.jpg")) == 0);
-	assert_contains(ringfeed("dump moved --load-state s").err, "file 2 of 3 differs");
+	require(rename(scratch("moved/a/2.png"), scratch("moved/b/2.png")) == 0);
+	assert_contains(ringfeed("dump moved --load-state s").err,
+			text("file 2 of 3 (%s) differs", scratch("moved/b/2.png")));
+	require(unlink(scratch("moved/b/2.png")) == 0);
+	assert_contains(ringfeed("dump moved --load-state s").err, "an empty file in its place");
+	write_text("moved/a/2.jpg", "");
+	assert_contains(ringfeed("dump moved --load-state s --on-error skip").out, "\"label\": 1");
+}
+
+static void a_state_tells_other_images_from_moved_ones(void **state)
+{
+	static const char *const others[] = { "a/1.jpg 0\nb/1.jpg 2\n", "b/1.jpg 0\na/1.jpg 1\n" };
+
+	write_images("d", "a/1.jpg|b/1.jpg");
+	write_text("d/x.lst", "a/1.jpg 0\nb/1.jpg 1\n");
+	assert_int_equal(ringfeed("dump d/x.lst --steps 1 --save-state s").status, 0);
+	for (size_t i = 0; i < ARRAY_SIZE(others); i++)
+		assert_contains(
+			ringfeed("dump %s --load-state s", write_text("d/y.lst", others[i])).err,
+			"name, label or place");
+	write_images("moved", "a/1.jpg|b/1.jpg");
+	write_text("z.lst",
+		   text("%s 0\n%s 1\n", scratch("moved/a/1.jpg"), scratch("moved/b/1.jpg")));
+	assert_int_equal(ringfeed("dump z.lst --load-state s").status, 0);
+	write_text("moved/a/1.jpg", "as long");
+	write_text("moved/b/1.jpg", "as ever");
+	assert_contains(ringfeed("dump z.lst --load-state s").err, "have other content, such as");
 }
 
 /* The state is 0.1.0's, for which each image of a glob was a source. */
@@ -413,8 +444,10 @@ TEST_MAIN(ON_EACH_ENGINE(the_order_is_torchvisions), TEST(litter_and_loops_chang
 	  TEST(a_split_follows_the_training_split_or_says_why_not),
 	  TEST(images_in_one_folder_have_no_label),
 	  TEST(an_index_file_misses_no_image_that_was_added),
-	  TEST(images_named_one_by_one_are_one_source), TEST(joined_images_are_paired_by_name),
-	  TEST(joined_shards_that_sort_differently_are_refused),
+	  TEST(images_named_one_by_one_are_one_source), TEST(splits_are_found_under_many_names),
+	  TEST(classes_that_are_picked_count_from_zero), TEST(a_list_follows_the_training_list),
+	  TEST(one_class_has_a_label_only_among_others),
+	  TEST(a_state_tells_other_images_from_moved_ones),
 	  TEST(a_file_beside_its_compressed_copy_is_refused),
 	  TEST(a_state_outlasts_a_repair_and_says_what_else_differs),
 	  TEST(a_state_with_no_digest_resumes), TEST(a_path_is_the_images_own_or_its_shards),
