@@ -3,7 +3,6 @@
 #include "base/cleanup.h"
 #include "base/crc32c.h"
 #include "format/loose.h"
-#include "format/namesakes.h"
 
 #define GLANCE (4 * KIB)
 
@@ -105,13 +104,13 @@ static void add_loose_files(struct digest *digest, uint64_t *number, const struc
 	for (uint64_t i = 0; i < shard->count; i++) {
 		struct loose_file file = *loose_file(shard, i);
 		const char *name = loose_name(shard, i);
-		size_t length;
-		const char *stem = name_stem(name, &length);
+		const char *dot = strrchr(name + common, '.');
+		size_t length = dot && !strchr(dot, '/') ? (size_t)(dot - name) : strlen(name);
 
 		if (begins_part(digest, *number))
 			note_image(digest, *number, entry, name, opener);
-		length += (size_t)(stem - name) - common;
-		add_file(digest, number, crc32c(digest_label(shard, i), name + common, length));
+		add_file(digest, number,
+			 crc32c(digest_label(shard, i), name + common, length - common));
 		file.label = loose_header(shard)->is_flat ? 0 : file.label;
 		digest->with_sizes = crc32c(digest->with_sizes, &file,
 					    offsetof(struct loose_file, name_at));
