@@ -10,8 +10,8 @@ _ringfeed_commands() {
 _ringfeed_flags() {
 	# begin generated: options
 	local options='--batch-size --shuffle --seed --last-batch --rank --world-size --epoch
-			--state --shuffle-block --indices --weights --sample-weights --submit
-			--pad --pad-multiple --buckets --max-tokens --packing --window
+			--state --shuffle-block --indices --weights --weigh-by --sample-weights
+			--submit --pad --pad-multiple --buckets --max-tokens --packing --window
 			--length-field --fields --dtype --image --image-field --sample-seeds
 			--plugin --plugin-args --format --survey --record-header --ragged-labels
 			--classes --root --token-dtype --seq-len --stride --encoding --delimiter
@@ -78,6 +78,7 @@ _ringfeed_value() {
 	*:--shuffle-block) echo 'ANY' ;;
 	*:--indices) echo 'FILE' ;;
 	*:--weights) echo 'ANY' ;;
+	*:--weigh-by) echo 'samples tokens' ;;
 	*:--sample-weights) echo 'FILE' ;;
 	*:--pad) echo 'ANY' ;;
 	*:--pad-multiple) echo 'ANY' ;;

@@ -125,6 +125,11 @@ enum rf_survey {
 	RF_SURVEY_ALL,
 };
 
+enum rf_weigh_by {
+	RF_WEIGH_BY_SAMPLES,
+	RF_WEIGH_BY_TOKENS,
+};
+
 enum rf_log_level {
 	RF_LOG_ERROR,
 	RF_LOG_WARNING,
@@ -167,7 +172,7 @@ struct rf_options {
 	const char *quote;     /* one character, or "none"; NULL for the double quote */
 
 	const char *state;	  /* from rf_save_state(), to start from */
-	const char *pad;	  /* "0", or "0,labels:-100"; NULL leaves lists ragged */
+	const char *pad;	  /* "0", or "0,tags:-1"; NULL leaves lists ragged */
 	const char *length_field; /* what buckets, max_tokens and packing measure; NULL finds it */
 	const char *weights;	  /* one for each source: "3,1" */
 	const char *indices;	  /* a subset: a file of numbers, or "0:1000,1005" */
@@ -226,6 +231,9 @@ struct rf_options {
 			    */
 	bool writable;	   /* batches may be written to, slowly, which nobody else sees */
 	uint8_t reserved[2]; /* left as zeroes */
+
+	enum rf_weigh_by weigh_by; /* what `weights` are shares of */
+	uint8_t reserved_2[4];	   /* left as zeroes */
 };
 
 /** For bindings; C callers use rf_options_init(). */
@@ -288,6 +296,7 @@ RF_API uint64_t rf_batch_step(const struct rf_batch *batch);
  * true for a sample that stands in for a damaged one, and with `weights` there is `__source__`
  * (int64). Under `packing` these three are ragged, with a value for each document in a row.
  * If `fields` names it, there is `__path__` (text): the file that holds each sample.
+ * `pad` and `packing` add the fields that language models take, such as `position_ids`.
  */
 RF_API const struct rf_field *rf_batch_field(const struct rf_batch *batch, const char *name);
 
@@ -354,7 +363,8 @@ RF_API int rf_poll_fd(struct rf_loader *loader);
 
 /**
  * Samples in the whole dataset, and this rank's batches in the current epoch. Under `max_tokens` or
- * `packing` the second is the first epoch's, and estimated for a large dataset.
+ * `packing` the second varies, so the first call in an epoch waits while that is counted, which
+ * reads no data. It gives 0 if the loader fails before then.
  */
 RF_API uint64_t rf_sample_count(const struct rf_loader *loader);
 RF_API uint64_t rf_step_count(const struct rf_loader *loader);

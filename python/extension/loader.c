@@ -26,6 +26,8 @@ struct call {
 	Py_buffer payload;
 	struct rf_batch *batch;
 	bool is_crowded;
+	int from_start;
+	uint64_t steps;
 	uint64_t place[5];
 	struct rf_stats stats;
 	struct verdict verdict;
@@ -269,6 +271,25 @@ static PyObject *loader_seek_epoch(PyObject *self, PyObject *epoch)
 				: none_once_moved(self, call_loader(self, do_seek_epoch, &call));
 }
 
+static int do_count_steps(struct rf_loader *loader, struct call *call)
+{
+	return loader_count_steps(loader, call->number, call->from_start,
+				  now_ns() + LONGEST_WAIT_MS * MILLISECOND, &call->steps);
+}
+
+static PyObject *loader_steps(PyObject *self, PyObject *arguments)
+{
+	struct call call;
+	int result = 0;
+
+	if (!PyArg_ParseTuple(arguments, "kp", &call.number, &call.from_start))
+		return NULL;
+	while (result <= 0 && result != RAISED)
+		result = PyErr_CheckSignals() < 0 ? RAISED
+						  : call_loader(self, do_count_steps, &call);
+	return result == RAISED ? NULL : PyLong_FromUnsignedLong(call.steps);
+}
+
 static int do_accept_any_order(struct rf_loader *loader, struct call *call)
 {
 	loader->any_order = true;
@@ -304,7 +325,7 @@ static PyObject *loader_submit_ticket(PyObject *self, PyObject *arguments)
 
 static int do_look(struct rf_loader *loader, struct call *call)
 {
-	const uint64_t place[] = { rf_epoch(loader), rf_step(loader), rf_step_count(loader),
+	const uint64_t place[] = { rf_epoch(loader), rf_step(loader), loader->next_steps,
 				   rf_sample_count(loader), loader->delivered_since_move };
 
 	memcpy(call->place, place, sizeof(place));
@@ -389,6 +410,7 @@ static PyMethodDef loader_methods[] = {
 	{ "save_state", loader_save_state, METH_O },
 	{ "load_state", loader_load_state, METH_O },
 	{ "seek_epoch", loader_seek_epoch, METH_O },
+	{ "count_steps", loader_steps, METH_VARARGS },
 	{ "accept_any_order", loader_accept_any_order, METH_NOARGS },
 	{ "submit", loader_submit_ticket, METH_VARARGS },
 	{ "place", loader_place, METH_NOARGS },

@@ -56,12 +56,14 @@ class Loader:
         """The state after that many of the batches delivered since the loader last moved."""
     def load_state(self, state: str, /) -> None: ...
     def seek_epoch(self, epoch: int, /) -> None: ...
+    def count_steps(self, epoch: int, from_start: bool, /) -> int:
+        """As the loader runs the epoch that it is in or has just ended; any other from its start."""
     def accept_any_order(self) -> None:
         """From now on a submitted batch waits only for the earlier ones of its own worker."""
     def submit(self, ticket: Buffer, worker: int = -1, /) -> None:
         """Queues int64 indices or, if there are no sources, any bytes."""
     def place(self) -> tuple[int, int, int, int, int]:
-        """The next epoch and step, steps, samples, and batches delivered since the last move."""
+        """The next epoch and step, steps if known, samples, and batches given since it moved."""
     def stats(self) -> dict[str, Any]: ...
     def close(self) -> None: ...
 

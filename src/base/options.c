@@ -46,12 +46,14 @@ const struct option_spec option_specs[] = {
 	  .help = "a subset of the samples: a file of numbers, or 0:1000,1005" },
 	{ MEMBER(weights, OPTION_TEXT), .may_be_path = true,
 	  .help = "mix the sources in these proportions: 3,1" },
+	{ MEMBER(weigh_by, OPTION_CHOICE), .initial = "samples", CHOICES("samples", "tokens"),
+	  .help = "what weights are shares of" },
 	{ MEMBER(sample_weights, OPTION_TEXT), .placeholder = "FILE", .may_be_path = true,
 	  .help = "a file with a weight for each sample, or balanced for equal classes" },
 	{ MEMBER(submit, OPTION_FLAG), .initial = "false",
 	  .help = "make only the batches that rf_submit() lists" },
 	{ MEMBER(pad, OPTION_TEXT), .heading = "Variable length",
-	  .help = "pad lists of numbers to the batch's longest with this: 0, or 0,labels:-100" },
+	  .help = "pad lists of numbers to the batch's longest with this: 0, or 0,tags:-1" },
 	{ MEMBER(pad_multiple, OPTION_COUNT), .initial = "1", .least = 1, .most = 1 << 24,
 	  .help = "round padded lengths up to a multiple of this" },
 	{ MEMBER(buckets, OPTION_COUNT), .initial = "none", .least = 1, .most = 64,
@@ -416,7 +418,8 @@ int options_import(struct rf_options *to, const struct rf_options *from)
 	if (from->size < SMALLEST_STRUCT || from->size > 4 * KIB)
 		return fail(EINVAL, "the options weren't set up with rf_options_init");
 	for (size_t i = offsetof(struct rf_options, reserved); i < from->size; i++)
-		if (((const uint8_t *)from)[i])
+		if (((const uint8_t *)from)[i] && (i < offsetof(struct rf_options, weigh_by) ||
+						   i >= offsetof(struct rf_options, reserved_2)))
 			return fail(E2BIG, "an option is set that ringfeed %s doesn't have",
 				    RF_VERSION);
 

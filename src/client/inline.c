@@ -17,6 +17,7 @@ struct inline_feed {
 	struct reader *reader;
 	struct task task;
 	bool is_planned; /* the task is the next batch's already */
+	struct count_job count;
 	struct progress progress;
 	VEC(struct own_slot) slots; /* `lent`, and the vector itself, need the lender's lock */
 	uint64_t last_id;
@@ -61,6 +62,14 @@ static int inline_start(struct rf_loader *loader, const struct wire_start *start
 		loader_set_started(loader, &started);
 	feed->is_planned = false;
 	return err;
+}
+
+static int inline_count(struct rf_loader *loader, const struct wire_count *question,
+			uint64_t deadline, uint64_t *steps)
+{
+	struct inline_feed *feed = loader->feed_state;
+
+	return workload_count(&feed->workload, &feed->count, question, deadline, steps);
 }
 
 int loader_refuse_row(struct rf_loader *loader, size_t row)
@@ -241,10 +250,11 @@ static void inline_close(struct rf_loader *loader)
 		slot_destroy(&own->slot);
 	vec_free(&feed->slots);
 	task_free(&feed->task);
+	count_job_free(&feed->count);
 	workload_close(&feed->workload);
 	close_fd(&feed->always_ready);
 	free(feed);
 }
 
 const struct feed feed_inline = { inline_open,	   inline_start,   inline_submit, inline_next,
-				  inline_returned, inline_poll_fd, inline_close };
+				  inline_returned, inline_poll_fd, inline_close,  inline_count };

@@ -206,6 +206,7 @@ void link_end(struct link *link)
 {
 	link->kind->end(link);
 	channel_close(&link->channel);
+	close_fd(&link->inquiry.socket);
 	close_fd(&link->epoll);
 	close_fd(&link->timer);
 }

@@ -48,6 +48,14 @@ struct session {
 	char opening[PATH_MAX];
 };
 
+/* A COUNT that has yet to be answered. */
+struct inquiry {
+	int socket; /* -1 if there is none */
+	struct wire_count question;
+	struct patience silence;
+	unsigned losses;
+};
+
 /* Releases come from any thread, so the channel's queue and the counts need the lender's lock. */
 struct link {
 	struct rf_loader *loader;
@@ -66,6 +74,7 @@ struct link {
 	uint64_t recipe;	 /* from the first one's terms */
 	struct channel channel;
 	struct session session;
+	struct inquiry inquiry;
 	unsigned restarts_in_a_row;
 	uint64_t next_tick;
 

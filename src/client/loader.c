@@ -50,7 +50,7 @@ void loader_set_opened(struct rf_loader *loader, const struct wire_opened *opene
 void loader_set_started(struct rf_loader *loader, const struct wire_started *started)
 {
 	loader->next = started->at;
-	loader->steps = loader->next_steps = started->steps;
+	loader->next_steps = started->steps;
 }
 
 void loader_set_watch(struct rf_loader *loader, const char *watch, const char *reason)
@@ -301,7 +301,6 @@ int rf_next_timeout(struct rf_loader *loader, struct rf_batch **batch, int timeo
 	if (loader->epoch_has_ended) {
 		loader->epoch_has_ended = false;
 		loader->skipped_this_epoch = 0;
-		loader->steps = loader->next_steps;
 		return 0;
 	}
 	if (loader->options.submit && !loader_submission(loader, 0))
@@ -346,11 +345,6 @@ int rf_poll_fd(struct rf_loader *loader)
 uint64_t rf_sample_count(const struct rf_loader *loader)
 {
 	return loader->samples;
-}
-
-uint64_t rf_step_count(const struct rf_loader *loader)
-{
-	return loader->steps;
 }
 
 const struct rf_stats *rf_loader_stats(const struct rf_loader *loader)

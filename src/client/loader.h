@@ -29,7 +29,6 @@ struct rf_loader {
 	void *feed_state;
 
 	uint64_t samples;
-	uint64_t steps, next_steps; /* in the epoch that the caller is in, and in that of `next` */
 	struct order_facts facts;
 	struct zygote_source zygote;
 	VEC(struct submission) submissions;
@@ -40,6 +39,14 @@ struct rf_loader {
 	struct position next;
 	bool epoch_has_ended; /* and the caller has yet to be told */
 	uint64_t skipped_this_epoch;
+
+	/* Each of these counts of steps is 0 until it is known. */
+	struct position entered; /* where the loader came into the epoch of `next` */
+	uint64_t next_steps;	 /* in that epoch */
+	uint64_t ended_steps;	 /* in the one before, if it has ended since the last move */
+	struct {
+		uint64_t epoch, steps;
+	} fresh; /* in an epoch that is run from its start */
 
 	struct rf_stats stats;
 	struct wire_work work;	     /* for the latest batch */
@@ -74,6 +81,10 @@ struct feed {
 	int (*poll_fd)(struct rf_loader *loader);
 	/* Also after a failed open. `returned` is no longer being called. */
 	void (*close)(struct rf_loader *loader);
+	/* 1 with `steps` set, 0 at the deadline, or an error. The same question goes on from there.
+	 */
+	int (*count)(struct rf_loader *loader, const struct wire_count *question, uint64_t deadline,
+		     uint64_t *steps);
 };
 
 extern const struct feed feed_remote, feed_shared, feed_inline;
@@ -100,6 +111,13 @@ int loader_check_usable(struct rf_loader *loader);
 
 /* To `at` or, if `finds_epoch`, to the start of its epoch. With NULL a shared server chooses. */
 int loader_move(struct rf_loader *loader, const struct position *at, bool finds_epoch);
+
+/*
+ * The steps of an epoch as the loader has run it, or will. One that it isn't in and hasn't just
+ * ended is counted `from_start` in any case. Returns 1, 0 at the deadline, or an error.
+ */
+int loader_count_steps(struct rf_loader *loader, uint64_t epoch, bool from_start, uint64_t deadline,
+		       uint64_t *steps);
 
 /* Makes the last error final, and returns it. */
 int loader_fail(struct rf_loader *loader, int err);

@@ -1,4 +1,5 @@
 /* Where a loader is in its order: saving that, moving it, and giving it batches to make instead. */
+#include "base/clock.h"
 #include "base/options.h"
 #include "batch/assembly.h"
 #include "client/loader.h"
@@ -32,6 +33,8 @@ int loader_move(struct rf_loader *loader, const struct position *at, bool finds_
 	loader->epoch_has_ended = false;
 	loader->skipped_this_epoch = 0;
 	loader->delivered_since_move = 0;
+	loader->entered = loader->next;
+	loader->ended_steps = 0;
 	return 0;
 }
 
@@ -91,6 +94,42 @@ uint64_t rf_epoch(const struct rf_loader *loader)
 uint64_t rf_step(const struct rf_loader *loader)
 {
 	return loader->next.step;
+}
+
+int loader_count_steps(struct rf_loader *loader, uint64_t epoch, bool from_start, uint64_t deadline,
+		       uint64_t *steps)
+{
+	struct wire_count question = { .at = loader->entered };
+	uint64_t *known = &loader->next_steps;
+	int result = 1;
+
+	if (!from_start && epoch + 1 == loader->next.epoch && loader->ended_steps) {
+		known = &loader->ended_steps;
+	} else if (from_start || epoch != loader->next.epoch) {
+		question = (struct wire_count){ true, { .epoch = epoch } };
+		known = &loader->fresh.steps;
+		*known = loader->fresh.epoch == epoch ? *known : 0;
+		loader->fresh.epoch = epoch;
+	}
+	if (!*known && !loader->options.submit && (result = loader_check_usable(loader)) == 0)
+		result = loader->feed->count(loader, &question, deadline, known);
+	/* A loader that has failed will run no other epoch, and may still know its own. */
+	if (result < 0 && loader->error && loader->next_steps) {
+		known = &loader->next_steps;
+		result = 1;
+	}
+	if (result > 0)
+		*steps = *known;
+	return result;
+}
+
+uint64_t rf_step_count(const struct rf_loader *loader)
+{
+	uint64_t steps = 0;
+
+	loader_count_steps((struct rf_loader *)loader, loader->next.epoch - loader->epoch_has_ended,
+			   false, NEVER, &steps);
+	return steps;
 }
 
 int loader_submit(struct rf_loader *loader, enum ticket_kind kind, int32_t worker,
@@ -167,6 +206,10 @@ void loader_advance(struct rf_loader *loader, const struct wire_ready *ready)
 	}
 	loader->delivered[loader->delivered_since_move++ % REMEMBERED_STEPS] = ready->at;
 	loader->next = ready->next;
-	loader->next_steps = ready->steps;
 	loader->epoch_has_ended = ready->next.epoch != ready->at.epoch;
+	if (loader->epoch_has_ended) {
+		loader->ended_steps = ready->at.step + 1;
+		loader->entered = ready->next;
+		loader->next_steps = ready->steps;
+	}
 }

@@ -2,7 +2,7 @@
 #include <sys/socket.h>
 
 #include "base/cleanup.h"
-#include "client/link.h"
+#include "client/count.h"
 #include "client/locate.h"
 #include "wire/opening.h"
 
@@ -262,6 +262,7 @@ static struct link *link_create(struct rf_loader *loader, const struct server_ki
 		.kind = kind,
 		.limits = stall_limits_from(loader->options.stall_timeout),
 		.process.pidfd = -1,
+		.inquiry.socket = -1,
 		.epoll = -1,
 		.timer = -1,
 	};
@@ -419,6 +420,6 @@ static void remote_close(struct rf_loader *loader)
 }
 
 const struct feed feed_remote = { remote_open,	   remote_start,   remote_submit, remote_next,
-				  remote_returned, remote_poll_fd, remote_close };
+				  remote_returned, remote_poll_fd, remote_close,  count_remotely };
 const struct feed feed_shared = { shared_open,	   remote_start,   remote_submit, remote_next,
-				  remote_returned, remote_poll_fd, remote_close };
+				  remote_returned, remote_poll_fd, remote_close,  count_remotely };

@@ -151,6 +151,19 @@ int grouped_left(const struct order *order, const struct position *at, uint64_t 
 	return 0;
 }
 
+int grouped_skip_window(const struct order *order, struct position *at, uint64_t *count)
+{
+	const struct window *window;
+	int err = find_window(order, at->epoch, at->cursor, &window);
+
+	if (err < 0)
+		return err;
+	*count += left_in_window(window, at);
+	at->cursor = window->end;
+	memset(at->taken, 0, sizeof(at->taken));
+	return 0;
+}
+
 /* The most rows that max_tokens allows a rank, if `longest` is the longest. */
 static uint64_t most_rows(const struct order *order, uint32_t longest)
 {

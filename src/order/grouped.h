@@ -12,6 +12,9 @@ int grouped_check(const struct order *order, const struct position *at);
 /* Samples or packed rows still to come in the epoch. Rows are counted only to beyond two steps. */
 int grouped_left(const struct order *order, const struct position *at, uint64_t *left);
 
+/* Moves `at` to its window's end, adding the samples or packed rows that it passes to `count`. */
+int grouped_skip_window(const struct order *order, struct position *at, uint64_t *count);
+
 /* Moves `at` past a step, but not into another epoch. `deal`, if not NULL, gets the rank's part. */
 int grouped_step(const struct order *order, struct position *at, struct deal *deal);
 

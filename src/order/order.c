@@ -8,9 +8,6 @@
 #define BUCKETS_FOR_MAX_TOKENS 16
 #define MOST_ROW_LENGTH (1 << 22)
 
-/* An epoch whose steps vary is run this far on opening, and the rest is estimated. */
-#define SAMPLES_COUNTED (1 << 19)
-
 #define DRAWS_FOR_A_SUBSTITUTE 64
 
 void deal_free(struct deal *deal)
@@ -38,6 +35,8 @@ static int check_combination(const struct order_data *data, const struct rf_opti
 	if (options->packing && (options->seq_len == RF_NONE || options->seq_len > MOST_ROW_LENGTH))
 		return fail(EINVAL, "packing needs seq_len, the length of a row, of at most %d",
 			    MOST_ROW_LENGTH);
+	if (options->weigh_by != RF_WEIGH_BY_SAMPLES && !data->weights)
+		return fail(EINVAL, "weigh_by is set, but weights isn't");
 	if (data->weights && data->sample_weights)
 		return fail(EINVAL, "set weights or sample_weights, not both");
 	if (options->shuffle_block != RF_NONE &&
@@ -82,7 +81,8 @@ static int init_sequence(struct sequence *sequence, const struct order_data *dat
 						MAX(data->bytes / data->samples, 1),
 					1, MIN(sequence->size, UINT32_MAX));
 	if (data->weights)
-		return sequence_mix(sequence, data->weights, data->source_ends, data->sources);
+		return sequence_mix(sequence, data->weights, data->source_ends, data->sources,
+				    options->weigh_by == RF_WEIGH_BY_TOKENS ? data->lengths : NULL);
 	return data->sample_weights ? sequence_weigh(sequence, data->sample_weights) : 0;
 }
 
@@ -97,21 +97,6 @@ static int check_budget(const struct order *order)
 				    order->max_tokens);
 	}
 	return 0;
-}
-
-static int count_usual_steps(struct order *order)
-{
-	struct position at = { 0 };
-	int err = order_enter(order, &at);
-
-	while (err == 0 && !at.epoch && at.cursor < SAMPLES_COUNTED) {
-		order->usual_steps++;
-		err = order_next(order, &at);
-	}
-	if (!at.epoch && at.cursor)
-		order->usual_steps = (uint64_t)((double)order->usual_steps / (double)at.cursor *
-						(double)order->sequence.size);
-	return err;
 }
 
 int order_init(struct order *order, const struct order_data *data, const struct rf_options *options)
@@ -137,10 +122,7 @@ int order_init(struct order *order, const struct order_data *data, const struct 
 	if (err < 0 || !order_has_windows(order))
 		return err;
 	err = grouped_init(order);
-	if (err == 0)
-		err = check_budget(order);
-	return err == 0 && (order->max_tokens || order->row_length) ? count_usual_steps(order)
-								    : err;
+	return err < 0 ? err : check_budget(order);
 }
 
 static int count_left(const struct order *order, const struct position *at, uint64_t *left)
@@ -371,13 +353,12 @@ int order_next(const struct order *order, struct position *at)
 
 uint64_t order_steps(const struct order *order, const struct position *at)
 {
-	uint64_t full = order->batch_size * order->world;
 	uint64_t left = 0;
 
 	if (order->max_tokens || order->row_length)
-		return order->usual_steps;
+		return 0;
 	count_left(order, at, &left);
-	return at->step + (least_for_a_step(order) > 1 ? left / full : divide_up(left, full));
+	return at->step + steps_for(order, left);
 }
 
 /* Successive attempts never repeat, so even a tiny dataset's one good sample is found. */

@@ -30,7 +30,6 @@ struct order {
 	uint64_t pad_multiple;
 	uint64_t window;
 	const uint32_t *lengths;
-	uint64_t usual_steps; /* where only running an epoch can tell */
 	struct window_memo
 		*memo; /* only saves work, but so one thread at a time may use an order */
 };
@@ -70,7 +69,7 @@ struct position order_epoch_start(const struct order *order, uint64_t epoch);
 int order_deal(const struct order *order, const struct position *at, struct deal *deal);
 int order_next(const struct order *order, struct position *at);
 
-/* In the epoch that `at` is in. Under max_tokens or packing it is an estimate. */
+/* In the epoch that `at` is in. Under max_tokens or packing it is 0: see step_count.h. */
 uint64_t order_steps(const struct order *order, const struct position *at);
 
 /* The sample to try in place of a damaged one of the deal's, for the `attempt`th time. */

@@ -64,17 +64,31 @@ static int group_subset(struct sequence *sequence, const uint64_t *ends, size_t 
 	return 0;
 }
 
-int sequence_mix(struct sequence *sequence, const double *weights, const uint64_t *source_ends,
-		 size_t sources)
+/* A source whose samples are twice as long gives its share of the tokens in half as many draws. */
+static int divide_by_mean_length(const struct sequence *sequence, size_t source,
+				 const uint32_t *lengths, double *weight)
 {
+	const struct ingredient *members = &sequence->mixture.at[source];
+	uint64_t tokens = 0;
+
+	for (uint64_t i = members->first; i < members->first + members->count; i++)
+		tokens += lengths[sequence_member(sequence, i)];
+	if (!tokens)
+		return fail(EINVAL, "weights: source %zu has a weight but no tokens", source);
+	*weight /= (double)tokens / (double)members->count;
+	return 0;
+}
+
+int sequence_mix(struct sequence *sequence, const double *weights, const uint64_t *source_ends,
+		 size_t sources, const uint32_t *lengths)
+{
+	scoped_free double *shares = calloc(sources, sizeof(*shares));
 	struct ingredient *mixture;
 	double heaviest = 0;
-	int err = vec_resize(&sequence->mixture, sources + 1);
+	int err = 0;
 
-	for (size_t i = 0; err == 0 && i < sources; i++)
-		err = note_heaviest("weights", i, weights[i], &heaviest);
-	if (err < 0)
-		return err;
+	if (!shares || vec_resize(&sequence->mixture, sources + 1) < 0)
+		return fail_no_memory();
 	mixture = memset(sequence->mixture.at, 0, (sources + 1) * sizeof(*mixture));
 	if (sequence->subset.count && group_subset(sequence, source_ends, sources) < 0)
 		return -ENOMEM;
@@ -83,11 +97,17 @@ int sequence_mix(struct sequence *sequence, const double *weights, const uint64_
 			mixture[i + 1].first = source_ends[i];
 			mixture[i].count = source_ends[i] - mixture[i].first;
 		}
-		if (weights[i] > 0 && !mixture[i].count)
+		shares[i] = weights[i];
+		if (shares[i] > 0 && !mixture[i].count)
 			return fail(EINVAL, "weights: source %zu has a weight but no samples", i);
-		mixture[i + 1].weight_before = mixture[i].weight_before +
-					       whole_weight(weights[i], heaviest, 40);
+		if (shares[i] > 0 && lengths)
+			err = divide_by_mean_length(sequence, i, lengths, &shares[i]);
+		if (err < 0 || (err = note_heaviest("weights", i, shares[i], &heaviest)) < 0)
+			return err;
 	}
+	for (size_t i = 0; i < sources; i++)
+		mixture[i + 1].weight_before = mixture[i].weight_before +
+					       whole_weight(shares[i], heaviest, 40);
 	return heaviest > 0 ? 0 : fail(EINVAL, "weights: all are 0");
 }
 

@@ -38,9 +38,12 @@ struct sequence {
 
 void sequence_free(struct sequence *sequence);
 
-/* These take a sequence whose size and subset are set, in that order of calls. */
+/*
+ * These take a sequence whose size and subset are set, in that order of calls. Given each sample's
+ * length, a mixture's weights are shares of the tokens.
+ */
 int sequence_mix(struct sequence *sequence, const double *weights, const uint64_t *source_ends,
-		 size_t sources);
+		 size_t sources, const uint32_t *lengths);
 int sequence_weigh(struct sequence *sequence, const double *sample_weights);
 
 /* Returns whether a sample is listed twice, or an error. */

@@ -37,6 +37,8 @@ struct order_facts order_facts(const struct order *order, uint64_t samples,
 	if (sequence->subset.count)
 		add_fact(&facts, "indices=%zu:%08x ", sequence->subset.count,
 			 checksum(&sequence->subset));
+	if (options->weigh_by == RF_WEIGH_BY_TOKENS)
+		add_fact(&facts, "weigh_by=tokens ");
 	if (sequence->mixture.count)
 		add_fact(&facts, "weights=%08x ", checksum(&sequence->mixture));
 	if (sequence->weights_through.count)

@@ -22,6 +22,14 @@ static inline uint64_t taken_in_a_step(const struct order *order, uint64_t left)
 	return MIN(full, left);
 }
 
+/* How many steps of fixed size that many make. */
+static inline uint64_t steps_for(const struct order *order, uint64_t left)
+{
+	uint64_t full = order->batch_size * order->world;
+
+	return least_for_a_step(order) > 1 ? left / full : divide_up(left, full);
+}
+
 /* Whether keep can give every rank a batch at every step. */
 static inline bool can_keep(const struct order *order, uint64_t left)
 {

@@ -53,6 +53,8 @@ static int on_message(struct server *server, struct peer *peer, struct message *
 		return on_start(server, message->body);
 	case MESSAGE_SUBMIT:
 		return on_submit(server, message->body);
+	case MESSAGE_COUNT:
+		return counter_add(&server->counter, message);
 	case MESSAGE_BOARD:
 		return bulletin_open(server, message->fd);
 	case MESSAGE_PING:

@@ -98,7 +98,7 @@ int server_loop(struct server *server, int trainer_pidfd)
 	if (err == 0)
 		err = peer_receive(server, consumer);
 	while (err == 0) {
-		bool ticks;
+		bool ticks, is_counting;
 
 		if (now_ns() >= next_tick) {
 			err = supervise_tick(server);
@@ -108,11 +108,12 @@ int server_loop(struct server *server, int trainer_pidfd)
 			err = schedule_advance(server);
 		if (err == 0)
 			err = flush_all(server);
-		ticks = supervise_is_waiting(server) ||
+		is_counting = counter_advance(&server->counter, &server->workload);
+		ticks = is_counting || supervise_is_waiting(server) ||
 			(channel_has_queued(&consumer->channel) && !consumer->awaits_space);
 		bulletin_post(server, now_ns(), !ticks);
 		if (err == 0)
-			err = wait_and_handle(server, ticks ? next_tick : NEVER);
+			err = wait_and_handle(server, is_counting ? 0 : ticks ? next_tick : NEVER);
 	}
 	return err == -EPIPE ? 0 : err;
 }

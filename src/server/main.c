@@ -277,6 +277,7 @@ int server_main(void)
 	ledger_free(&server.ledger);
 	crew_reap(&server.crew, now_ns() + TIME_FOR_WORKERS_TO_DIE);
 	schedule_free(&server.schedule);
+	counter_free(&server.counter);
 	board_unmap(server.bulletin.board);
 	workload_close(&server.workload);
 	sources_free(&startup.sources);

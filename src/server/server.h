@@ -6,6 +6,7 @@
 
 #include "server/bulletin.h"
 #include "server/consumer.h"
+#include "server/counter.h"
 #include "server/crew.h"
 #include "server/ledger.h"
 #include "server/schedule.h"
@@ -22,6 +23,7 @@ struct server {
 
 	struct bulletin bulletin;
 	struct consumer consumer;
+	struct counter counter;
 	struct crew crew;
 	struct zygote_link zygote;
 	struct ledger ledger;

@@ -13,6 +13,7 @@
  *	TAKEN, RELEASE ->
  *	               <-  RETIRE          ->
  *	UNMAPPED       ->                  <-  UNMAPPED   the slot is charged until both arrive
+ *	COUNT          ->                             answered on the socket that comes with it
  *
  * A shared server takes JOIN in place of OPEN, and is itself the client of a private one.
  *
@@ -24,7 +25,7 @@
 #include "order/state.h"
 
 #define PROTOCOL_MAGIC 0x64656566676e6972 /* "ringfeed" */
-#define PROTOCOL_VERSION 2
+#define PROTOCOL_VERSION 3
 
 /* Where a private server finds its socket, and the hidden subcommand that runs it. */
 #define SERVER_SOCKET_FD 3
@@ -53,6 +54,7 @@ enum message_type {
 	MESSAGE_PING,
 	MESSAGE_BOARD,	/* its descriptor; for a scribe, also text: the metrics file */
 	MESSAGE_ZYGOTE, /* a socket to the zygote that is to fork the workers, before OPEN */
+	MESSAGE_COUNT,	/* wire_count, with a socket for wire_counted */
 
 	/* To the client */
 	MESSAGE_OPENING,  /* text: the file in hand */
@@ -144,8 +146,20 @@ struct wire_start {
 struct wire_started {
 	uint32_t generation;
 	int32_t error;
-	uint64_t steps;
+	uint64_t steps; /* in the epoch, or 0 if only COUNT can tell */
 	struct position at;
+};
+
+/* Asks for the steps of an epoch: those before `at`, and those from there on. */
+struct wire_count {
+	uint64_t finds_epoch; /* only the epoch of `at` counts */
+	struct position at;
+};
+
+struct wire_counted {
+	int64_t result; /* 1, a negative errno, or 0 to say that counting goes on */
+	uint64_t steps;
+	char cause[256];
 };
 
 enum ticket_kind {
@@ -206,7 +220,7 @@ struct wire_ready {
 	uint32_t transient; /* the client unmaps the slot when it releases it */
 	uint64_t slot;
 	struct position at, next;
-	uint64_t steps; /* in the epoch of `next` */
+	uint64_t steps; /* in the epoch of `next`, as in wire_started */
 	struct wire_work work;
 	struct wire_status status;
 };

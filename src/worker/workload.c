@@ -1,6 +1,7 @@
 #include "worker/workload.h"
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "batch/slot.h"
 #include "worker/producer.h"
 #include "worker/selection.h"
@@ -186,6 +187,36 @@ int workload_enter(const struct workload *workload, const struct wire_start *sta
 	if (err == 0)
 		started->steps = order_steps(order, &started->at);
 	return err;
+}
+
+void count_job_free(struct count_job *job)
+{
+	step_count_free(&job->count);
+}
+
+int workload_count(const struct workload *workload, struct count_job *job,
+		   const struct wire_count *question, uint64_t deadline, uint64_t *steps)
+{
+	int result;
+
+	/* Entering fills windows, so it isn't done at every turn. */
+	if (!job->has_begun || memcmp(&job->question, question, sizeof(*question)) != 0) {
+		const struct wire_start start = { .finds_epoch = question->finds_epoch != 0,
+						  .at = question->at };
+		struct wire_started started;
+
+		if ((result = workload_enter(workload, &start, &started)) < 0)
+			return result;
+		job->has_begun = true;
+		job->question = *question;
+		job->from = started.at;
+	}
+	do
+		result = step_count_advance(&job->count, &workload->order, &job->from);
+	while (result == 0 && now_ns() < deadline);
+	if (result > 0)
+		*steps = job->count.steps;
+	return result;
 }
 
 void workload_describe(const struct workload *workload, struct wire_opened *opened)

@@ -4,6 +4,7 @@
 #include "base/host.h"
 #include "batch/assembly.h"
 #include "io/reader.h"
+#include "order/step_count.h"
 #include "wire/protocol.h"
 
 struct workload {
@@ -42,6 +43,20 @@ int workload_open_reader(const struct workload *workload, struct progress *progr
 /* Finds the position that a START asks for, or says why there is none. */
 int workload_enter(const struct workload *workload, const struct wire_start *start,
 		   struct wire_started *started);
+
+/* The latest COUNT, and how far it has got. A zeroed one is ready for use. */
+struct count_job {
+	bool has_begun;
+	struct wire_count question;
+	struct position from;
+	struct step_count count;
+};
+
+void count_job_free(struct count_job *job);
+
+/* Returns 1 with `steps` set, 0 at the deadline, to be called again, or an error. */
+int workload_count(const struct workload *workload, struct count_job *job,
+		   const struct wire_count *question, uint64_t deadline, uint64_t *steps);
 
 /* Fills in all that a client is told but what only a server knows. */
 void workload_describe(const struct workload *workload, struct wire_opened *opened);

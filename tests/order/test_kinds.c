@@ -328,6 +328,7 @@ static void every_kind_is_pinned(void **state)
 		{ "shuffle max_tokens=400 pad_multiple=8 window=300", 0xc4011ae1 },
 		{ "shuffle packing seq_len=32 batch_size=2 window=300", 0x783cac69 },
 		{ "shuffle batch_size=7 weights=x", 0xf818b7f6 },
+		{ "shuffle batch_size=7 weights=x weigh_by=tokens", 0x9ffb7130 },
 		{ "shuffle batch_size=7 sample_weights=x", 0x8671b2f6 },
 	};
 	double *weights = zeroes(1000, sizeof(double));

@@ -1,5 +1,6 @@
 /* Seeded properties of every kind of order, over random sizes, batch sizes, worlds and tails. */
 #include "base/cleanup.h"
+#include "order/step_count.h"
 #include "support/orders.h"
 
 #define TRIALS 1500
@@ -171,6 +172,17 @@ static void assert_same_deal(const struct deal *deal, const struct deal *other)
 			    deal->samples.count * sizeof(int64_t));
 }
 
+static uint64_t count_steps(const struct world *world)
+{
+	scoped(step_count_free) struct step_count count = { 0 };
+	int result;
+
+	while ((result = step_count_advance(&count, world->orders, &world->at)) == 0)
+		;
+	assert_int_equal(result, 1);
+	return count.steps;
+}
+
 static void stopping_anywhere_equals_an_unbroken_run(void **state)
 {
 	for (uint64_t number = 0; number < TRIALS / 5; number++) {
@@ -185,16 +197,15 @@ static void stopping_anywhere_equals_an_unbroken_run(void **state)
 			struct trial same = again;
 			int err;
 
-			steps = unbroken.at.step ? steps
-						 : order_steps(unbroken.orders, &unbroken.at);
+			steps = unbroken.at.step ? steps : count_steps(&unbroken);
 			assert_ok(open_at_random(&resumed, &same));
 			err = world_resume(&resumed, &unbroken);
 			if (is_refused(&trial, &resumed, err < 0 ? err : world_step(&resumed)))
 				break;
-			if (!unbroken.at.epoch || !unbroken.orders->usual_steps)
-				assert_int_equal(resumed.at.step ? resumed.at.step < steps
-								 : unbroken.at.step + 1 == steps,
-						 true);
+			assert_true(resumed.at.step ? resumed.at.step < steps
+						    : unbroken.at.step + 1 == steps);
+			if (unbroken.at.step % 16 == 1)
+				assert_int_equal(count_steps(&unbroken), steps);
 			assert_ok(world_step(&unbroken));
 			assert_memory_equal(&resumed.at, &unbroken.at, sizeof(resumed.at));
 			for (size_t rank = 0; rank < unbroken.size; rank++)
