@@ -40,6 +40,12 @@ class Ragged(Sequence[Any]):
         for start, length in zip(self.offsets.tolist(), self.lengths.tolist(), strict=True):
             yield self.data[start : start + length]
 
+    def to(self, *arguments: Any, **options: Any) -> "Ragged":
+        """As a tensor's. Frameworks move a batch by it, and would else take this for a list."""
+        if isinstance(self.data, np.ndarray):
+            return self
+        return Ragged(self.data.to(*arguments, **options), self.offsets, self.lengths)
+
     def __repr__(self) -> str:
         return f"Ragged({len(self)} samples, {self.lengths.sum()} of {self.data.dtype})"
 

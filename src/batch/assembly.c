@@ -426,7 +426,9 @@ static int check_packed_lengths(const struct assembly *assembly, const struct ro
 				    "(fields can leave it out)",
 				    column->field.name, length, expected, dataset->measured->name);
 	}
-	return 0;
+	return route == &assembly->routes.at[assembly->routes.count - 1]
+		       ? model_inputs_check(&assembly->style->inputs, &assembly->target, row)
+		       : 0;
 }
 
 int assembly_collate(struct assembly *assembly, size_t row)
@@ -458,6 +460,9 @@ bool assembly_finish(struct assembly *assembly)
 		return false;
 	padding_apply(&assembly->style->padding, &assembly->deal, &assembly->target,
 		      assembly->fields.at, assembly->fields.at + assembly->dataset->columns.count);
+	model_inputs_apply(&assembly->style->inputs, &assembly->deal,
+			   assembly->style->hides_stand_ins ? assembly->substitutions.at : NULL,
+			   &assembly->target, assembly->fields.at);
 	if (!heap_was_enough(assembly))
 		return false;
 	description_write(assembly);

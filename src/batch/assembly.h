@@ -89,9 +89,7 @@ int assembly_collate(struct assembly *assembly, size_t row);
 /* Whether collating has left every value in place, with no need for more room. */
 static inline bool assembly_is_whole(const struct assembly *assembly)
 {
-	const struct heap *heap = &assembly->target.heap;
-
-	return !assembly->has_new_growth && heap->used <= heap->end - heap->start;
+	return !assembly->has_new_growth && heap_is_whole(&assembly->target.heap);
 }
 
 /* The numbers are part of the order. */

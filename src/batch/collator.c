@@ -117,7 +117,7 @@ uint8_t *heap_claim(struct target *target, uint64_t size, uint64_t alignment)
 	uint64_t at = align_up(heap->used, alignment);
 
 	heap->used = at + size;
-	return heap->used <= heap->end - heap->start ? target->memory + heap->start + at : NULL;
+	return heap_is_whole(heap) ? target->memory + heap->start + at : NULL;
 }
 
 static void point_at(struct collator *collator, const struct column *column, const uint8_t *data,

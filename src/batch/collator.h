@@ -10,6 +10,11 @@ struct heap {
 	uint64_t used; /* from `start`; it counts on past `end`, where nothing is written */
 };
 
+static inline bool heap_is_whole(const struct heap *heap)
+{
+	return heap->used <= heap->end - heap->start;
+}
+
 /* The batch that is being filled. */
 struct target {
 	uint8_t *memory;

@@ -158,11 +158,15 @@ static void write_own_fields(const struct assembly *assembly, const struct layou
 
 void description_write(const struct assembly *assembly)
 {
-	uint8_t *memory = assembly->target.memory;
+	struct layout_header header = assembly->header;
+	uint8_t *memory = assembly->target.memory, *to = memory + sizeof(header);
 
-	memcpy(memory, &assembly->header, sizeof(assembly->header));
-	memcpy(memory + sizeof(assembly->header), assembly->fields.at,
-	       assembly->fields.count * sizeof(struct layout_field));
+	for (size_t i = 0; i < assembly->fields.count; i++)
+		if (model_inputs_hide(&assembly->style->inputs, i))
+			header.field_count--;
+		else
+			to = mempcpy(to, &assembly->fields.at[i], sizeof(struct layout_field));
+	memcpy(memory, &header, sizeof(header));
 	if (assembly->notes.count)
 		memcpy(memory + assembly->header.notes_at, assembly->notes.at,
 		       assembly->notes.count);

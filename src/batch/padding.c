@@ -27,11 +27,81 @@ static const char *value_for(const struct field *field, const string_vec *items,
 	return value;
 }
 
-static int add_columns(struct padding *padding, struct dataset *dataset, const string_vec *items)
+static bool is_whole(const struct field *field)
 {
+	return field->dtype != RF_BOOL && field->dtype <= RF_INT64 && !field->opaque;
+}
+
+static bool is_labels(const struct field *field)
+{
+	return is_whole(field) && same_text(field->name, LABELS_FIELD);
+}
+
+static bool is_named_like(const struct field *field, const char *suffix)
+{
+	size_t length = strlen(field->name);
+
+	return length >= strlen(suffix) && same_text(field->name + length - strlen(suffix), suffix);
+}
+
+/* Whether it says something of each token, and 0 of padding. */
+static bool describes_tokens(const struct field *field)
+{
+	return is_named_like(field, "_mask") || same_text(field->name, "token_type_ids") ||
+	       same_text(field->name, "position_ids");
+}
+
+/* The value with no name is the pad token, which in these fields would be a target or a 1. */
+static const char *usual_value(const struct padding *padding, const struct field *field,
+			       const char *plain)
+{
+	if (is_labels(field))
+		return plain && plain[strspn(plain, " ")] == '-' ? plain : "-100";
+	return padding->has_ids && describes_tokens(field) ? "0" : NULL;
+}
+
+static bool is_typed_by_user(const struct column *column, const char *dtypes)
+{
+	return dtypes && (column->is_typed || !strchr(dtypes, ':') ||
+			  (!column->field.ragged && strcasestr(dtypes, column->field.name)));
+}
+
+/* torch's embeddings and losses take no narrower integers, and its models no doubles. */
+static void suit_model(struct column *column, const char *dtypes)
+{
+	const struct field *field = &column->field;
+	bool is_target = same_text(field->name, LABELS_FIELD);
+	bool is_input = field_is_list(field) &&
+			(is_named_like(field, IDS_FIELD) || describes_tokens(field));
+
+	if (is_typed_by_user(column, dtypes))
+		return;
+	if (is_whole(field) && (is_target || is_input))
+		column_retype(column, RF_INT64);
+	else if (is_target && field->dtype == RF_FLOAT64)
+		column_retype(column, RF_FLOAT32);
+}
+
+/* A zeroed field if there are no input_ids to pad. */
+static struct field find_ids(const struct padding *padding, const struct dataset *dataset,
+			     const string_vec *items)
+{
+	vec_each (column, &dataset->columns)
+		if (same_text(column->field.name, IDS_FIELD) && is_whole(&column->field) &&
+		    field_is_list(&column->field) &&
+		    (padding->row_length || value_for(&column->field, items, &(bool){ false })))
+			return column->field;
+	return (struct field){ 0 };
+}
+
+static int add_columns(struct padding *padding, struct dataset *dataset, const string_vec *items,
+		       const char *dtypes)
+{
+	const struct field ids = find_ids(padding, dataset, items);
 	bool has_ragged = false;
 	size_t unmatched = 0;
 
+	padding->has_ids = *ids.name;
 	vec_each (item, items)
 		unmatched += strchr(*item, ':') != NULL;
 	vec_each (column, &dataset->columns)
@@ -41,11 +111,19 @@ static int add_columns(struct padding *padding, struct dataset *dataset, const s
 		struct field *field = &column->field;
 		bool is_named;
 		const char *value = value_for(field, items, &is_named);
+		const char *usual = is_named ? NULL : usual_value(padding, field, value);
+		bool goes_with_ids =
+			padding->has_ids && (usual || same_text(field->name, ids.name)) &&
+			(field->ragged || (!ids.ragged && field->shape[0] == ids.shape[0]));
+		bool is_padded = field_is_list(field) &&
+				 (padding->row_length || is_named || goes_with_ids ||
+				  (value && (field->ragged || !has_ragged)));
 
-		if (!field_is_list(field) ||
-		    (!padding->row_length &&
-		     (!value || (!field->ragged && !is_named && has_ragged))))
+		if (padding->has_ids || (is_padded && usual))
+			suit_model(column, dtypes);
+		if (!is_padded)
 			continue;
+		value = usual ? usual : value;
 		unmatched -= is_named;
 		field->ragged = true;
 		if (value &&
@@ -74,7 +152,15 @@ int padding_init(struct padding *padding, struct dataset *dataset, const struct 
 		return options->pad_multiple > 1 && options->max_tokens == RF_NONE
 			       ? fail(EINVAL, "pad_multiple is set, but pad isn't")
 			       : 0;
-	return err < 0 ? err : add_columns(padding, dataset, &items);
+	return err < 0 ? err : add_columns(padding, dataset, &items, options->dtype);
+}
+
+const struct padded_column *padding_find(const struct padding *padding, long column)
+{
+	vec_each (padded, &padding->columns)
+		if (padded->column == column)
+			return padded;
+	return NULL;
 }
 
 size_t padding_field_count(const struct padding *padding)
@@ -117,7 +203,7 @@ static const uint8_t *ragged_data(const struct target *target, const struct layo
 }
 
 /* Each copy doubles what is there. */
-static void fill(uint8_t *to, const uint8_t *end, uint64_t value, size_t element)
+void padding_fill(uint8_t *to, const uint8_t *end, uint64_t value, size_t element)
 {
 	size_t size = (size_t)(end - to);
 
@@ -139,7 +225,7 @@ static void pad_rows(const struct target *target, const struct layout_field *fie
 		uint64_t length = ragged_length(target, field, row);
 
 		memcpy(to, ragged_data(target, field, row), length * element);
-		fill(to + length * element, to + width * element, value, element);
+		padding_fill(to + length * element, to + width * element, value, element);
 		lengths[row] = (int64_t)length;
 	}
 }
@@ -164,7 +250,7 @@ static void pack_rows(const struct target *target, const struct layout_field *fi
 				     piece->length * element);
 		}
 		rows += width * element;
-		fill(to, rows, value, element);
+		padding_fill(to, rows, value, element);
 	}
 }
 
@@ -204,6 +290,20 @@ static uint64_t padded_width(const struct padding *padding, const struct target 
 	return divide_up(longest, padding->multiple) * padding->multiple;
 }
 
+uint8_t *padding_claim(struct target *target, struct layout_field *field, size_t rows,
+		       uint64_t width)
+{
+	uint64_t bytes = rows * width * rf_dtype_size(field->dtype);
+	uint8_t *to = heap_claim(target, bytes, LAYOUT_ALIGNMENT);
+
+	field->ndim = 1;
+	field->shape[0] = width;
+	field->data_at = to ? (uint64_t)(to - target->memory) : 0;
+	field->bytes = bytes;
+	field->offsets_at = 0;
+	return to;
+}
+
 void padding_apply(const struct padding *padding, const struct deal *deal, struct target *target,
 		   struct layout_field *columns, const struct layout_field *added)
 {
@@ -211,24 +311,16 @@ void padding_apply(const struct padding *padding, const struct deal *deal, struc
 
 	for (size_t i = 0; i < padding->columns.count; i++) {
 		const struct padded_column *padded = &padding->columns.at[i];
-		struct layout_field *field = &columns[padded->column];
+		const struct layout_field ragged = columns[padded->column];
 		uint64_t width = padding->row_length ? padding->row_length
-						     : padded_width(padding, target, field);
-		uint64_t bytes = rows * width * rf_dtype_size(field->dtype);
-		uint8_t *to = heap_claim(target, bytes, LAYOUT_ALIGNMENT);
+						     : padded_width(padding, target, &ragged);
+		uint8_t *to = padding_claim(target, &columns[padded->column], rows, width);
 
-		if (!to)
-			continue;
-		if (padding->row_length)
-			pack_rows(target, field, padded->value, to, width, deal);
-		else
-			pad_rows(target, field, padded->value, to, width,
+		if (to && padding->row_length)
+			pack_rows(target, &ragged, padded->value, to, width, deal);
+		else if (to)
+			pad_rows(target, &ragged, padded->value, to, width,
 				 (int64_t *)(target->memory + added[i].data_at));
-		field->ndim = 1;
-		field->shape[0] = width;
-		field->data_at = (uint64_t)(to - target->memory);
-		field->bytes = bytes;
-		field->offsets_at = 0;
 	}
 	if (padding->row_length)
 		number_tokens(deal, padding->row_length,

@@ -2,11 +2,14 @@
 
 #include "base/cleanup.h"
 
-static int check_is_new(const field_vec *added, const struct dataset *dataset)
+static int check_is_new(const struct style *style, const field_vec *added,
+			const struct dataset *dataset)
 {
 	vec_each (field, added)
 		vec_each (column, &dataset->columns)
-			if (same_text(column->field.name, field->name))
+			if (same_text(column->field.name, field->name) &&
+			    !model_inputs_hide(&style->inputs,
+					       (size_t)(column - dataset->columns.at)))
 				return fail(EINVAL,
 					    "a field named %s is to be added, but the data has "
 					    "one; leave that out with fields",
@@ -14,18 +17,20 @@ static int check_is_new(const field_vec *added, const struct dataset *dataset)
 	return 0;
 }
 
-static int add_fields(struct style *style, const struct dataset *dataset)
+static int add_fields(struct style *style, struct dataset *dataset)
 {
 	for (size_t i = 0; i < padding_field_count(&style->padding); i++)
 		if (vec_push(&style->added, padding_field(&style->padding, dataset, i)) < 0)
 			return -ENOMEM;
+	if (model_inputs_init(&style->inputs, &style->padding, dataset, &style->added) < 0)
+		return -ENOMEM;
 	if (style->imaging.output.is_ragged &&
 	    vec_push(&style->added, imaging_shape_field(&style->imaging, dataset)) < 0)
 		return -ENOMEM;
 	if (style->imaging.output.keeps_crop &&
 	    vec_push(&style->added, imaging_crop_field(&style->imaging, dataset)) < 0)
 		return -ENOMEM;
-	return check_is_new(&style->added, dataset);
+	return check_is_new(style, &style->added, dataset);
 }
 
 static int check_plugin(const struct rf_options *options)
@@ -90,5 +95,5 @@ int style_load_plugin(const struct style *style, const struct dataset *dataset,
 		    0)
 			return fail(EINVAL, "the plugin adds a field named %s, as an option does",
 				    field->name);
-	return check_is_new(style_plugin_fields(style), dataset);
+	return check_is_new(style, style_plugin_fields(style), dataset);
 }

@@ -3,7 +3,7 @@
 
 #include "base/parallel.h"
 #include "batch/imaging.h"
-#include "batch/padding.h"
+#include "batch/model_inputs.h"
 #include "batch/plugin.h"
 
 /* What one process needs to transform samples. All of its batches share it, one at a time. */
@@ -21,8 +21,9 @@ struct style {
 	uint64_t seed;
 	unsigned threads;
 	struct padding padding;
+	struct model_inputs inputs;
 	struct imaging imaging;
-	field_vec added;	   /* by padding, then the images' shape, then their crop */
+	field_vec added;	   /* by padding, for a model, and then by image ops */
 	struct workshop *workshop; /* NULL if there are no image ops and no plugin */
 };
 

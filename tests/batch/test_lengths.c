@@ -80,6 +80,7 @@ static void check_padded(const struct rf_batch *batch, uint64_t max_tokens)
 					 is_real ? token_of(document, at) : 7);
 			assert_int_equal(numbers(batch, "labels", row)[at],
 					 is_real ? -token_of(document, at) : -100);
+			assert_int_equal(numbers(batch, "attention_mask", row)[at], is_real);
 		}
 	}
 	assert_int_equal(width, divide_up(longest, 4) * 4);
@@ -93,16 +94,17 @@ static void lists_are_padded_to_the_longest(void **state)
 	struct rf_loader *loader;
 	struct rf_batch *batch;
 	size_t samples = 0;
+	uint64_t steps;
 
 	assert_ok(try_opening(write_documents(strstr(settings, "skip") ? 5 : -1),
-			      text("shuffle pad=7,labels:-100 pad_multiple=4 %s", settings),
-			      &loader));
+			      text("shuffle pad=7 pad_multiple=4 %s", settings), &loader));
+	steps = rf_step_count(loader);
 	for (; rf_next(loader, &batch) > 0; rf_batch_release(batch)) {
 		check_padded(batch, strstr(settings, "max_tokens") ? 100 : 1000);
 		samples += rf_batch_size(batch);
 	}
 	assert_int_equal(samples, DOCUMENTS);
-	assert_int_equal(rf_loader_stats(loader)->batches, rf_step_count(loader));
+	assert_int_equal(rf_loader_stats(loader)->batches, steps);
 	rf_close(loader);
 }
 
@@ -120,6 +122,13 @@ static void check_packed_row(const struct rf_batch *batch, const char *name, siz
 
 		assert_int_equal(positions[at],
 				 continues && segments[at] ? positions[at - 1] + 1 : 0);
+		if (rf_batch_field(batch, "labels"))
+			assert_int_equal(numbers(batch, "labels", row)[at],
+					 positions[at] && documents[segments[at] - 1] >= 0
+						 ? -tokens[at]
+						 : -100);
+		if (segments[at])
+			assert_int_equal(numbers(batch, "position_ids", row)[at], positions[at]);
 		if (!segments[at]) {
 			assert_int_equal(tokens[at], 0);
 			continue;
@@ -156,9 +165,6 @@ static void packing_delivers_every_token_once(void **state)
 			assert_int_equal(rf_batch_size(batch), 3);
 			for (size_t row = 0; row < 3; row++)
 				check_packed_row(batch, name, row, seen);
-			if (!is_megatron)
-				assert_int_equal(*numbers(batch, "labels", 0),
-						 -*numbers(batch, name, 0));
 		}
 		rf_close(loader);
 	}
@@ -200,6 +206,8 @@ static void options_that_cannot_work_say_why(void **state)
 		{ "pad=name:0", "isn't delivered as a list of numbers" },
 		{ "pad_multiple=8", "but pad isn't" },
 		{ "weights=1,2", "weights has 2 numbers" },
+		{ "weigh_by=tokens", "but weights isn't" },
+		{ "weights=1 weigh_by=tokens indices=29", "a weight but no tokens" },
 		{ "weights=-1", "not negative" },
 		{ "sample_weights=1,2", "the dataset has 60 samples" },
 		{ "sample_weights=balanced", "needs an image folder" },
@@ -251,6 +259,47 @@ static void subsets_and_weights_come_from_text_or_files(void **state)
 	assert_string_equal(dumped("d --sample-weights balanced", "label"), "0 0 0 1 1 1 ");
 }
 
+static void weights_can_be_shares_of_the_tokens(void **state)
+{
+	const char *mixture = "a.jsonl b.jsonl --weights 1,2 --weigh-by tokens";
+
+	write_text("a.jsonl", "{\"ids\": [1]}\n{\"ids\": [1, 2, 3]}\n");
+	write_text("b.jsonl", "{\"ids\": [1, 2, 3, 4, 5, 6, 7, 8]}\n");
+	assert_string_equal(dumped(text("%s --epochs 2", mixture), "__index__"), "0 2 1 0 2 1 ");
+	assert_string_equal(dumped(text("%s --indices 0,2 --epochs 5", mixture), "__index__"),
+			    "0 0 2 0 0 0 0 2 0 0 ");
+	assert_int_equal(ringfeed("dump %s --steps 1 --save-state s.json", mixture).status, 0);
+	assert_contains(ringfeed("dump a.jsonl b.jsonl --weights 1,2 --load-state s.json").err,
+			"saved with weigh_by tokens");
+}
+
+static void the_pad_token_stays_out_of_labels_and_masks(void **state)
+{
+	static const struct {
+		const char *pad;
+		int64_t labels, mask;
+	} cases[] = { { "9", -100, 0 },
+		      { "input_ids:9", -100, 0 },
+		      { "-1", -1, 0 },
+		      { "9,labels:0,loss_mask:1", 0, 1 } };
+	const char *source = write_text(
+		"a.jsonl", "{\"input_ids\": [1], \"labels\": [1], \"loss_mask\": [1]}\n"
+			   "{\"input_ids\": [1, 2], \"labels\": [1, 2], \"loss_mask\": [1, 1]}\n");
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct rf_loader *loader;
+		struct rf_batch *batch;
+
+		assert_ok(try_opening(source, text("workers=0 batch_size=2 pad=%s", cases[i].pad),
+				      &loader));
+		assert_int_equal(rf_next(loader, &batch), 1);
+		assert_int_equal(numbers(batch, "labels", 0)[1], cases[i].labels);
+		assert_int_equal(numbers(batch, "loss_mask", 0)[1], cases[i].mask);
+		rf_batch_release(batch);
+		rf_close(loader);
+	}
+}
+
 static void an_archive_with_classes_can_be_measured(void **state)
 {
 	write_text("d/a/1.jpg", "x");
@@ -266,4 +315,6 @@ TEST_MAIN(TEST_WITH(lists_are_padded_to_the_longest, "plain", "batch_size=7"),
 	  TEST_WITH(packing_delivers_every_token_once, "Megatron", "tokens"),
 	  TEST(a_damaged_document_is_named_or_skipped), TEST(lengths_are_kept_with_the_index),
 	  TEST(options_that_cannot_work_say_why), TEST(subsets_and_weights_come_from_text_or_files),
+	  TEST(weights_can_be_shares_of_the_tokens),
+	  TEST(the_pad_token_stays_out_of_labels_and_masks),
 	  TEST(an_archive_with_classes_can_be_measured))
