@@ -2,6 +2,7 @@ import contextlib
 import functools
 import json
 import operator
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from . import _core, _options, _torch_keywords
 from ._attendance import Attendance, default_store
-from ._batch import _ahead, _mover, _parcel
+from ._batch import _ahead, _model_inputs, _mover, _parcel
 from ._dataset import Dataset, inherit_form, spread_weights
 from ._fields import RECIPES, unpack_fields
 from ._ranks import distributed_ranks
@@ -160,10 +161,16 @@ class Loader:
         ranks = self._find_ranks()
         return self._native if self._native and ranks == self._ranks else self._open(ranks)
 
+    @functools.cached_property
+    def _complete(self) -> Callable[[Any], Any] | None:
+        return _model_inputs.choose_completer(self._settings | self._replaced, self.state_dict()["order"])
+
     def _unpack(self, batch: _core.Batch | _ahead.Turn, must_copy: bool) -> Any:
         if isinstance(batch, _ahead.Turn):
             return batch.take()
         result = self._unpack_rows(batch, must_copy)
+        if self._complete:
+            result = self._complete(result)
         # A collate_fn has been given tuples, and has the last word.
         is_collated = self._transform and self._transform.collate_fn
         if self._tuples and isinstance(result, dict) and not is_collated:
@@ -212,7 +219,7 @@ class Loader:
             self._attendance = self._attendance or self._sign_in(native, *self._ranks)
             if self._attendance:
                 self._attendance.note_start()
-        elif self._attendance and self._progress.yielded >= len(self):
+        elif self._attendance and self._progress.yielded and not native.place()[1]:
             self._check_attendance()  # for a loop that stops at len()
         self._is_settled = True
         if self._skips_an_epoch:
@@ -221,11 +228,20 @@ class Loader:
         if (epoch := native.place()[0]) == unfinished:
             self._seek(epoch + ("shuffle" in self.state_dict()["order"]))
         self._yielded_before_epoch, self._progress = self._yielded, _Progress(native.place()[0])
-        return _Epoch(self, native, self._progress)
+        iterator = _Epoch(self, native, self._progress)
+        self._progress.iterator = weakref.ref(iterator)
+        return iterator
 
     def __len__(self) -> int:
-        """This rank's batches in an epoch. With `max_tokens` or `packing` it varies a little."""
-        return self._current().place()[2]
+        """This rank's batches in the epoch that a loop is in, or else in the coming one."""
+        native, progress = self._current(), self._progress
+        epoch = native.place()[0]
+        if progress.epoch is not None and progress.has_begun and not progress.has_ended:
+            if progress.iterator() is not None:
+                return native.count_steps(progress.epoch, False)
+            if epoch == progress.epoch:
+                return native.count_steps(epoch + ("shuffle" in self.state_dict()["order"]), True)
+        return native.count_steps(epoch - self._skips_an_epoch, False)
 
     def __enter__(self) -> "Loader":
         return self
@@ -314,6 +330,7 @@ class _Progress(_core.Progress):
         self.epoch = epoch  # None once the loader has moved on
         self.has_begun = self.has_ended = False
         self.has_failed = False  # on a batch that isn't counted yet
+        self.iterator: Callable[[], object] = lambda: None
 
     def abandon(self) -> None:
         self.epoch = self.recipe = None
@@ -366,7 +383,10 @@ class _Epoch(_core.Epoch):
         progress.has_begun = True
         progress.yielded += 1
         del fetched[:]
-        if not loader._transform and progress.epoch is not None:
+        needs_python = loader._transform or (
+            loader._complete and (loader._tuples or "input_ids" in batch)
+        )
+        if not needs_python and progress.epoch is not None:
             progress.names = loader._tuples.names if loader._tuples else None
             progress.recipe = RECIPES[loader._output]
         return batch
