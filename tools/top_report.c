@@ -142,17 +142,18 @@ static void report_loader(struct page *page, const struct watched_job *job,
 			  const struct watched_loader *loader)
 {
 	const struct board_trainer *trainer = &loader->latest.board.trainer;
-	char role[64] = "";
+	char role[64] = "", steps[32] = "";
 
+	if (trainer->steps)
+		text_append(steps, sizeof(steps), " of %lu", trainer->steps);
 	if (trainer->role == ROLE_SHARER)
 		text_append(role, sizeof(role), ", serving %lu", trainer->consumers);
 	else if (trainer->role == ROLE_CONSUMER)
 		text_append(role, sizeof(role), ", from a shared server");
 	page_line(page, LINE_PLAIN, "source   %s", trainer->source);
-	page_line(page, LINE_PLAIN,
-		  "loader   pid %d, rank %lu of %lu, epoch %lu, step %lu of %lu%s",
+	page_line(page, LINE_PLAIN, "loader   pid %d, rank %lu of %lu, epoch %lu, step %lu%s%s",
 		  loader->trainer.pid, trainer->rank, trainer->world_size, trainer->epoch,
-		  trainer->step, trainer->steps, role);
+		  trainer->step, steps, role);
 	report_pace(page, &loader->recent);
 	if (loader_has_server(loader))
 		report_memory(page, &loader->latest.board.server);

@@ -14,6 +14,9 @@ const char *lengths_wanted(const struct rf_options *options)
 {
 	if (options->length_field)
 		return options->length_field;
+	/* Windows of a token stream are all as long, so they needn't be measured. */
+	if (options->weigh_by == RF_WEIGH_BY_TOKENS && options->seq_len == RF_NONE)
+		return "auto";
 	return options->packing || options->buckets != RF_NONE || options->max_tokens != RF_NONE
 		       ? "auto"
 		       : NULL;
@@ -150,12 +153,12 @@ int lengths_gather(const table_vec *tables, const struct rf_options *options, le
 		}
 	}
 	if (!table)
-		return fail(
-			EINVAL,
-			"buckets, max_tokens and packing need samples that have a length, but %s%s",
-			options->length_field ? "there is no such field as "
-					      : "these have no list or text to measure",
-			options->length_field ? options->length_field : "");
+		return fail(EINVAL,
+			    "buckets, max_tokens, packing and weigh_by need samples that have a "
+			    "length, but %s%s",
+			    options->length_field ? "there is no such field as "
+						  : "these have no list or text to measure",
+			    options->length_field ? options->length_field : "");
 	err = check_all_agree(table);
 	if (err < 0 || (err = vec_resize(lengths, table->samples)) < 0)
 		return err;

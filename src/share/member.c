@@ -6,6 +6,7 @@
 
 #include "base/cleanup.h"
 #include "base/options.h"
+#include "client/count.h"
 #include "share/loans.h"
 #include "share/pace.h"
 #include "wire/address.h"
@@ -135,7 +136,7 @@ static int locate(struct hub *hub, struct wire_start start, struct wire_started 
 	}
 	if (start.submitted || start.at.epoch > MOST_EPOCHS)
 		return fail(EINVAL, "that is no place in a shared server's order");
-	if (start.finds_epoch && known->steps && known->at.epoch == start.at.epoch) {
+	if (start.finds_epoch && known->generation && known->at.epoch == start.at.epoch) {
 		started->at = known->at;
 		started->steps = known->steps;
 		return 0;
@@ -205,6 +206,17 @@ static int on_start(struct hub *hub, struct member *member, struct unread body)
 	return 0;
 }
 
+/* The private server answers the consumer itself. */
+static int on_count(struct hub *hub, struct message *message)
+{
+	struct wire_count question;
+
+	if (message->fd < 0 || unread_value(&message->body, &question) < 0)
+		return fail_protocol("a COUNT that cannot be answered");
+	count_ask(hub->loader, &question, take_fd(&message->fd));
+	return 0;
+}
+
 static int on_taken(struct hub *hub, struct member *member, uint64_t taken)
 {
 	if (taken < member->taken || taken - member->taken > member->untaken.count)
@@ -252,6 +264,8 @@ static int on_message(struct hub *hub, struct member *member, struct message *me
 		return on_join(hub, member, message);
 	if (message->type == MESSAGE_START)
 		return on_start(hub, member, message->body);
+	if (message->type == MESSAGE_COUNT)
+		return on_count(hub, message);
 	if (message->type != MESSAGE_PING)
 		return on_number(hub, member, message);
 	channel_queue(&member->channel, (struct outgoing){ .type = MESSAGE_PONG });

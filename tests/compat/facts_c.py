@@ -60,7 +60,7 @@ def _describe(declaration):
         record = f"{declaration['tagUsed']} {name}"
         yield record, []
         for field in _children(declaration, "FieldDecl"):
-            if (member := field["name"]) != "reserved":
+            if not (member := field["name"]).startswith("reserved"):
                 offset = f"at {{offsetof({record}, {member})}}"
                 yield f"member {name}.{member}", [_type(field), offset]
     elif kind == "EnumDecl":
