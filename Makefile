@@ -103,7 +103,8 @@ AUGMENT_SOURCES := $(patsubst %,src/image/%.c,colour color_jitter hue levels ran
 $(call objects,$(AUGMENT_SOURCES)): ALL_CFLAGS += -ffp-contract=off -fno-trapping-math
 
 # At -O2 gcc vectorises no loop whose length it cannot foresee.
-$(call objects,src/batch/convert.c src/image/shrink.c src/io/widen.c $(AUGMENT_SOURCES)): \
+$(call objects,$(addprefix src/batch/,convert.c padding.c model_inputs.c) src/image/shrink.c \
+	src/io/widen.c $(AUGMENT_SOURCES)): \
 	ALL_CFLAGS += $(if $(filter -O2,$(CFLAGS)),-O3)
 
 $(call objects,src/client/locate.c): $(BUILD)/generated/paths.h

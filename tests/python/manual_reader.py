@@ -31,3 +31,10 @@ def pad(samples):
 
 
 my_dataset = [(np.full((3, 8, 8), i, np.float32), i % 10) for i in range(100)]
+
+
+def tiny_model():
+    import transformers
+
+    config = transformers.GPT2Config(n_embd=8, n_head=1, n_layer=1)
+    return transformers.GPT2LMHeadModel(config)

@@ -83,6 +83,9 @@ def data(tmp_path_factory):
     np.arange(5000, dtype=np.uint16).tofile(folder / "train.bin")
     rows = [{"text": f"word{i} " * (i % 5) + f"end{i}", "label": i % 2} for i in range(100)]
     (folder / "train.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    for name, most in (("documents.jsonl", 40), ("code.jsonl", 100)):
+        lists = (random.integers(0, 100, n).tolist() for n in random.integers(2, most, 8))
+        (folder / name).write_text("".join(f'{{"input_ids": {it}}}\n' for it in lists))
     table = "".join(f"{row['text']}\t{row['label']}\n" for row in rows)
     (folder / "train.tsv").write_text("text\tlabel\n" + table)
 
@@ -134,6 +137,9 @@ def run_python(examples):
     if "torch" in code:
         pytest.importorskip("torch")
     script = PYTHON_START + (ONE_RANK if "torch.distributed" in code else "")
+    if "model(**" in code:
+        pytest.importorskip("transformers")
+        script += "; from manual_reader import tiny_model; model = tiny_model()"
     for example in examples:
         script += "\n" * (example.line - 1 - script.count("\n"))
         script += example.code + f"print('end of {example}')"
