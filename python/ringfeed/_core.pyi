@@ -57,7 +57,7 @@ class Loader:
     def load_state(self, state: str, /) -> None: ...
     def seek_epoch(self, epoch: int, /) -> None: ...
     def count_steps(self, epoch: int, from_start: bool, /) -> int:
-        """As the loader runs the epoch that it is in or has just ended; any other from its start."""
+        """As the loader runs the epoch that it is in or has just ended, and else from a start."""
     def accept_any_order(self) -> None:
         """From now on a submitted batch waits only for the earlier ones of its own worker."""
     def submit(self, ticket: Buffer, worker: int = -1, /) -> None:

@@ -8,13 +8,14 @@
 
 void count_ask(struct rf_loader *loader, const struct wire_count *question, int socket)
 {
+	pthread_mutex_t *lock = &loader->lender->lock;
 	struct link *link = loader->feed_state;
 
-	pthread_mutex_lock(&loader->lender->lock);
+	pthread_mutex_lock(lock);
 	channel_queue(&link->channel, (struct outgoing){ MESSAGE_COUNT, question, sizeof(*question),
 							 .fd = &socket });
 	link_send(link);
-	pthread_mutex_unlock(&loader->lender->lock);
+	pthread_mutex_unlock(lock);
 }
 
 static int ask(struct link *link, const struct wire_count *question)
@@ -49,11 +50,12 @@ static int recover(struct link *link)
 static bool is_silent(struct link *link)
 {
 	uint64_t silence = patience_spend(&link->inquiry.silence, now_ns(), link->limits.tick);
+	pthread_mutex_t *lock = &link->loader->lender->lock;
 
 	/* The question may still be queued. */
-	pthread_mutex_lock(&link->loader->lender->lock);
+	pthread_mutex_lock(lock);
 	link_send(link);
-	pthread_mutex_unlock(&link->loader->lender->lock);
+	pthread_mutex_unlock(lock);
 	if (link->channel.fd < 0 ||
 	    silence >= CLAMP(link->limits.give_up, LEAST_SILENCE, MOST_SILENCE))
 		return true;
