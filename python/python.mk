@@ -52,7 +52,13 @@ EXTENSION_OBJECTS := $(patsubst %.c,$(BUILD)/objects/$(EXTENSION_SUFFIX:.%.so=%)
 PACKAGE_FILES := $(patsubst python/ringfeed/%,$(PACKAGE)/%, \
 	$(shell find python/ringfeed -name '*.py' -o -name '*.pyi' -o -name py.typed))
 
-python-package: $(PACKAGE_FILES) $(PACKAGE)/ringfeed $(PACKAGE)/_core$(EXTENSION_SUFFIX)
+python-package: $(PACKAGE_FILES) $(PACKAGE)/ringfeed $(PACKAGE)/_core$(EXTENSION_SUFFIX) \
+	$(PACKAGE).egg-info/entry_points.txt
+
+# As pip would install them. Lightning finds its callback by these.
+$(PACKAGE).egg-info/entry_points.txt: pyproject.toml
+	@mkdir -p $(@D) && printf 'Metadata-Version: 2.1\nName: ringfeed\nVersion: $(VERSION)\n' > $(@D)/PKG-INFO
+	@sed -n '/^\[project\.entry-points/,/^$$/ { s/project\.entry-points\.//; s/"//g; p; }' $< > $@
 
 $(EXTENSION_OBJECTS): $(BUILD)/objects/$(EXTENSION_SUFFIX:.%.so=%)/%.o: %.c Makefile
 	@mkdir -p $(@D)

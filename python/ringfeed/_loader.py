@@ -1,7 +1,9 @@
 import contextlib
+import copy
 import functools
 import json
 import operator
+import os
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -9,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from . import _core, _options, _torch_keywords
+from ._accelerate import Preparable, Preparation
 from ._attendance import Attendance, default_store
-from ._batch import _ahead, _model_inputs, _mover, _parcel
+from ._batch import _ahead, _mover
 from ._dataset import Dataset, inherit_form, spread_weights
-from ._fields import RECIPES, unpack_fields
 from ._ranks import distributed_ranks
-from ._transform import Transform
-from ._tuples import AsTuple, Tuples
-from ._workers._zygote import Zygote, forks
+from ._tuples import AsTuple
+from ._unpacker import Unpacker
+from ._workers._zygote import forks
 
 _FOREVER = -1.0
 _DEFAULT_STALL_TIMEOUT = 300.0
@@ -24,8 +26,10 @@ _DEFAULT_STALL_TIMEOUT = 300.0
 # A Loader that is made from `loader.dataset` starts afresh.
 _PLACING = ("state", "rank", "world_size")
 
+_COPIED = ("_sources", "_indices", "_weights", "_placing", "_unpacker")
 
-class Loader:
+
+class Loader(Preparable):
     """Batches from native sources, as dicts of arrays. Each `for` loop over it is one epoch.
 
     It takes every option of the library by name. `transform` maps a sample's dict to a sample, and
@@ -52,20 +56,14 @@ class Loader:
         output, as_tuple = inherit_form(source, output, as_tuple)
         options |= {"batch_size": batch_size, "shuffle": shuffle}
         options = _torch_keywords.translate(options, bool(transform or collate_fn))
-        self._output, self._mover = output, None
-        if pin_memory or device is not None:
-            self._output, self._mover = "torch", _mover.choose_mover(pin_memory, device)
-        self._take_source(source, _options.anchor_options(options))
-        self._tuples = Tuples(as_tuple, self._settings) if as_tuple else None
-        self._take_transform(transform, collate_fn, forks(multiprocessing_context))
-        self._native: _core.Loader | None = None
-        self._ranks: tuple[int, int] | None = None
-        self._attendance: Attendance | None = None
-        self._is_settled = self._is_closed = False
-        self._progress = _Progress(None)
-        self._is_resumed = "state" in self._settings
-        self._skips_an_epoch = False
-        self._yielded_before_epoch = 0
+        self._placing = (pin_memory, device) if pin_memory or device is not None else None
+        asked = self._take_source(source, _options.anchor_options(options))
+        output = "torch" if self._placing else output
+        self._reset("state" in asked)
+        is_forked = forks(multiprocessing_context)
+        self._unpacker = Unpacker(asked, output, as_tuple, transform, collate_fn, is_forked)
+        self._settings = self._unpacker.settings
+        self._pid = os.getpid()
         try:
             ranks = self._find_ranks()
         except ValueError:
@@ -74,7 +72,33 @@ class Loader:
         else:
             self._open(ranks)
 
-    def _take_source(self, source: _options.Source | Dataset, options: dict[str, Any]) -> None:
+    def _reset(self, is_resumed: bool) -> None:
+        self._mover = _mover.choose_mover(*self._placing) if self._placing else None
+        self._native: _core.Loader | None = None
+        self._ranks: tuple[int, int] | None = None
+        self._attendance: Attendance | None = None
+        self._is_settled = self._is_closed = False
+        self._progress = _Progress(None)
+        self._is_resumed = is_resumed
+        self._skips_an_epoch = False
+        self._yielded_before_epoch = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy opens at its first use, at the same place and with the ranks that it finds."""
+        kept = {name: getattr(self, name) for name in _COPIED}
+        kept["_settings"] = settings = dict(self._settings)
+        if self._is_settled:
+            settings.pop("epoch", None)
+            settings["state"] = json.dumps(self.state_dict()).encode()
+        return object.__new__, (type(self),), kept
+
+    def __setstate__(self, kept: dict[str, Any]) -> None:
+        vars(self).update(kept, _pid=None, _unpacker=copy.copy(kept["_unpacker"]))
+        self._reset("state" in self._settings)
+
+    def _take_source(
+        self, source: _options.Source | Dataset, options: dict[str, Any]
+    ) -> dict[str, bytes]:
         self._indices = self._weights = None
         if not _options.is_path(options.get("indices", "")):
             self._indices = _options.index_array(options.pop("indices"))
@@ -94,22 +118,7 @@ class Loader:
             options["state"] = json.dumps(dict(options["state"]))
         if "submit" in options:
             raise TypeError("submit is for C; for your own order, give indices")
-        self._settings = _options.encode_options(options)
-
-    def _take_transform(self, transform: Any, collate_fn: Any, is_forked: bool) -> None:
-        self._transform = self._zygote = None
-        self._replaced: dict[str, bytes | None] = {}  # as the user gave them
-        if transform is None and collate_fn is None:
-            return
-        asked = self._settings
-        self._transform = Transform(transform, collate_fn, self._output, self._tuples, asked)
-        self._settings = settings = dict(self._transform.settings)
-        self._replaced = {
-            it: asked.get(it) for it in asked | settings if asked.get(it) != settings.get(it)
-        }
-        if settings.get("workers") != b"0":
-            libraries = ["torch"] if self._output == "torch" else []
-            self._zygote = Zygote(self._transform, is_forked, libraries)
+        return _options.encode_options(options)
 
     def _find_ranks(self) -> tuple[int, int]:
         given = {name: it for name, it in self._settings.items() if name in ("rank", "world_size")}
@@ -122,7 +131,7 @@ class Loader:
         return rank, world_size
 
     def _open(self, ranks: tuple[int, int]) -> _core.Loader:
-        connect = self._zygote.connect if self._zygote else None
+        connect = self._unpacker.zygote.connect if self._unpacker.zygote else None
         if self._native:
             self._native.close()
         self._native = None
@@ -153,40 +162,24 @@ class Loader:
             attendance.check(patience)
 
     def _current(self) -> _core.Loader:
-        """Until the first iteration, the ranks may change, and then it is opened again."""
+        """Until the first iteration, the ranks or the process may change, and it opens again."""
         if self._is_closed:
             raise ValueError("the loader is closed")
         if self._native and self._is_settled:
             return self._native
+        if self._pid != os.getpid():
+            self._pid, self._native = os.getpid(), None
+            self._unpacker.start_workers()
         ranks = self._find_ranks()
         return self._native if self._native and ranks == self._ranks else self._open(ranks)
-
-    @functools.cached_property
-    def _complete(self) -> Callable[[Any], Any] | None:
-        return _model_inputs.choose_completer(self._settings | self._replaced, self.state_dict()["order"])
 
     def _unpack(self, batch: _core.Batch | _ahead.Turn, must_copy: bool) -> Any:
         if isinstance(batch, _ahead.Turn):
             return batch.take()
-        result = self._unpack_rows(batch, must_copy)
-        if self._complete:
-            result = self._complete(result)
-        # A collate_fn has been given tuples, and has the last word.
-        is_collated = self._transform and self._transform.collate_fn
-        if self._tuples and isinstance(result, dict) and not is_collated:
-            return self._tuples.pick(result)
-        return result
-
-    def _unpack_rows(self, batch: _core.Batch, must_copy: bool) -> Any:
-        if self._zygote:
-            result = _parcel.unpack(batch, must_copy)
-            if isinstance(result, _parcel.Failure):
-                del batch  # the traceback would hold its slot
-                result.throw()
-            return result
-        if self._transform:
-            return self._transform.run_here(batch, self._current())
-        return unpack_fields(batch, self._output, must_copy)
+        try:
+            return self._unpacker.unpack(batch, must_copy, self._current())
+        finally:
+            del batch  # a traceback would hold its slot
 
     @property
     def _yielded(self) -> int:
@@ -198,8 +191,33 @@ class Loader:
         self._is_resumed = is_resumed
 
     def _seek(self, epoch: int) -> None:
-        self._current().seek_epoch(epoch)
-        self._note_move(is_resumed=False)
+        with self._moving() as native:
+            native.seek_epoch(epoch)
+            self._note_move(is_resumed=False)
+            self._skips_an_epoch = False
+            self._settings.pop("state", None)
+            self._settings["epoch"] = b"%d" % epoch
+
+    def _leave_epoch(self) -> None:
+        """Goes to the start of the next, unless it is at the start of one."""
+        with self._moving() as native:
+            epoch, step, *_ = native.place()
+        if step:
+            self._seek(epoch + 1)
+
+    @contextlib.contextmanager
+    def _moving(self) -> Iterator[_core.Loader]:
+        """An iterator that has yet to begin follows. Lightning makes one before set_epoch()."""
+        progress = self._progress
+        is_waiting = progress.epoch is not None and not (progress.has_begun or progress.fetched)
+        is_waiting = is_waiting and progress.iterator() is not None
+        native = self._end_iteration()
+        try:
+            yield native
+        finally:
+            if is_waiting:
+                progress.epoch, progress.has_ended = native.place()[0], self._skips_an_epoch
+                self._skips_an_epoch = False
 
     def _end_iteration(self) -> _core.Loader:
         """Puts back a batch that was fetched, and that an exception kept from being yielded."""
@@ -221,6 +239,8 @@ class Loader:
                 self._attendance.note_start()
         elif self._attendance and self._progress.yielded and not native.place()[1]:
             self._check_attendance()  # for a loop that stops at len()
+        if not self._is_settled:
+            self._unpacker.begin(self.state_dict()["order"])
         self._is_settled = True
         if self._skips_an_epoch:
             self._skips_an_epoch = False
@@ -229,7 +249,10 @@ class Loader:
             self._seek(epoch + ("shuffle" in self.state_dict()["order"]))
         self._yielded_before_epoch, self._progress = self._yielded, _Progress(native.place()[0])
         iterator = _Epoch(self, native, self._progress)
-        self._progress.iterator = weakref.ref(iterator)
+        progress = self._progress
+        progress.iterator = weakref.ref(iterator)
+        if self._preparation:
+            return self._preparation.iterate(iterator, lambda: native.place()[0] != progress.epoch)
         return iterator
 
     def __len__(self) -> int:
@@ -260,8 +283,8 @@ class Loader:
         self._is_closed = True
         if self._native:
             self._native.close()
-        if self._zygote:
-            self._zygote.close()
+        if self._unpacker.zygote:
+            self._unpacker.zygote.close()
         if has_read_share:
             self._check_attendance()
 
@@ -270,15 +293,14 @@ class Loader:
         if epoch < 0:
             raise ValueError(f"there is no epoch {epoch}")
         epoch = operator.index(epoch)
-        now, step, _, _, delivered = self._end_iteration().place()
-        is_resumed = self._is_resumed and not delivered
-        # A state from after an epoch's last batch is still that epoch's, to a loop that saved it.
-        self._skips_an_epoch = is_resumed and not step and epoch == now - 1
-        is_there = epoch == now and (is_resumed or not step)
-        if not (is_there or self._skips_an_epoch):
-            self._seek(epoch)
-            self._settings.pop("state", None)
-            self._settings["epoch"] = b"%d" % epoch
+        with self._moving() as native:
+            now, step, _, _, delivered = native.place()
+            is_resumed = self._is_resumed and not delivered
+            # A state from after an epoch's last batch is still that epoch's, to its own loop.
+            self._skips_an_epoch = is_resumed and not step and epoch == now - 1
+            is_there = epoch == now and (is_resumed or not step)
+            if not (is_there or self._skips_an_epoch):
+                self._seek(epoch)
 
     def state_dict(self, consumed: int | None = None) -> dict[str, Any]:
         """The place after the batches that have been yielded, which is the same on every rank.
@@ -297,9 +319,9 @@ class Loader:
         text = json.dumps(dict(state))
         self._current().load_state(text)
         self._note_move(is_resumed=True)
-        self._end_iteration()
-        self._settings["state"] = text.encode()
-        self._skips_an_epoch = False
+        with self._moving():
+            self._settings["state"] = text.encode()
+            self._skips_an_epoch = False
 
     def stats(self) -> dict[str, Any]:
         """The members of `struct rf_stats`, by name."""
@@ -310,12 +332,41 @@ class Loader:
         """That of the next batch."""
         return int(self.state_dict()["epoch"])
 
+    @property
+    def batch_size(self) -> int:
+        """Each rank's own."""
+        return int(self._settings.get("batch_size", 1))
+
+    def _is_on(self, flag: str) -> bool:
+        return _options.is_on(self._settings, flag)
+
+    @property
+    def _has_filler(self) -> bool:
+        return self._settings.get("last_batch") == b"pad"
+
+    def _adopt(self, splits_model: bool) -> None:
+        """For a framework, all of which take tensors."""
+        if splits_model and self._settings.get("rank", b"auto") == b"auto":
+            raise ValueError(
+                "ranks that share a model need the same batches; give the Loader the data-parallel "
+                "rank and world_size"
+            )
+        self._unpacker.output = "torch"
+
+    def _prepare(self, accelerator: Any, is_placed: bool) -> None:
+        layout = getattr(accelerator, "parallelism_config", None)
+        self._adopt(bool(layout and layout.tp_size * layout.cp_size > 1))
+        is_shared_out = accelerator.num_processes > 1 and self.stats()["world_size"] > 1
+        self._preparation = Preparation(accelerator, is_placed, is_shared_out, self._has_filler)
+
     @functools.cached_property
     def dataset(self) -> Dataset:
         """Random access to the same samples, as dicts and without `transform`."""
-        asked: dict[str, Any] = self._settings | self._replaced
+        asked: dict[str, Any] = {**self._unpacker.asked}
+        if "epoch" in self._settings:
+            asked["epoch"] = self._settings["epoch"]
         settings = {name: it for name, it in asked.items() if name not in _PLACING}
-        whole = Dataset(self._sources, output=self._output, **settings)
+        whole = Dataset(self._sources, output=self._unpacker.output, **settings)
         return whole if self._indices is None else whole.subset(self._indices)
 
     @property
@@ -363,8 +414,8 @@ class _Epoch(_core.Epoch):
                 # No bytecode runs between the call and the store, so Ctrl-C can't lose a batch.
                 fetched.extend(map(self._native.next, (_FOREVER,)))
             except Exception as error:
-                if loader._zygote:
-                    loader._zygote.advise(error)
+                if zygote := loader._unpacker.zygote:
+                    zygote.advise(error)
                 raise
         if fetched[0] is None:
             if progress.has_begun:
@@ -383,10 +434,6 @@ class _Epoch(_core.Epoch):
         progress.has_begun = True
         progress.yielded += 1
         del fetched[:]
-        needs_python = loader._transform or (
-            loader._complete and (loader._tuples or "input_ids" in batch)
-        )
-        if not needs_python and progress.epoch is not None:
-            progress.names = loader._tuples.names if loader._tuples else None
-            progress.recipe = RECIPES[loader._output]
+        if progress.epoch is not None:
+            loader._unpacker.hand_over(progress, batch)
         return batch

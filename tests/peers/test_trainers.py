@@ -9,11 +9,13 @@ import textwrap
 import accelerate
 import datasets
 import lightning
+import numpy as np
 import pytest
 import ringfeed.torch
 import torch
 import transformers
 from datasets_in_python import Calls
+from trainers import run
 
 pytestmark = pytest.mark.filterwarnings("error:ringfeed")
 
@@ -202,3 +204,39 @@ def test_hugging_face_datasets_mapped_and_streamed(tmp_path):
     again = ringfeed.torch.DataLoader(stream, BATCH, num_workers=2)
     again.load_state_dict(ours.state_dict())
     assert values(again) == values(batches)
+
+
+@pytest.mark.parametrize("strategy", ["ddp", "ddp_fork", "ddp_spawn"])
+def test_lightning_starts_the_ranks_itself(strategy, tmp_path):
+    """The loader is made before any sign of them, with the older name of Lightning's package."""
+    np.save(tmp_path / "x.npy", np.zeros((100, 4), np.float32))
+    np.save(tmp_path / "label.npy", np.arange(100))
+    numbers = {name: tmp_path / f"{name}.npy" for name in ("x", "label")}
+    script = f"""
+        import logging, warnings, pytorch_lightning as pl, torch
+        warnings.simplefilter("ignore")
+        for name in ("pytorch_lightning", "lightning_fabric"):
+            logging.getLogger(name).setLevel(logging.ERROR)
+
+        class Module(pl.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.layer = torch.nn.Linear(4, 1)
+
+            def training_step(self, batch):
+                with open(f"epoch{{self.current_epoch}}", "a") as file:
+                    file.write("".join(f"{{it}} " for it in batch["label"].tolist()))
+                return self.layer(batch["x"]).sum()
+
+            def configure_optimizers(self):
+                return torch.optim.SGD(self.parameters(), 0)
+
+        if __name__ == "__main__":
+            loader = ringfeed.Loader(source, 15, shuffle=True, transform=dict, workers=1)
+            options = dict(accelerator="cpu", devices=2, strategy="{strategy}", barebones=True)
+            pl.Trainer(max_epochs=2, **options).fit(Module(), loader)
+    """
+    run(tmp_path, numbers, script, ["env", "GLOO_SOCKET_IFNAME=lo"])
+    first, second = ((tmp_path / f"epoch{it}").read_text().split() for it in range(2))
+    assert sorted(map(int, first)) == sorted(map(int, second)) == list(range(100))
+    assert set(first[:15]) != set(second[:15])

@@ -9,12 +9,12 @@ PACKAGE = Path(__file__).parents[2] / "python" / "ringfeed"
 
 # A subpackage or module imports only from itself and those before it.
 LAYERS = [
-    *("errors", "_core", "_options", "_fields", "_ranks", "_attendance"),
+    *("errors", "_core", "_options", "_fields", "_ranks", "_attendance", "_accelerate"),
     *("_torch_keywords", "_torchvision", "_tuples"),
     *("_reach", "_generators", "_seeding"),
     *("_batch", "_workers"),
-    *("_dataset", "_transform", "_loader", "_shared"),
-    *("_prepare", "_tokenize", "_drop_in", "torch", "gluon"),
+    *("_dataset", "_transform", "_unpacker", "_loader", "_shared"),
+    *("_prepare", "_tokenize", "_drop_in", "torch", "gluon", "_lightning", "transformers"),
 ]
 
 

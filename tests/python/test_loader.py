@@ -384,7 +384,7 @@ def test_a_cycle_through_the_transform_is_collected(numbers):
 
     with no_collector():
         Identity.loader = ringfeed.Loader(numbers, transform=Identity(), workers=1)
-        alive = weakref.ref(Identity.loader._zygote)
+        alive = weakref.ref(Identity.loader._unpacker.zygote)
         del Identity
     with no_collector():
         assert alive() is None

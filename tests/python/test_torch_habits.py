@@ -1,6 +1,5 @@
 """What comes from a script that was written for torch's DataLoader: keywords, and tuples."""
 
-import numpy as np
 import pytest
 import ringfeed
 from test_connect import serving

@@ -56,7 +56,7 @@ def _complete(batch: Any, is_packed: bool) -> Any:
 
 
 def choose_completer(
-    settings: Mapping[str, bytes | None], order: Mapping[str, str]
+    settings: Mapping[str, bytes], order: Mapping[str, str]
 ) -> Callable[[Any], Any] | None:
     """None if batches need nothing. Only the state's `order` says what a shared server does."""
     is_packed = "packing" in order

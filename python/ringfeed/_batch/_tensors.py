@@ -1,5 +1,6 @@
 """Between torch's tensors and NumPy's arrays, without importing torch for those who have none."""
 
+import copy
 import functools
 import sys
 from typing import Any
@@ -67,3 +68,16 @@ def typed_storage(storage: Any, dtype: Any) -> Any:
 def bytes_of(storage: Any) -> Any:
     torch = sys.modules["torch"]
     return torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage)
+
+
+def as_tensors(value: Any) -> Any:
+    """With tensors for the numeric arrays in its dicts, lists and tuples."""
+    if is_plain_array(value):
+        return sys.modules["torch"].from_numpy(value)
+    if isinstance(value, dict):
+        twin = copy.copy(value)
+        twin.update((name, as_tensors(it)) for name, it in value.items())
+        return twin
+    if isinstance(value, list | tuple):
+        return getattr(value, "_make", type(value))(map(as_tensors, value))
+    return value
