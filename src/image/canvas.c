@@ -263,15 +263,15 @@ static int fetch_at(struct canvas *canvas, uint32_t shrink, struct resampling *r
 	return decode_upright(canvas, shrink, part);
 }
 
-/* Only the pixels tell whether shrinking was safe. The few images where it wasn't are read again.
- */
+/* Only decoding tells whether shrinking was safe. The few where it wasn't are read again. */
 static int fetch(struct canvas *canvas, struct resampling *resampling)
 {
 	uint32_t shrink = choose_shrink(canvas);
 	int err = fetch_at(canvas, shrink, resampling);
 
 	if (err < 0 || shrink == 1 ||
-	    shrunk_is_faithful(&canvas->picture, resize_ratio(canvas) / shrink))
+	    shrunk_is_faithful(&canvas->picture, decode_aliasing(canvas->studio->decoding),
+			       resize_ratio(canvas) / shrink, canvas->interpolation))
 		return err;
 	canvas->picture = (struct picture){ 0 };
 	return decode_begin(&canvas->studio->decoding, canvas->input->data, canvas->input->size,

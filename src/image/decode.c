@@ -145,3 +145,8 @@ int decode_part(struct decoding *decoding, uint32_t shrink, struct rect part,
 {
 	return name_format(decoding, decoding->decoder->part(decoding, shrink, part, picture));
 }
+
+double decode_aliasing(const struct decoding *decoding)
+{
+	return decoding->aliasing;
+}

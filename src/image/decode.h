@@ -31,3 +31,6 @@ int decode_begin(struct decoding **decoding, const uint8_t *data, size_t size,
  */
 int decode_part(struct decoding *decoding, uint32_t shrink, struct rect part,
 		struct picture *picture);
+
+/* After a shrunk decode_part(): how strong, in levels, the detail was that may have aliased. */
+double decode_aliasing(const struct decoding *decoding);

@@ -9,6 +9,7 @@ struct decoding {
 	size_t size;
 	byte_vec pixels;
 	struct jpeg_reader *jpeg;
+	double aliasing;
 };
 
 struct decoder {

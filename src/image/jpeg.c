@@ -2,6 +2,7 @@
 #include <setjmp.h>
 
 #include "image/decoder.h"
+#include "image/jpeg_aliasing.h"
 #include "image/jpeg_huffman.h"
 
 #include <jerror.h>
@@ -169,7 +170,8 @@ static int read_header(struct decoding *decoding, struct image_facts *facts)
 	jpeg_mem_src(info, decoding->data, decoding->size);
 	jpeg_read_header(info, TRUE);
 	facts->size = (struct size){ info->image_width, info->image_height };
-	facts->most_shrink = 4; /* 8 keeps only the means of blocks, which hide text and ringing */
+	/* 8 keeps only the means of blocks, which hide text and ringing. */
+	facts->most_shrink = aliasing_can_be_measured() ? 4 : 1;
 
 	err = check_pixel_count(facts->size);
 	if (err < 0)
@@ -271,9 +273,12 @@ static int read_part(struct decoding *decoding, uint32_t shrink, struct rect par
 			 (uint32_t)info->output_components) < 0)
 		return -ENOMEM;
 	jpeg_skip_scanlines(info, part.top);
+	part = (struct rect){ part.left - left, 0, part.width, part.height };
+	if (shrink > 1)
+		aliasing_watch(info, part);
 	read_rows(info, &decoded);
-	*picture = picture_part(&decoded,
-				(struct rect){ part.left - left, 0, part.width, part.height });
+	decoding->aliasing = shrink > 1 ? aliasing_strength(info) : 0;
+	*picture = picture_part(&decoded, part);
 	if (info->out_color_space == JCS_CMYK)
 		convert_cmyk(picture);
 	return 0;

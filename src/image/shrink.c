@@ -15,6 +15,10 @@
 #define MAX_CLIPPED_STEP 1.0
 #define NEAR_CLIPPING 8
 
+/* At a ratio of 1. These hold for stripes of the worst width, and photographs are far off those. */
+#define MAX_BILINEAR_ALIASING 3.0
+#define MAX_BICUBIC_ALIASING 1.8
+
 /* Sums over the steps that were looked at. */
 struct steps {
 	uint64_t all, clipped;
@@ -45,11 +49,15 @@ VECTORISED static void add_row(struct steps *steps, const struct picture *pictur
 	steps->clipped += clipped;
 }
 
-bool shrunk_is_faithful(const struct picture *shrunk, double ratio)
+bool shrunk_is_faithful(const struct picture *shrunk, double aliasing, double ratio,
+			enum interpolation interpolation)
 {
 	struct steps steps = { 0 };
 	double count = 0;
 
+	if (aliasing > ratio * (interpolation == INTERPOLATION_BICUBIC ? MAX_BICUBIC_ALIASING
+								       : MAX_BILINEAR_ALIASING))
+		return false;
 	for (size_t y = 0; y + 1 < shrunk->height; y += ROW_STEP) {
 		add_row(&steps, shrunk, y);
 		count += 2.0 * (shrunk->width - 1) * MIN(shrunk->pixel_size, 3);

@@ -1,10 +1,10 @@
 /*
  * When a JPEG may be decoded at a fraction of its size. The aim is a mean within one level of what
- * resizing the whole image gives. The limits come from photographs, noise and pages of text.
+ * resizing the whole image gives. The limits come from photographs, noise, text and stripes.
  */
 #pragma once
 
-#include "image/picture.h"
+#include "image/resample.h"
 
 /*
  * A shrunk decode averages boxes of pixels, which is a poor filter, so the resize that follows
@@ -14,4 +14,5 @@
 #define MIN_RATIO_AFTER_SHRINK 2.9
 
 /* Whether a picture that was decoded shrunk can stand for the whole, once reduced by `ratio`. */
-bool shrunk_is_faithful(const struct picture *shrunk, double ratio);
+bool shrunk_is_faithful(const struct picture *shrunk, double aliasing, double ratio,
+			enum interpolation interpolation);

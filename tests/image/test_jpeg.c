@@ -1,6 +1,7 @@
 /* libjpeg writes the images, and its plain decoding of the whole of each is the reference. */
 #include <glob.h>
 
+#include "image/jpeg_aliasing.h"
 #include "libraries.h"
 #include "support/decoded.h"
 #include "support/files.h"
@@ -93,7 +94,7 @@ static struct rgb reference(struct encoded image, uint32_t shrink)
 
 static void check_at_each_scale(struct encoded image)
 {
-	for (uint32_t shrink = 1; shrink <= 4; shrink *= 2)
+	for (uint32_t shrink = 1; shrink <= (aliasing_can_be_measured() ? 4 : 1); shrink *= 2)
 		check_decodes_to(image, shrink, reference(image, shrink));
 }
 

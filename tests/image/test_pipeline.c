@@ -3,6 +3,7 @@
 
 #include "base/half.h"
 #include "image/dice.h"
+#include "image/jpeg_aliasing.h"
 #include "image/pipeline.h"
 #include "support/test.h"
 
@@ -280,7 +281,7 @@ static void shrinking_keeps_the_geometry_in_every_orientation(void **state)
 				     side - 3);
 			double mean = shrinking_error(ops, jpeg);
 
-			if (mean == 0 || mean > 1)
+			if ((mean > 0) != aliasing_can_be_measured() || mean > 1)
 				fail_test("%s is off by %g in orientation %d", ops, mean,
 					  orientation);
 		}
@@ -294,7 +295,7 @@ static void shrinking_needs_room_on_both_axes(void **state)
 	require(shrinking_error("resize([34, 10])", jpeg) == 0);
 	require(shrinking_error("resize([10, 34])", jpeg) == 0);
 	require(shrinking_error("resize(8, nearest)", jpeg) == 0);
-	require(shrinking_error("resize(33)", jpeg) > 0);
+	require((shrinking_error("resize(33)", jpeg) > 0) == aliasing_can_be_measured());
 }
 
 /* Noise is rough, and red marks on white are clipped. */
@@ -319,6 +320,38 @@ static void shrinking_stays_within_a_level(void **state)
 
 			if (mean > 1)
 				fail_test("image %zu is off by %g at %d", i, mean, side);
+		}
+	}
+}
+
+/* Waves of nearly 4 or 2 pixels look broad and smooth once shrunk, so the pixels can't tell. */
+static void shrinking_makes_no_moire(void **state)
+{
+	static const double waves[][2] = { { 0.22, 0 }, { 0, 0.28 }, { 0.455, 0.01 }, { 0, 0.47 } };
+	static const double tints[][3] = { { 100, 100, 100 }, { 30, 30, 30 }, { 120, -60, 0 } };
+	static uint8_t chart[192][192][3];
+
+	for (size_t i = 0; i < ARRAY_SIZE(waves) * ARRAY_SIZE(tints); i++) {
+		const double *wave = waves[i % ARRAY_SIZE(waves)];
+		const double *tint = tints[i / ARRAY_SIZE(waves)];
+		struct image_input jpeg;
+
+		for (int y = 0; y < 192; y++)
+			for (int x = 0; x < 192; x++)
+				for (int c = 0; c < 3; c++)
+					chart[y][x][c] =
+						(uint8_t)(128 + tint[c] * sin(2 * M_PI *
+									      (wave[0] * x +
+									       wave[1] * y)));
+		jpeg = jpeg_at((struct image_input){ chart[0][0], sizeof(chart), { 192, 192 }, 3 },
+			       1, 90);
+		for (int j = 0; j < 4; j++) {
+			const char *ops = text("resize(%d, %s)", j & 1 ? 16 : 32,
+					       j & 2 ? "bicubic" : "bilinear");
+			double mean = shrinking_error(ops, jpeg);
+
+			if (mean > 1)
+				fail_test("chart %zu is off by %g after %s", i, mean, ops);
 		}
 	}
 }
@@ -562,8 +595,8 @@ TEST_MAIN(TEST(raw_layouts_keep_their_pixels), TEST(fused_ops_match_ops_one_at_a
 	  TEST(a_resize_sees_nothing_outside_the_crop),
 	  TEST(shrinking_keeps_the_geometry_in_every_orientation),
 	  TEST(shrinking_needs_room_on_both_axes), TEST(shrinking_stays_within_a_level),
-	  TEST(the_key_alone_decides), TEST(images_are_upright_unless_asked),
-	  TEST(the_crop_is_reported_in_the_upright_source),
+	  TEST(shrinking_makes_no_moire), TEST(the_key_alone_decides),
+	  TEST(images_are_upright_unless_asked), TEST(the_crop_is_reported_in_the_upright_source),
 	  TEST(the_affine_follows_a_mark_through_rand_augment), TEST(crops_have_torchvisions_odds),
 	  TEST(erasures_have_torchvisions_odds), TEST(erasing_and_normalizing_go_in_either_order),
 	  TEST(noise_after_normalizing_is_standard_normal), TEST(bad_images_write_nothing),
