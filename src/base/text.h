@@ -22,6 +22,12 @@ static inline char ascii_lower(char c)
 	return (char)(c >= 'A' && c <= 'Z' ? c | 0x20 : c);
 }
 
+/* An order, by size first, for finding equal runs of bytes. */
+static inline int compare_runs(const char *a, size_t a_size, const char *b, size_t b_size)
+{
+	return a_size == b_size ? memcmp(a, b, a_size) : (a_size > b_size) - (a_size < b_size);
+}
+
 bool same_text_in_any_case(const char *a, const char *b);
 bool text_ends_with(const char *text, const char *suffix); /* in any case */
 
