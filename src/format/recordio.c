@@ -5,6 +5,9 @@
 
 #define SAMPLED_RECORDS 32
 
+/* In a file this small, the labels of every record are counted. */
+#define SURVEYED_WHOLE (16 * MIB)
+
 /* Enough to see past the labels of most records to the image's own signature. */
 #define SAMPLED_BYTES 480
 
@@ -227,18 +230,32 @@ static int survey_records(struct scanner *scanner, const struct shard *shard, ui
 	return 0;
 }
 
-static int add_label_field(struct scanner *scanner, struct shard *shard, struct survey *survey)
+/* Where there are several labels a few records often differ, so it looks harder. */
+static int survey_labels(struct scanner *scanner, const struct shard *shard,
+			 const struct odd_records *odd, struct survey *survey)
+{
+	int err = 0;
+
+	if (scanner->file->size <= SURVEYED_WHOLE)
+		return survey_records(scanner, shard, shard->count, survey);
+	if (survey->most_labels > 1)
+		err = survey_records(scanner, shard, (uint64_t)SAMPLED_RECORDS * SAMPLED_RECORDS,
+				     survey);
+	for (size_t i = 0; err == 0 && i < odd->count; i++)
+		err = survey_record(scanner, shard, odd->at[i], survey);
+	return err;
+}
+
+static int add_label_field(struct scanner *scanner, struct shard *shard,
+			   const struct odd_records *odd, struct survey *survey)
 {
 	struct field label = { .name = "label", .dtype = RF_FLOAT32, .rule = FIELD_LIST };
 
 	if (shard->variant == VARIANT_FACES)
 		return vec_push(&shard->fields, label);
 	label.ragged = scanner->options->ragged_labels || shard->variant == VARIANT_BOXES;
-	/* Where there are several labels a few records often differ, so look harder. */
-	if (!label.ragged && survey->most_labels > 1 &&
-	    survey->fewest_labels == survey->most_labels) {
-		int err = survey_records(scanner, shard,
-					 (uint64_t)SAMPLED_RECORDS * SAMPLED_RECORDS, survey);
+	if (!label.ragged && survey->fewest_labels == survey->most_labels) {
+		int err = survey_labels(scanner, shard, odd, survey);
 
 		if (err < 0)
 			return err;
@@ -247,18 +264,6 @@ static int add_label_field(struct scanner *scanner, struct shard *shard, struct 
 	if (!label.ragged && survey->most_labels > 1)
 		label.shape[label.ndim++] = survey->most_labels;
 	return vec_push(&shard->fields, label);
-}
-
-static bool has_headers(struct scanner *scanner, const struct survey *survey)
-{
-	if (survey->with_header * 2 <= survey->readable)
-		return false;
-	if (survey->blank < survey->with_header)
-		return true;
-	scanner_warn(scanner,
-		     "its records begin with zeroes, which are taken for data; if they are "
-		     "image headers, set record_header=image");
-	return false;
 }
 
 /* Returns the variant, or a negative errno. */
@@ -276,8 +281,13 @@ static int choose_variant(struct scanner *scanner, struct shard *shard, const st
 	case RF_RECORD_HEADER_INSIGHTFACE:
 		break;
 	case RF_RECORD_HEADER_AUTO:
-		if (!has_headers(scanner, survey))
+		if (survey->with_header * 2 <= survey->readable)
 			return VARIANT_BARE;
+		if (survey->blank == survey->with_header)
+			return fail(EINVAL,
+				    "its records begin with zeroes, which could be headers with a "
+				    "label of 0, or data: set record_header=image or "
+				    "record_header=none");
 		/* A few damaged records mustn't change the fields. */
 		if (survey->with_objects && survey->with_layout * 8 >= survey->with_header * 7)
 			return VARIANT_BOXES;
@@ -291,7 +301,8 @@ static int choose_variant(struct scanner *scanner, struct shard *shard, const st
 static int recordio_open(struct scanner *scanner, struct shard *shard)
 {
 	struct survey survey = { 0 };
-	int err = recordio_index(scanner, shard);
+	struct odd_records odd = { 0 };
+	int err = recordio_index(scanner, shard, &odd);
 	int variant;
 
 	if (err == 0)
@@ -304,7 +315,7 @@ static int recordio_open(struct scanner *scanner, struct shard *shard)
 		return fields_add(&shard->fields, "data", 4, bytes_field(FIELD_FIXED));
 	err = fields_add(&shard->fields, "image", 5, bytes_field(FIELD_FIXED));
 	if (err == 0)
-		err = add_label_field(scanner, shard, &survey);
+		err = add_label_field(scanner, shard, &odd, &survey);
 	return err == 0 && variant == VARIANT_BOXES ? boxes_add_fields(shard) : err;
 }
 

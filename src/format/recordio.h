@@ -58,8 +58,15 @@ static inline bool part_ends_record(struct part part)
 /* Checks a part's header; the message says what is wrong with it. */
 int part_check(const uint8_t *header, bool starts_record);
 
-/* Fills in the shard's offsets, from the .idx beside the file or else by walking it. */
-int recordio_index(struct scanner *scanner, struct shard *shard);
+/* The first few records that count their labels otherwise than the one before, if they have any. */
+struct odd_records {
+	uint64_t at[32];
+	size_t count;
+	uint32_t labels; /* in the last record seen */
+};
+
+/* Fills in the shard's offsets, from the .idx beside the file, or by a walk that notes `odd`. */
+int recordio_index(struct scanner *scanner, struct shard *shard, struct odd_records *odd);
 
 /* Returns 1 if the file is InsightFace's, having taken its metadata out of the shard's records. */
 int faces_open(struct scanner *scanner, struct shard *shard);

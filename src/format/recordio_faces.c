@@ -110,12 +110,13 @@ static int recognise(struct scanner *scanner, const struct shard *shard, const m
 			doubtful = metadata;
 	}
 	err = has_property_file(scanner);
-	if (err == 0 && doubtful)
-		scanner_warn(
-			scanner,
-			"record %lu has two labels and no image, and is taken for a sample; if "
-			"it is InsightFace's metadata, set record_header=insightface",
-			doubtful->record);
+	/* Verifying goes on, since truncation also upsets the counts. */
+	if (err == 0 && doubtful && scanner->tolerance != TOLERATE_LOSS)
+		return fail(EINVAL,
+			    "record %lu has two labels and no image, like InsightFace's metadata, "
+			    "but its counts don't fit the file: set record_header=insightface, or "
+			    "record_header=image if it is a sample",
+			    doubtful->record);
 	return err;
 }
 

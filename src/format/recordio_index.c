@@ -145,7 +145,23 @@ static int skip_damage(struct scanner *scanner, offset_vec *offsets, uint64_t *a
 					load_u32(word) == RECORDIO_MAGIC);
 }
 
-static int walk(struct scanner *scanner, offset_vec *offsets)
+/* The walk has just read these bytes, bar those of a record in several parts. */
+static void note_labels(struct scanner *scanner, const offset_vec *offsets, uint64_t at,
+			struct odd_records *odd)
+{
+	const uint8_t *bytes;
+	uint32_t labels;
+
+	if (odd->count == ARRAY_SIZE(odd->at) ||
+	    scanner_peek(scanner, at, RECORDIO_PART_HEADER + sizeof(labels), &bytes) < 0)
+		return;
+	labels = MAX(load_u32(bytes + RECORDIO_PART_HEADER), 1);
+	if (offsets->count && labels != odd->labels)
+		odd->at[odd->count++] = offsets->count;
+	odd->labels = labels;
+}
+
+static int walk(struct scanner *scanner, offset_vec *offsets, struct odd_records *odd)
 {
 	bool skips = scanner->tolerance != TOLERATE_NOTHING;
 	uint64_t largest_record = 0;
@@ -157,6 +173,7 @@ static int walk(struct scanner *scanner, offset_vec *offsets)
 		if (err == 0)
 			err = check_nothing_is_swallowed(scanner, offsets, at, end);
 		if (err == 0) {
+			note_labels(scanner, offsets, at, odd);
 			if (vec_push(offsets, at) < 0)
 				return -ENOMEM;
 			largest_record = MAX(largest_record, end - at);
@@ -297,7 +314,7 @@ static int load_sidecar(struct scanner *scanner, offset_vec *offsets)
 			  : 1;
 }
 
-int recordio_index(struct scanner *scanner, struct shard *shard)
+int recordio_index(struct scanner *scanner, struct shard *shard, struct odd_records *odd)
 {
 	int err = load_sidecar(scanner, &shard->offsets);
 
@@ -308,7 +325,7 @@ int recordio_index(struct scanner *scanner, struct shard *shard)
 		err = 0;
 	}
 	if (err == 0)
-		err = walk(scanner, &shard->offsets);
+		err = walk(scanner, &shard->offsets, odd);
 	shard->count = shard->offsets.count;
 	return err < 0 ? err : vec_push(&shard->offsets, scanner->file->size);
 }

@@ -73,17 +73,28 @@ static void several_labels_are_dense_if_they_can_be(void **state)
 	rf_dataset_close(dataset);
 }
 
-static void a_rare_label_count_names_the_option(void **state)
+static void a_rare_label_count_is_found_or_names_the_option(void **state)
 {
-	FILE *stream = create_file("a.rec");
+	static const char image[20 * KIB] = "img";
 
-	for (int i = 0; i < 1000; i++)
-		append_image_record(stream, (float[]){ 1, 2 }, i == 5 ? 2 : 1, "img", 3);
-	fclose(stream);
+	for (int is_large = 0; is_large < 2; is_large++) {
+		FILE *stream = create_file("a.rec"), *index = create_file("unused.idx");
+
+		for (int i = 0; i < 1000; i++) {
+			fprintf(index, "%d\t%ld\n", i, ftell(stream));
+			append_image_record(stream, (float[]){ 1, 2 }, i == 5 ? 2 : 1, image,
+					    is_large ? sizeof(image) : 3);
+		}
+		fclose(stream);
+		fclose(index);
+		unlink(scratch("a.idx"));
+		assert_ok(try_reading(scratch("a.rec"), ""));
+		require(rename(scratch("unused.idx"), scratch("a.idx")) == 0);
+		assert_ok(try_reading(scratch("a.rec"), is_large ? "ragged_labels" : ""));
+	}
 	assert_fails(try_reading(scratch("a.rec"), ""), EBADMSG,
-		     "record 5 at offset 180): its label has 2 values, where others have 1 (if "
-		     "they may differ, set ragged_labels)");
-	assert_ok(try_reading(scratch("a.rec"), "ragged_labels"));
+		     "its label has 2 values, where others have 1 (if they may differ, set "
+		     "ragged_labels)");
 }
 
 static void bare_payloads_are_data(void **state)
@@ -104,7 +115,8 @@ static void bare_payloads_are_data(void **state)
 
 	append_record(stream, (uint8_t[30]){ 0 }, 30);
 	fclose(stream);
-	dataset = open_dataset(scratch("zeroes.rec"), "");
+	assert_fails(try_reading(scratch("zeroes.rec"), ""), EINVAL, "record_header=none");
+	dataset = open_dataset(scratch("zeroes.rec"), "record_header=none");
 	assert_value(dataset, 0, "data", "uint8[]", (uint8_t[30]){ 0 }, 30);
 	rf_dataset_close(dataset);
 }
@@ -283,9 +295,9 @@ TEST_MAIN(TEST(token_ids_dont_pass_for_a_header),
 	  TEST(with_no_index_lost_records_are_never_passed_over),
 	  TEST(the_index_is_optional_and_its_order_and_keys_dont_matter),
 	  TEST(parts_are_joined_with_the_magic_between),
-	  TEST(several_labels_are_dense_if_they_can_be), TEST(a_rare_label_count_names_the_option),
-	  TEST(bare_payloads_are_data), TEST(truncation_anywhere_is_an_error),
-	  TEST(an_index_that_disagrees_is_an_error),
+	  TEST(several_labels_are_dense_if_they_can_be),
+	  TEST(a_rare_label_count_is_found_or_names_the_option), TEST(bare_payloads_are_data),
+	  TEST(truncation_anywhere_is_an_error), TEST(an_index_that_disagrees_is_an_error),
 	  TEST(one_omission_in_a_large_index_is_caught_when_read),
 	  TEST(damage_names_record_and_offset), TEST(no_damage_to_framing_goes_unnoticed),
 	  TEST(records_past_4_gib_are_read))

@@ -130,8 +130,8 @@ static void keys_must_count_the_images_or_the_identities(void **state)
 	check_faces(write_faces("images_left_out", 8, 10), "", 4);
 	check_faces(write_faces("identities_left_out", 5, 20), "", 4);
 	check_faces(write_faces("neither", 2, 9), "record_header=insightface", 4);
-	assert_int_equal(count_samples("neither.rec", ""), 7);
-	assert_contains(ringfeed("info neither.rec").err, "set record_header=insightface");
+	assert_int_equal(count_samples("neither.rec", "record_header=image"), 7);
+	assert_fails(try_reading(scratch("neither.rec"), ""), EINVAL, "record_header=insightface");
 }
 
 static void a_property_file_marks_faces_without_metadata(void **state)
