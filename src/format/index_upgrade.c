@@ -24,7 +24,7 @@ static bool may_be_mistyped_tokens(const struct shard *shard)
 
 /*
  * Version 1 typed large files from a few records, took an array as one record, kept totals, took
- * every .txt as lines, and didn't check the order of a tar's members.
+ * every .txt as lines, didn't check the order of a tar's members, and only warned of much else.
  */
 static bool may_be_misread(struct scanner *scanner, const struct shard *shard)
 {
@@ -46,7 +46,7 @@ static bool misleads(struct scanner *scanner, const struct indexed *indexed)
 
 	if (indexed->version > 1 || indexed_shard(indexed, &shard) < 0)
 		return false;
-	if (!may_be_misread(scanner, &shard))
+	if (!indexed->provenance.warnings.count && !may_be_misread(scanner, &shard))
 		return may_be_mistyped_tokens(&shard);
 	if (scanner->options->index)
 		scanner_warn(scanner, "it is scanned, since the release that made its index may "

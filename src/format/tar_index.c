@@ -214,6 +214,18 @@ static int step_over(struct walk *walk, int problem, uint64_t from, uint64_t bad
 	return fail_within(problem == -ENODATA ? -EBADMSG : problem, "at offset %lu", bad);
 }
 
+/* Zeroes that no header follows have taken the last member's, if the real marker is yet to come. */
+static bool is_hole(struct walk *walk)
+{
+	struct tar_reader last = walk->reader;
+
+	if (walk->scanner->options->format || last.end % TAR_BLOCK ||
+	    last.end - last.at <= TAR_END_MARKER)
+		return false;
+	last.at = last.end - TAR_END_MARKER;
+	return tar_skip_zeroes(&last) == 0 && last.at == last.end;
+}
+
 /* Zeroes end an archive, but they may also be damage, and readers that stop there lose the rest. */
 static int pass_zeroes(struct walk *walk)
 {
@@ -227,7 +239,8 @@ static int pass_zeroes(struct walk *walk)
 		err = find_header(walk->scanner, &next);
 	if (err < 0)
 		return err;
-	if (next == reader->end && (reader->at == next || reader->at - from >= TAR_END_MARKER)) {
+	if (next == reader->end &&
+	    (reader->at == next || (reader->at - from >= TAR_END_MARKER && !is_hole(walk)))) {
 		if (reader->at - from > MOST_PADDING && !walk->scanner->options->format)
 			return fail(EBADMSG,
 				    "%s of zeroes follow offset %lu, as in a download that didn't "
@@ -277,7 +290,7 @@ static int walk_members(struct walk *walk)
 	return result;
 }
 
-/* Some writers leave the marker out, so its absence alone proves nothing. */
+/* Only the marker tells a whole archive from one that was cut between two samples. */
 static int check_ending(struct walk *walk, bool has_lost_samples)
 {
 	const char *lacking = tar_census_lacking(&walk->census);
@@ -286,13 +299,19 @@ static int check_ending(struct walk *walk, bool has_lost_samples)
 
 	if (walk->has_end_marker || (gap && gap->to == size) || (!size && !has_lost_samples))
 		return 0;
-	if (!lacking && !has_lost_samples) {
+	if (!lacking && !has_lost_samples && walk->scanner->options->format) {
 		scanner_warn(walk->scanner, "it has no end marker, so it may be truncated; its "
 					    "last sample looks whole");
 		return 0;
 	}
 	if (walk->scanner->tolerance == TOLERATE_LOSS)
 		return add_gap(walk, size, size, true);
+	if (!lacking)
+		return fail(
+			EBADMSG,
+			"truncated, or its writer wasn't closed: it has no end marker after its "
+			"%lu samples; if none is missing, set format=tar",
+			walk->census.samples);
 	return fail(EBADMSG,
 		    "truncated: it has no end marker, and its last sample ('%.*s') lacks the .%s "
 		    "that all others have",
@@ -361,9 +380,10 @@ int tar_scan(struct scanner *scanner, struct shard *shard, bool has_lost_samples
 			     "passing over its links (%lu); tar's --dereference and "
 			     "--hard-dereference store them as files",
 			     walk.links);
-	if (walk.strays && !shard->offsets.count)
-		scanner_warn(scanner,
-			     "it has no samples: none of its files is named KEY.EXTENSION");
+	if (walk.strays && !shard->offsets.count && !scanner->options->format)
+		return fail(ENODATA,
+			    "it has no samples, since none of its files is named "
+			    "KEY.EXTENSION; leave it out, or set format=tar if that is meant");
 	shard->count = shard->offsets.count;
 	return vec_push(&shard->offsets, walk.end);
 }

@@ -202,13 +202,8 @@ static int spot_check(struct loading *loading, const uint64_t *bounds)
 	return fail(EILSEQ, "offsets %lu to %lu aren't one sample", bounds[0], bounds[1]);
 }
 
-/* Reading every header would cost as much as having no index. Each read checks its own record. */
-static int check_records(struct loading *loading, size_t count)
+static int check_some(struct loading *loading, size_t checks, size_t count)
 {
-	const struct scanner *scanner = loading->scanner;
-	bool checks_all = scanner->file->size <= CHECKED_WHOLE ||
-			  scanner->options->survey == RF_SURVEY_ALL;
-	size_t checks = checks_all ? count : MIN(count, SPOT_CHECKS);
 	size_t sound = 0;
 
 	for (size_t i = 0; i < checks; i++) {
@@ -221,6 +216,28 @@ static int check_records(struct loading *loading, size_t count)
 	}
 	loading->shard->sampled = !loading->lists_files && checks < count;
 	return sound * 2 < checks ? fail(EILSEQ, "most samples aren't where it says") : 0;
+}
+
+static bool samples_differ(const struct tar_census *census)
+{
+	for (size_t i = TAR_KEY_FIELD + 1; i < census->tallies.count; i++)
+		if (census->tallies.at[i].samples < census->samples)
+			return true;
+	return false;
+}
+
+/* Reading every header would cost as much as having no index. Each read checks its own record. */
+static int check_records(struct loading *loading, size_t count)
+{
+	const struct scanner *scanner = loading->scanner;
+	bool checks_all = scanner->file->size <= CHECKED_WHOLE ||
+			  scanner->options->survey == RF_SURVEY_ALL;
+	int err = check_some(loading, checks_all ? count : MIN(count, SPOT_CHECKS), count);
+
+	/* Where samples differ in their files, there may be rarer ones yet. */
+	if (err == 0 && loading->shard->sampled && samples_differ(&loading->census))
+		return check_some(loading, count, count);
+	return err;
 }
 
 static int check_nothing_follows(struct scanner *scanner, uint64_t end)

@@ -85,6 +85,18 @@ static void a_misread_table_is_scanned_again(void **state)
 	}
 }
 
+static void what_only_gave_a_warning_is_refused(void **state)
+{
+	const char *path = scratch("a.tar");
+
+	for (int i = 0; i < 3; i++)
+		write_text(text("d/a/%d.jpg", i), "image");
+	assert_int_equal(ringfeed("pack d a.tar").status, 0);
+	require(truncate(path, 4 * KIB) == 0);
+	write_old_index(path, "format=tar", false, cached_index_of(path).text);
+	assert_fails(try_reading(path, ""), EBADMSG, "no end marker");
+}
+
 static void tokens_that_were_read_at_the_wrong_width_are_refused(void **state)
 {
 	struct rf_options options = options_from("format=tokens");
@@ -127,5 +139,6 @@ static void a_folders_index_is_made_again_without_a_scan(void **state)
 
 TEST_MAIN(TEST(a_folders_index_is_made_again_without_a_scan),
 	  TEST(tokens_that_were_read_at_the_wrong_width_are_refused),
+	  TEST(what_only_gave_a_warning_is_refused),
 	  TEST(types_from_a_sample_of_records_are_found_again),
 	  TEST(a_misread_table_is_scanned_again))

@@ -255,6 +255,37 @@ static void parts_of_samples_are_refused_with_the_cause(void **state)
 	assert_fails(try_reading(scratch("0.tar"), ""), EINVAL, "--sort=name");
 }
 
+static void a_sample_in_two_archives_is_refused(void **state)
+{
+	static const char *const cases[][3] = {
+		{ "a.jpg,a.txt,b.jpg", "b.txt,c.jpg,c.txt", "'b.jpg' in" },
+		{ "a.jpg,b.jpg,c.jpg", "a.cls,b.cls,c.cls", "'a.cls' in" },
+		{ "a.jpg,b.png", "a.jpg,c.png,d.jpg" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		size_t size;
+		const char *second = read_file(write_named("second", cases[i][1]), &size);
+		const char *folder = scratch(text("%zu", i));
+
+		write_named(text("%zu/0.tar", i), cases[i][0]);
+		write_gzip(text("%zu/1.tgz", i), second, size);
+		for (int pass = 0; cases[i][2] && pass < 2; pass++)
+			assert_fails(try_reading(folder, ""), EINVAL, cases[i][2]);
+		assert_int_equal(ringfeed("verify %s", folder).status, cases[i][2] != NULL);
+		assert_ok(try_reading(folder, "format=tar"));
+	}
+	assert_ok(try_reading(text("x=%s|y=%s", scratch("1/0.tar"), scratch("1/1.tgz")), ""));
+}
+
+static void an_archive_of_files_but_no_samples_is_refused(void **state)
+{
+	write_named("a.tar", "a.txt");
+	write_named("b.tar", "0001,0002");
+	assert_fails(try_reading(scratch("*.tar"), ""), ENODATA, "b.tar: it has no samples");
+	assert_string_equal(keys_of(scratch("*.tar"), "format=tar"), "a;");
+}
+
 static void optional_files_and_dotted_fields_still_make_samples(void **state)
 {
 	static const char *const cases[][2] = {
@@ -378,9 +409,14 @@ static void truncation_is_never_silent(void **state)
 		if (size > set.starts[4]) {
 			assert_string_equal(ringfeed("info a.tar").err, "");
 		} else if (size == set.starts[whole]) {
-			assert_contains(ringfeed("info a.tar").err, "it has no end marker");
+			assert_fails(try_reading(set.path, "on_error=skip"), EBADMSG,
+				     "no end marker");
+			assert_int_equal(ringfeed("verify a.tar").status, 1);
 			set.count = whole--;
+			check_numbered(&set, "format=tar", SIZE_MAX);
+			write_index(&set, "a.idx", 0, set.count);
 			check_numbered(&set, "", SIZE_MAX);
+			require(unlink(scratch("a.idx")) == 0);
 		} else {
 			assert_fails(try_reading(set.path, "on_error=skip"), EBADMSG, "truncated");
 			assert_int_equal(ringfeed("verify a.tar").status, 1);
@@ -447,6 +483,10 @@ static void zeroed_headers_are_damage_and_not_the_end(void **state)
 	check_numbered(&set, "on_error=skip", 2);
 	overwrite(set.path, set.starts[2], zeroes, set.starts[6] - set.starts[2]);
 	assert_fails(try_reading(set.path, "on_error=skip"), EBADMSG, "too much to be one sample");
+
+	WRITE("b.tar", USTAR, { "a.txt", "1" }, { "b.txt", text("%02000d", 0) });
+	overwrite(scratch("b.tar"), 2 * BLOCK, zeroes, 2 * BLOCK);
+	assert_fails(try_reading(scratch("b.tar"), ""), EBADMSG, "zeroes stand where");
 }
 
 static void an_archive_within_a_damaged_member_gives_no_samples(void **state)
@@ -532,9 +572,13 @@ static void what_spot_checks_miss_is_caught_on_reading(void **state)
 	archive = (struct archive){ fopen(set.path, "r+") };
 	require(archive.stream && fseek(archive.stream, (long)set.starts[1], SEEK_SET) == 0);
 	put_file(&archive, "a b/001.rare", "x");
-	fclose(archive.stream);
+	fflush(archive.stream);
 	assert_fails(try_reading(set.path, ""), EBADMSG, "survey=all");
 	assert_ok(try_reading(set.path, "survey=all"));
+	rewind(archive.stream);
+	put_file(&archive, "a b/000.other", "x");
+	fclose(archive.stream);
+	assert_ok(try_reading(set.path, ""));
 
 	write_numbered(&set, "a.tar");
 	memmove(set.starts + 2, set.starts + 3, 198 * sizeof(uint64_t));
@@ -570,6 +614,8 @@ static void samples_are_measured_by_their_text_and_never_by_their_key(void **sta
 
 TEST_MAIN(TEST(neighbours_with_one_key_make_a_sample),
 	  TEST(parts_of_samples_are_refused_with_the_cause),
+	  TEST(a_sample_in_two_archives_is_refused),
+	  TEST(an_archive_of_files_but_no_samples_is_refused),
 	  TEST(optional_files_and_dotted_fields_still_make_samples),
 	  TEST(litter_neither_splits_nor_makes_samples), TEST(names_and_sizes_come_in_every_form),
 	  TEST(what_cannot_be_read_is_refused_by_name), TEST(random_archives_round_trip),
