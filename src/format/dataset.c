@@ -7,6 +7,7 @@
 #include "format/loose.h"
 #include "format/pairing.h"
 #include "format/stand_in.h"
+#include "format/tar_seams.h"
 #include "format/windows.h"
 
 static struct table *find_or_add_table(struct dataset *dataset, const char *name)
@@ -168,6 +169,8 @@ int dataset_open(struct dataset *dataset, source_vec *sources, const struct open
 		err = opener_pass_over(opener, err);
 	for (size_t i = 0; err == 0 && i < dataset->tables.count; i++)
 		err = classes_number(&dataset->tables.at[i], opener, &dataset->catalog.cache);
+	for (size_t i = 0; err == 0 && !opener->on_damage && i < dataset->tables.count; i++)
+		err = tar_check_seams(&dataset->tables.at[i], &dataset->files, opener);
 	if (err == 0 && !opener->on_damage)
 		err = pair_tables(&dataset->tables, &dataset->files, opener);
 	if (err == 0)
