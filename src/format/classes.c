@@ -62,6 +62,16 @@ static int list_classes(const struct shard *shard, string_vec *classes)
 	return 0;
 }
 
+static int add_own_classes(const struct shard *shard, string_vec *classes)
+{
+	size_t first = classes->count;
+	int err = list_classes(shard, classes);
+
+	if (err < 0 || shard->format != &format_list || classes->count == first)
+		return err;
+	return list_check_classes(shard, classes->at + first);
+}
+
 /* Files are in the order of their classes, so a class has some if a search finds its label. */
 static bool class_has_files(const struct shard *shard, uint32_t class)
 {
@@ -220,7 +230,7 @@ int classes_number(struct table *table, const struct opener *opener, const struc
 		with_classes += shard->loose && shard->variant == LOOSE_CLASS;
 		flat += shard->loose && loose_header(shard)->is_flat;
 		if (err == 0 && shard->loose && !given)
-			err = list_classes(shard, &table->classes);
+			err = add_own_classes(shard, &table->classes);
 	}
 	if (err < 0 || !with_classes)
 		return err;
@@ -235,8 +245,10 @@ int classes_number(struct table *table, const struct opener *opener, const struc
 	if (flat < with_classes || table->classes.count != 1 ||
 	    !is_plain_name(table->classes.at[0]))
 		err = follow_training_split(table, opener, cache, training);
-	/* Images that are all in one folder have no labels, unless it is one class among others. */
-	if (flat == with_classes && table->classes.count == 1)
+	/* Images in one folder, or in one for each split, have no labels, unless it is a class. */
+	if (flat == with_classes &&
+	    (table->classes.count == 1 ||
+	     find_split((const char *const *)table->classes.at, table->classes.count)))
 		strings_free(&table->classes);
 	return err < 0 ? err : relabel_all(table, err > 0 ? training : NULL);
 }

@@ -57,8 +57,10 @@ bool find_data_of(const char *path, char data[PATH_MAX + 16])
 
 bool accompanies_data(const char *path)
 {
-	static const char *const notes[] = { "property", "Thumbs.db",	      "desktop.ini",
-					     "_SUCCESS", "dataset_info.json", "features.json" };
+	static const char *const notes[] = {
+		"property",	     "Thumbs.db",     "desktop.ini",	      "_SUCCESS",
+		"dataset_info.json", "features.json", "dataset-metadata.json"
+	};
 	const char *slash = strrchr(path, '/');
 	const char *name = slash ? slash + 1 : path;
 	char data[PATH_MAX + 16];

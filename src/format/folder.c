@@ -4,7 +4,6 @@
 #include "format/image_folder.h"
 #include "format/listing.h"
 #include "format/loose.h"
-#include "format/splits.h"
 
 /* A lone image is read as a folder of one. */
 static bool folder_probe(const struct glimpse *glimpse)
@@ -21,19 +20,6 @@ static int witness_folder(void *context, const char *path)
 		       : provenance_witness(scanner->provenance, path, scanner->file->on_fuse);
 }
 
-static void warn_of_odd_classes(struct scanner *scanner, const string_vec *classes)
-{
-	size_t named_as_splits = 0;
-
-	vec_each (class, classes)
-		named_as_splits += is_split_name(*class);
-	if (named_as_splits && named_as_splits == classes->count)
-		scanner_warn(scanner,
-			     "its classes, such as %s, look like splits; name one of them "
-			     "as the source to get the classes within it",
-			     classes->at[0]);
-}
-
 /* Naming the class after the folder lets a glob over class folders label them apart. */
 static int add_flat_class(struct loose_builder *builder, const char *root)
 {
@@ -46,12 +32,6 @@ static int add_listing(struct loose_builder *builder, struct scanner *scanner, c
 	scoped(image_folder_free) struct image_folder listing = { 0 };
 	int err = image_folder_walk(&listing, root, witness_folder, scanner);
 
-	warn_of_odd_classes(scanner, &listing.classes);
-	if (listing.strays.count)
-		scanner_warn(scanner,
-			     "its subfolders are its classes, so the images directly in it (%zu, "
-			     "such as %s) aren't read; a glob can name them",
-			     listing.strays.count, listing.strays.at[0]);
 	if (err == 0 && !listing.classes.count)
 		err = add_flat_class(builder, root);
 	for (size_t i = 0; err == 0 && i < listing.classes.count; i++)

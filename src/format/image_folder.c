@@ -210,11 +210,9 @@ int image_folder_walk(struct image_folder *listing, const char *folder, folder_v
 	for (size_t i = 0; err == 0 && i < listing->classes.count; i++)
 		err = add_class(listing, &walk, i);
 	/* With no subfolders, the images are all of one class. */
-	for (size_t i = 0; err == 0 && i < loose.count; i++)
+	for (size_t i = 0; err == 0 && !listing->classes.count && i < loose.count; i++)
 		if (is_image_name(loose.at[i]))
-			err = strings_add(listing->classes.count ? &listing->strays
-								 : &listing->paths,
-					  "%s", loose.at[i]);
+			err = strings_add(&listing->paths, "%s", loose.at[i]);
 	if (err == 0 && !listing->paths.count && !listing->classes.count)
 		return fail(ENOENT, "%s: the folder has no images, nor subfolders of them", folder);
 	return err < 0 ? err : label_the_rest(listing, 0);
@@ -237,6 +235,5 @@ void image_folder_free(struct image_folder *listing)
 {
 	strings_free(&listing->classes);
 	strings_free(&listing->paths);
-	strings_free(&listing->strays);
 	vec_free(&listing->labels);
 }

@@ -6,7 +6,6 @@
 struct image_folder {
 	string_vec classes; /* none if it has no subfolders */
 	string_vec paths;   /* below the folder */
-	string_vec strays;  /* images beside the class folders, and so in no class */
 	VEC(uint32_t) labels;
 };
 

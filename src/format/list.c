@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "base/number.h"
 #include "base/utf8.h"
+#include "format/companions.h"
 #include "format/image_folder.h"
 #include "format/line_index.h"
 #include "format/loose.h"
@@ -47,11 +48,16 @@ static bool split_as_mxnet(char *line, struct item *item)
 {
 	char *first = strchr(line, '\t');
 	char *last = strrchr(line, '\t');
+	bool is_item;
 
 	if (first == last || take_numbers(text_trim(last + 1), NULL, NULL) >= 0)
 		return false;
 	*last = '\0';
-	if (take_numbers(line, NULL, NULL) < 2) {
+	/* With an id and an image, a label that is no number is still a label. */
+	is_item = take_numbers(line, NULL, NULL) >= 2 ||
+		  (first > line && line + strspn(line, "0123456789 ") == first &&
+		   has_image_extension(last + 1));
+	if (!is_item) {
 		*last = '\t';
 		return false;
 	}
@@ -99,7 +105,7 @@ static struct item split_line(char *line)
 static bool list_probe(const struct glimpse *glimpse)
 {
 	size_t at = bom_size(glimpse->head, glimpse->size);
-	size_t items = 0;
+	size_t items = 0, named = 0;
 
 	if (same_text(glimpse->extension, "lst"))
 		return true;
@@ -115,12 +121,13 @@ static bool list_probe(const struct glimpse *glimpse)
 		snprintf(line, sizeof(line), "%.*s", (int)size, glimpse->head + at);
 		at += size + 1;
 		item = split_line(line);
-		if (*item.path && (!has_image_extension(item.path) || strstr(item.path, "://") ||
-				   take_numbers(item.labels, NULL, NULL) < 0))
+		if (*item.path && (!has_image_extension(item.path) || strstr(item.path, "://")))
 			return false;
 		items += *item.path != '\0';
+		named += take_numbers(item.labels, NULL, NULL) < 0;
 	}
-	return items;
+	/* A few labels that aren't numbers are mistakes in a list, and many are captions. */
+	return 2 * named < items;
 }
 
 struct list {
@@ -129,7 +136,7 @@ struct list {
 	byte_vec line;
 	string_vec classes;
 	long fewest, most; /* numbers on a line, or -1 for a name */
-	bool has_reals, has_warned;
+	bool has_reals;
 	struct loose_builder builder;
 };
 
@@ -176,16 +183,8 @@ static int survey_item(struct list *list, struct item item)
 	return 0;
 }
 
-/* One mistyped number would otherwise renumber every label without a word. */
 static int note_class(struct list *list, struct item item)
 {
-	if (list->most > 0 && !list->has_warned && take_numbers(item.labels, NULL, NULL) < 0) {
-		scanner_warn(list->scanner,
-			     "the label of %s, '%s', isn't a number, so its numbers too are taken "
-			     "as class names and numbered anew; classes sets their order",
-			     item.path, item.labels);
-		list->has_warned = true;
-	}
 	return strings_add(&list->classes, "%s", item.labels);
 }
 
@@ -268,11 +267,42 @@ static int list_open(struct scanner *scanner, struct shard *shard)
 	if (err == -ENOENT)
 		return fail(ENOENT,
 			    "%s (it is read as a list of files, counting from %s; root "
-			    "changes that, and format=lines reads it as text)",
-			    rf_last_error(), root);
+			    "changes that, and %s)",
+			    rf_last_error(), root,
+			    accompanies_data(scanner->file->path)
+				    ? "naming the .rec beside it reads what was packed"
+				    : "format=lines reads it as text");
 	return err < 0 || shard->variant == LOOSE_UNLABELLED
 		       ? err
 		       : vec_push(&shard->fields, label_field(&list));
+}
+
+/* A few numbers among names, such as 747 among aircraft, are names too. */
+int list_check_classes(const struct shard *shard, char *const *classes)
+{
+	uint32_t count = loose_header(shard)->classes, numbers = 0;
+	scoped_free bool *is_number = calloc(count, sizeof(*is_number));
+	uint64_t numbered = 0, first_named = shard->count;
+
+	if (!is_number)
+		return fail_no_memory();
+	for (uint32_t i = 0; i < count; i++)
+		numbers += is_number[i] = take_numbers(classes[i], NULL, NULL) > 0;
+	for (uint64_t i = 0; numbers && i < shard->count; i++) {
+		uint32_t label = loose_file(shard, i)->label;
+
+		if (label < count && is_number[label])
+			numbered++;
+		else if (label < count)
+			first_named = MIN(first_named, i);
+	}
+	if (first_named == shard->count || (2 * numbers < count && 2 * numbered < shard->count))
+		return 0;
+	return fail(EINVAL,
+		    "%s: record %lu: the label of %s, '%s', isn't a number, though %lu others are; "
+		    "mend it, or set classes if they are all names",
+		    shard->path, first_named, loose_name(shard, first_named),
+		    classes[loose_file(shard, first_named)->label], numbered);
 }
 
 const struct format format_list = { "list", list_probe, list_open, loose_parse, .is_text = true };

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/cleanup.h"
+#include "base/text.h"
 #include "format/image_folder.h"
 
 int folder_list_apart(const char *folder, string_vec *files, string_vec *others)
@@ -95,6 +96,15 @@ bool path_is_folder(const char *path)
 	struct stat status;
 
 	return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+struct long_path path_join(const char *folder, const char *name)
+{
+	struct long_path path;
+
+	snprintf(path.text, sizeof(path.text), "%s%s%s", folder,
+		 text_ends_with(folder, "/") ? "" : "/", name);
+	return path;
 }
 
 /* Returns where its last part begins. */

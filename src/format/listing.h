@@ -16,6 +16,12 @@ int glob_list(const char *pattern, string_vec *matches);
 
 bool path_is_folder(const char *path);
 
+struct long_path {
+	char text[2 * PATH_MAX];
+};
+
+struct long_path path_join(const char *folder, const char *name);
+
 /* Not realpath(): a symlink's sidecar is beside the link. */
 int make_absolute(const char *path, char absolute[2 * PATH_MAX]);
 

@@ -9,6 +9,7 @@
 #include "format/duplicates.h"
 #include "format/image_folder.h"
 #include "format/image_run.h"
+#include "format/layout.h"
 #include "format/listing.h"
 #include "format/mds.h"
 #include "format/token_files.h"
@@ -86,99 +87,99 @@ static int add_mds_shards(source_vec *sources, const char *name, const char *ind
 	return result;
 }
 
-static void join_path(char path[2 * PATH_MAX], const char *folder, const char *name)
-{
-	snprintf(path, 2 * (size_t)PATH_MAX, "%s%s%s", folder,
-		 text_ends_with(folder, "/") ? "" : "/", name);
-}
-
-/* Shards often lie beside the images that they were made from; a table of labels is no shard. */
-static bool is_image_folder(const char *folder, const string_vec *entries,
+static int add_image_folder(source_vec *sources, const char *name, const struct layout *layout,
 			    const struct opener *opener)
 {
-	const char *format = opener->options->format;
-	const char *stray = NULL;
-	char path[2 * PATH_MAX];
+	const struct rf_options *options = opener->options;
 
-	if (format)
-		return same_text(format, "folder");
-	vec_each (entry, entries) {
-		join_path(path, folder, *entry);
-		if (is_image_name(*entry) || accompanies_data(path) || path_is_folder(path))
-			continue;
-		if (is_shard_name(*entry))
-			return false;
-		stray = stray ? stray : *entry;
-	}
-	if (!folder_has_images(folder))
-		return false;
-	if (stray)
-		log_line(
-			&opener->log, RF_LOG_WARNING,
-			"%s: it is read as an image folder, so its other files, such as %s, aren't",
-			folder, stray);
-	return true;
+	if (!options->classes && layout_check_classes(layout) < 0)
+		return fail(EINVAL, "%s, or set classes if that is meant", rf_last_error());
+	if (!options->format && layout_check_images_are_all(layout) < 0)
+		return fail(EINVAL,
+			    "%s, give a pattern such as *.jpg or a file list with lines of "
+			    "'PATH LABEL', or set format=folder if that is meant",
+			    rf_last_error());
+	return add_file(sources, name, layout->folder);
+}
+
+static int add_files(source_vec *sources, const char *name, const struct layout *layout,
+		     const struct opener *opener)
+{
+	const char *subfolder = layout_first_subfolder(layout);
+	size_t before = sources->count;
+	int err;
+
+	if (!layout->files.count && layout->has_only_previews)
+		return fail(ENOENT, "%s: the folder holds no data files%s", layout->folder,
+			    layout->subfolders.count ? "; to read its subfolders, add /* to it"
+						     : "");
+	err = layout_check_files_are_all(layout);
+	for (size_t i = 0; err == 0 && i < layout->files.count; i++)
+		err = add_file(sources, name, path_join(layout->folder, layout->files.at[i]).text);
+	for (size_t i = 0; err == 0 && !layout->has_only_previews && i < layout->images.count; i++)
+		err = add_file(sources, name, path_join(layout->folder, layout->images.at[i]).text);
+	if (err == 0 && subfolder)
+		log_line(&opener->log, RF_LOG_WARNING,
+			 "%s: its subfolders, such as %s, aren't read", layout->folder, subfolder);
+	return err < 0 ? err : refuse_copies(sources, before);
 }
 
 static int add_folder(source_vec *sources, const char *name, const char *folder,
 		      const struct opener *opener)
 {
-	scoped(strings_free) string_vec entries = { 0 };
-	const char *subfolder = NULL;
-	size_t before = sources->count;
-	char path[2 * PATH_MAX];
-	int err;
+	scoped(layout_free) struct layout layout = { 0 };
+	struct long_path index = path_join(folder, "index.json");
+	const char *format = opener->options->format;
+	int err = exists(index.text) ? add_mds_shards(sources, name, index.text, opener) : 0;
 
-	join_path(path, folder, "index.json");
-	err = exists(path) ? add_mds_shards(sources, name, path, opener) : 0;
-	if (err || (err = folder_list(folder, &entries)) < 0)
+	if (err || (err = layout_read(&layout, folder, opener)) < 0)
 		return MIN(err, 0);
-	if (is_image_folder(folder, &entries, opener))
-		return add_file(sources, name, folder);
-	for (size_t i = 0; err == 0 && i < entries.count; i++) {
-		join_path(path, folder, entries.at[i]);
-		opener_beat(opener, folder);
-		if (accompanies_data(path))
-			continue;
-		if (path_is_folder(path))
-			subfolder = subfolder ? subfolder : entries.at[i];
-		else
-			err = add_file(sources, name, path);
-	}
-	if (err == 0 && sources->count == before)
-		return fail(ENOENT, "%s: the folder holds no data files%s", folder,
-			    subfolder ? "; to read its subfolders, add /* to it" : "");
-	if (err == 0 && subfolder)
-		log_line(&opener->log, RF_LOG_WARNING,
-			 "%s: its subfolders, such as %s, aren't read", folder, subfolder);
-	return err < 0 ? err : refuse_copies(sources, before);
+	if (format ? same_text(format, "folder") : layout_is_of_images(&layout))
+		return add_image_folder(sources, name, &layout, opener);
+	return add_files(sources, name, &layout, opener);
 }
 
-/* An index stands for its data, unless a format is named that it could itself be in. */
+/*
+ * An index stands for its data, unless a format is named that it could itself be in. A list is no
+ * index: it may have been edited since its .rec was made.
+ */
 static int add_path(source_vec *sources, const char *name, const char *path,
 		    const struct opener *opener)
 {
 	const char *format = opener->options->format;
-	const char *slash = strrchr(path, '/');
 	char data[PATH_MAX + 16];
 	int result;
 
 	if (path_is_folder(path))
 		return add_folder(sources, name, path, opener);
-	if (format && (same_text(format, "list") || same_text(format, "lines") ||
-		       same_text(format, "csv") || same_text(format, "tsv")))
+	if (format ? same_text(format, "list") || same_text(format, "lines") ||
+			     same_text(format, "csv") || same_text(format, "tsv")
+		   : text_ends_with(path, ".lst"))
 		return add_file(sources, name, path);
-	if (same_text(slash ? slash + 1 : path, "index.json") &&
+	if (same_text(basename(path), "index.json") &&
 	    (result = add_mds_shards(sources, name, path, opener)))
 		return MIN(result, 0);
-	if (!find_data_of(path, data))
-		return add_file(sources, name, path);
-	if (text_ends_with(path, ".lst"))
-		log_line(&opener->log, RF_LOG_WARNING,
-			 "%s: the .rec beside it is read, with the labels that it holds; "
-			 "format=list reads the listed files",
-			 path);
-	return add_file(sources, name, data);
+	return add_file(sources, name, find_data_of(path, data) ? data : path);
+}
+
+/* Swept up with its shards, an MDS index would have them all read twice. */
+static bool is_swept_up(const char *match, const char *pattern)
+{
+	if (text_ends_with(pattern, ".lst"))
+		return false;
+	return accompanies_data(match) ||
+	       (!text_ends_with(pattern, ".json") && text_ends_with(match, "index.json"));
+}
+
+/* A preview that a wildcard sweeps up beside class folders would add a class. */
+static bool has_previews(const string_vec *matches, const char *pattern)
+{
+	if (text_ends_with(pattern, "/*") &&
+	    are_only_previews((const char *const *)matches->at, matches->count))
+		vec_each (match, matches)
+			if (!has_image_extension(*match) && !accompanies_data(*match))
+				return true;
+	return false;
 }
 
 static int add_matches(source_vec *sources, const char *name, const char *pattern,
@@ -187,13 +188,12 @@ static int add_matches(source_vec *sources, const char *name, const char *patter
 	scoped(strings_free) string_vec matches = { 0 };
 	size_t before = sources->count;
 	int err = glob_list(pattern, &matches);
+	bool skips_images = has_previews(&matches, pattern);
 
 	for (size_t i = 0; err >= 0 && i < matches.count; i++) {
 		scoped_free char *match = take(matches.at[i]);
 
-		/* Swept up with its shards, an MDS index would have them all read twice. */
-		if (accompanies_data(match) ||
-		    (!text_ends_with(pattern, ".json") && text_ends_with(match, "index.json")))
+		if (is_swept_up(match, pattern) || (skips_images && has_image_extension(match)))
 			continue;
 		err = add_image(sources, name, match, sources->count > before, opener);
 		if (err == 0)

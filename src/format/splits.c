@@ -95,6 +95,25 @@ static int count_lacking(const struct words *words, const struct words *in)
 	return lacking;
 }
 
+const char *find_split(const char *const *names, size_t count)
+{
+	size_t splits = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		struct words own = words_of(names[i]);
+
+		splits += is_split_name(names[i]);
+		for (size_t j = 0; own.is_training && !own.is_held_out && j < count; j++) {
+			struct words other = words_of(names[j]);
+
+			if (other.is_held_out && !count_lacking(&own, &other) &&
+			    !count_lacking(&other, &own))
+				return names[i];
+		}
+	}
+	return count && splits == count ? names[0] : NULL;
+}
+
 /*
  * How many words tell `name` from being the training split of `own`, or -1 if it is other data:
  * classes named 0 to 9 don't make mnist/ a part of imagenet_train/.

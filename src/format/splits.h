@@ -13,6 +13,9 @@ bool is_plain_name(const char *name);
 /* Appends the sorted classes of a file or folder that may be a training split, if it has any. */
 typedef int class_lister(const void *context, const char *path, string_vec *classes);
 
+/* One of the names, if all are those of splits or two are like train2017 and val2017. Or NULL. */
+const char *find_split(const char *const *names, size_t count);
+
 /*
  * Replaces the classes of val/ with those of the train/ beside it, which it names in `training`; or
  * those of seg_test/images/ with seg_train/images/'s, and the like. Returns 1, or 0 if none has

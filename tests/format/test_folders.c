@@ -49,7 +49,7 @@ static void the_order_is_torchvisions(void **state)
 {
 	need_engine(*state);
 	write_images("d", "a/z.png|a/sub/b.JPG|a/sub.x/a.jpg|a/sub/deep/a.jpg|10/x.webp|2/x.bmp|"
-			  "Z/é è.jpeg|stray.jpg|a/notes.txt");
+			  "Z/é è.jpeg|cover.jpg|a/notes.txt");
 	assert_string_equal(spell(scratch("d"), text("batch_size=3 engine=%s", (char *)*state)),
 			    "10/x.webp=0 2/x.bmp=1 Z/é è.jpeg=2 a/z.png=3 a/sub/b.JPG=3 "
 			    "a/sub.x/a.jpg=3 a/sub/deep/a.jpg=3 ");
@@ -220,26 +220,10 @@ static void lists_give_files_and_labels(void **state)
 		     "record 1 at offset 10: a/1.jpg has no label");
 }
 
-static void images_that_are_in_no_class_are_pointed_out(void **state)
-{
-	write_images("d", "1.jpg|2.jpg|._1.jpg|thumbnails/1.jpg");
-	for (int pass = 0; pass < 2; pass++)
-		assert_contains(ringfeed("info d").err, "(2, such as 1.jpg) aren't read");
-}
-
 static void a_folder_named_by_a_dot_keeps_its_class(void **state)
 {
 	write_images("bee", "1.jpg");
 	assert_string_equal(spell(scratch("bee/."), "classes=ant,bee"), "1.jpg=1 ");
-}
-
-static void a_name_among_numbered_labels_is_pointed_out(void **state)
-{
-	write_images("d", "1.jpg");
-	write_text("d/typo.lst", "1.jpg 2\n1.jpg 10\n1.jpg 7x\n");
-	write_text("d/names.lst", "1.jpg ant\n1.jpg bee\n");
-	assert_contains(ringfeed("info d/typo.lst").err, "'7x', isn't a number");
-	assert_string_equal(ringfeed("info d/names.lst").err, "");
 }
 
 static void verify_goes_past_a_listed_path_that_is_no_file(void **state)
@@ -436,9 +420,7 @@ TEST_MAIN(ON_EACH_ENGINE(the_order_is_torchvisions), TEST(litter_and_loops_chang
 	  ON_EACH_ENGINE(a_file_edited_in_place_is_read_whole),
 	  ON_EACH_ENGINE(a_file_that_vanishes_is_a_damaged_sample),
 	  ON_EACH_ENGINE(many_files_need_few_descriptors), TEST(lists_give_files_and_labels),
-	  TEST(images_that_are_in_no_class_are_pointed_out),
 	  TEST(a_folder_named_by_a_dot_keeps_its_class),
-	  TEST(a_name_among_numbered_labels_is_pointed_out),
 	  TEST(verify_goes_past_a_listed_path_that_is_no_file),
 	  TEST(an_index_file_is_not_taken_for_another_folder),
 	  TEST(a_split_follows_the_training_split_or_says_why_not),

@@ -18,6 +18,6 @@ def test_classes_and_files_come_in_image_folder_order(tmp_path, rng, fake_jpeg):
                 (root / name / folder / file).write_bytes(fake_jpeg())
     (root / "linked").symlink_to("a")
     (root / "2" / "linked").symlink_to("../Z")
-    (root / "stray.jpg").write_bytes(fake_jpeg())
+    (root / "preview.jpg").write_bytes(fake_jpeg())
     dataset = ImageFolder(root, loader=lambda path: Path(path).read_bytes())
     assert_reads(root, [{"image": image, "label": np.int64(label)} for image, label in dataset])
