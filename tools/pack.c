@@ -2,6 +2,7 @@
 #include "base/utf8.h"
 #include "command.h"
 #include "format/image_folder.h"
+#include "format/layout.h"
 #include "format/listing.h"
 #include "format/recordio.h"
 #include "format/splits.h"
@@ -204,6 +205,13 @@ static int settle_labels(struct image_folder *listing, const char *folder)
 	return 0;
 }
 
+static int check_layout(const char *folder)
+{
+	scoped(layout_free) struct layout layout = { 0 };
+
+	return layout_read(&layout, folder, NULL) ?: layout_check_classes(&layout) ?: layout_check_images_are_all(&layout);
+}
+
 static int run_pack(const struct invocation *invocation)
 {
 	scoped(image_folder_free) struct image_folder listing = { 0 };
@@ -212,7 +220,8 @@ static int run_pack(const struct invocation *invocation)
 
 	if (invocation->operands.count != (output_path ? 1 : 2))
 		return report_misuse("usage: ringfeed pack FOLDER OUTPUT.rec, or OUTPUT.tar");
-	if (image_folder_list(&listing, folder) < 0 || settle_labels(&listing, folder) < 0 ||
+	if (check_layout(folder) < 0 || image_folder_list(&listing, folder) < 0 ||
+	    settle_labels(&listing, folder) < 0 ||
 	    open_outputs(&packer, output_path ? output_path : invocation->operands.at[1]) < 0 ||
 	    pack_images(&packer, folder, &listing) < 0 ||
 	    (packer.is_tar ? publish_tar(&packer) : publish_recordio(&packer)) < 0)

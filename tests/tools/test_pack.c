@@ -26,7 +26,7 @@ static void images_are_packed_in_torchvisions_order(void **state)
 
 	for (size_t i = 0; i < ARRAY_SIZE(in_order); i++)
 		write_text(text("in/%s", in_order[i]), text(MAGIC "%s", in_order[i]));
-	write_text("in/loose.jpg", "in no class");
+	write_text("in/preview.jpg", "in no class");
 	write_text("in/2/notes.txt", "not an image");
 	write_text("in/2/._b.JPG", "litter");
 	require(symlink("..", scratch("in/2/a/loop")) == 0);
