@@ -208,8 +208,11 @@ static int settle_labels(struct image_folder *listing, const char *folder)
 static int check_layout(const char *folder)
 {
 	scoped(layout_free) struct layout layout = { 0 };
+	int err = layout_read(&layout, folder, NULL);
 
-	return layout_read(&layout, folder, NULL) ?: layout_check_classes(&layout) ?: layout_check_images_are_all(&layout);
+	if (err == 0)
+		err = layout_check_classes(&layout);
+	return err < 0 ? err : layout_check_images_are_all(&layout);
 }
 
 static int run_pack(const struct invocation *invocation)
