@@ -4,13 +4,15 @@
 #include "base/vec.h"
 #include "format/opener.h"
 
+typedef VEC(const char *) name_vec;
+
 struct layout {
 	const char *folder;
-	string_vec entries; /* sorted; the rest are names from among them */
-	VEC(const char *) subfolders, files, images; /* less whatever accompanies data */
-	const char *annotation;			     /* a file that is named as an image is */
-	bool has_shards;			     /* in a binary format */
-	bool has_only_previews;			     /* among its images, if it has any */
+	string_vec entries;		    /* sorted; the rest are names from among them */
+	name_vec subfolders, files, images; /* less whatever accompanies data */
+	const char *annotation;		    /* a file that is named as an image is */
+	bool has_shards;		    /* in a binary format */
+	bool has_only_previews;		    /* among its images, if it has any */
 };
 
 /* `opener` may be NULL. On failure it still needs freeing. */

@@ -575,7 +575,7 @@ static void what_spot_checks_miss_is_caught_on_reading(void **state)
 	fflush(archive.stream);
 	assert_fails(try_reading(set.path, ""), EBADMSG, "survey=all");
 	assert_ok(try_reading(set.path, "survey=all"));
-	rewind(archive.stream);
+	require(fseek(archive.stream, 0, SEEK_SET) == 0);
 	put_file(&archive, "a b/000.other", "x");
 	fclose(archive.stream);
 	assert_ok(try_reading(set.path, ""));
