@@ -6,7 +6,7 @@ from torchvision.datasets import ImageFolder
 
 CLASSES = ["10", "2", "Z", "a", "a b", "a-b", "a_b", "é", "猫"]
 FOLDERS = ["", "x", "x y", "x-y", "x/y", "x.y", "x/y/z", "X"]
-FILES = ["10.jpg", "2.JPEG", "B.png", "a.b.webp", "x.bmp", "z.TIFF", "é.ppm", "notes.txt", "c.gif"]
+FILES = ["10.jpg", "2.JPEG", "B.png", "a.b.webp", "x.bmp", "z.TIFF", "é.ppm", "notes.txt", "c.psd"]
 
 
 def test_classes_and_files_come_in_image_folder_order(tmp_path, rng, fake_jpeg):
