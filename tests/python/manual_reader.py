@@ -2,7 +2,7 @@
 
 import numpy as np
 
-__all__ = ["train", "evaluate", "tokenizer", "pad", "my_dataset"]
+__all__ = ["train", "evaluate", "tokenizer", "pad", "my_dataset", "MyModule"]
 
 
 def train(inputs, labels):
@@ -38,3 +38,21 @@ def tiny_model():
 
     config = transformers.GPT2Config(n_embd=8, n_head=1, n_layer=1)
     return transformers.GPT2LMHeadModel(config)
+
+
+def MyModule():
+    import lightning
+    import torch
+
+    class Module(lightning.LightningModule):
+        def training_step(self, batch):
+            return self.weight * batch["image"].float().mean()
+
+        validation_step = training_step
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0.1)
+
+    module = Module()
+    module.weight = torch.nn.Parameter(torch.ones(()))
+    return module

@@ -1,7 +1,10 @@
 """Padded and packed batches, given whole to Hugging Face's models."""
 
+import ast
 import itertools
 import json
+import re
+import runpy
 import subprocess
 
 import numpy as np
@@ -11,6 +14,7 @@ from manual_pages import BUILD, CHECKOUT, examples_in
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
+pytest.importorskip("ringfeed.transformers")
 
 TINY = dict(vocab_size=100, hidden_size=16, intermediate_size=16, num_attention_heads=2)
 PER_BATCH = {"cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k", "use_cache"}
@@ -93,6 +97,56 @@ def test_gpt2_sees_each_document_alone_in_the_manuals_loop(gpt2, example):
     code = list(examples_in(CHECKOUT / "docs/language-models.md"))[example].code
     exec(code, {"ringfeed": ringfeed, "model": model})
     assert sorted(seen) == sorted(documents)
+
+
+def trainer_of(model, kind=ringfeed.transformers.Trainer, **objects):
+    settings = dict(use_cpu=True, report_to=[], save_strategy="no", disable_tqdm=True)
+    arguments = transformers.TrainingArguments("run", num_train_epochs=1, **settings)
+    return kind(model, arguments, **objects)
+
+
+def test_gpt2_sees_each_document_alone_under_trainer(gpt2):
+    documents, seen = documents_of(13, 2, 6, 20), []
+
+    class Checking(ringfeed.transformers.Trainer):
+        def compute_loss(self, model, inputs, **options):
+            # Dropout would differ between the two runs.
+            loss, output = super().compute_loss(model.eval(), inputs, True, **options)
+            segments = inputs["seq_idx"] - inputs["seq_idx"][:, :1] + 1
+            batch = {**inputs, "segment_ids": segments * (inputs["input_ids"] > 0)}
+            seen.extend(check_against_each_alone(model, batch, output))
+            return loss
+
+    gpt2.requires_grad_(False).transformer.ln_f.requires_grad_(True)
+    loader = ringfeed.Loader(write(input_ids=documents), 2, packing=True, seq_len=24)
+    trainer_of(gpt2, Checking, train_dataset=loader).train()
+    assert sorted(seen) == sorted(documents)
+
+
+def test_trainer_refuses_to_pack_for_a_model_without_positions():
+    config = transformers.BloomConfig(vocab_size=100, hidden_size=8, n_layer=1, n_head=1)
+    loader = ringfeed.Loader(write(input_ids=documents_of(3, 4)), packing=True, seq_len=8)
+    with pytest.raises(ValueError, match="takes no position_ids"):
+        trainer_of(transformers.BloomForCausalLM(config), train_dataset=loader).train()
+
+
+def test_the_chat_example_learns_and_resumes(tmp_path, monkeypatch, capsys):
+    tokenizer = transformers.AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+    config = transformers.LlamaConfig(**TINY | {"vocab_size": len(tokenizer)}, num_hidden_layers=1)
+    for part in (tokenizer, transformers.LlamaForCausalLM(config)):
+        part.save_pretrained("tiny")
+    reply = {"role": "assistant", "content": "Yes."}
+    chats = [[{"role": "user", "content": f"Is {n} a number?"}, reply] for n in range(10)]
+    command = ["finetune_chat.py", write(messages=chats), "run", "--model=tiny", "--seq-len=96"]
+    command += ["--batch-size=2", "--learning-rate=0.05"]
+    for epochs in (1, 2):
+        monkeypatch.setattr("sys.argv", [*command, f"--epochs={epochs}"])
+        runpy.run_path(str(CHECKOUT / "examples/finetune_chat.py"), run_name="__main__")
+    logs = [ast.literal_eval(it) for it in re.findall("{'eval_loss.*}", capsys.readouterr().out)]
+    assert [float(it["epoch"]) for it in logs] == [1, 2]
+    first, second = (float(it["eval_loss"]) for it in logs)
+    assert second < first < np.log(len(tokenizer)) - 0.5
+    assert (tmp_path / "run/model/model.safetensors").exists()
 
 
 @pytest.mark.parametrize("attention", ["sdpa", "eager"])

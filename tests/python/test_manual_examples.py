@@ -134,7 +134,7 @@ def run_c(example):
 
 def run_python(examples):
     code = "".join(example.code for example in examples)
-    if "torch" in code:
+    if re.search("torch|lightning", code):
         pytest.importorskip("torch")
     script = PYTHON_START + (ONE_RANK if "torch.distributed" in code else "")
     if "model(**" in code:

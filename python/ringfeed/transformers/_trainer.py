@@ -1,5 +1,3 @@
-"""Hugging Face's Trainer, taking Loaders as its datasets."""
-
 import dataclasses
 import inspect
 import math
@@ -8,10 +6,8 @@ from typing import Any
 
 import transformers
 
-from ._accelerate import keep_rows, real_rows
-from ._loader import Loader
-
-__all__ = ["Trainer"]
+from .._accelerate import keep_rows, real_rows
+from .._loader import Loader
 
 if not hasattr(transformers.Trainer, "get_resumed_dataloader"):
     raise ImportError("this release of transformers is too old for ringfeed; 5.27 works")
