@@ -27,7 +27,7 @@ def main():
     args = parser.parse_args()
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(args.model)
-    chats = ringfeed.tokenize(args.data, tokenizer, args.output / "tokens")
+    chats = ringfeed.tokenize(args.data, tokenizer, args.output / "tokens", max_length=args.seq_len)
     training, held_out = chats.split([0.9, 0.1], seed=0)
     rows = dict(batch_size=args.batch_size, packing=True, seq_len=args.seq_len, last_batch="pad")
 

@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import importlib
+import weakref
+from collections.abc import Mapping
 from typing import Any
 
 from ._loader import Loader
@@ -10,31 +12,34 @@ from ._loader import Loader
 _STAGES = ("ready", "started", "processed", "completed")
 
 
-def _training_loaders(trainer: Any) -> list[Any]:
-    combined = trainer.fit_loop._combined_loader
-    return [] if combined is None else list(combined.flattened)
+def _loaders_in(given: Any) -> list[Loader]:
+    if isinstance(given, Mapping | list | tuple):
+        parts = given.values() if isinstance(given, Mapping) else given
+        return [loader for part in parts for loader in _loaders_in(part)]
+    return [given] if isinstance(given, Loader) else []
 
 
-def _with_states(trainer: Any, states: list[Any]) -> list[tuple[Loader, int]]:
-    """Each Loader, and where Lightning's list has its state."""
-    stateful = [
-        it
-        for it in _training_loaders(trainer)
-        if hasattr(it, "state_dict") and hasattr(it, "load_state_dict")
-    ]
-    if len(stateful) != len(states):
+def _stateful_loaders(trainer: Any) -> list[Any]:
+    """Those whose states Lightning lists, in its order, if any is ours."""
+    if not _loaders_in(trainer.train_dataloader):
         return []
-    return [(it, place) for place, it in enumerate(stateful) if isinstance(it, Loader)]
+    loaders = trainer.fit_loop._combined_loader.flattened
+    return [it for it in loaders if hasattr(it, "state_dict") and hasattr(it, "load_state_dict")]
 
 
-def _measure_epoch(trainer: Any) -> None:
+def _is_ours(state: Any) -> bool:
+    return isinstance(state, dict) and {"version", "cursor", "order"} <= state.keys()
+
+
+def _measure_epoch(trainer: Any, done: int) -> None:
     """Lightning asks for the length once, but packing and rollover change it with the epoch."""
     loop, limit = trainer.fit_loop, trainer.limit_train_batches
     combined = loop._combined_loader
     limits = list(combined.limits)
     for place, loader in enumerate(combined.flattened):
         if isinstance(loader, Loader):
-            steps = len(loader)
+            # The user may have loaded a state from within this epoch.
+            steps = len(loader) - max(loader.state_dict()["step"] - done, 0)
             limits[place] = min(steps, limit) if isinstance(limit, int) else int(steps * limit) or 1
     if limits == combined.limits and loop._data_fetcher.length in (None, len(combined)):
         return
@@ -69,78 +74,113 @@ def _mend_progress(loop: dict[str, Any], is_within_epoch: bool) -> None:
 
 
 class _Hooks:
-    _resumed: dict[str, Any] | None = None
-    _has_loaders = False
+    def __init__(self) -> None:
+        self._has_loaders = False
+        self._resumed: list[Any] = []
+        self._done = 0  # batches of the epoch that is being resumed
+        self._last_states: list[Any] = []
+        self._begun: weakref.WeakKeyDictionary[Loader, int] = weakref.WeakKeyDictionary()
+
+    def _take_states(self, trainer: Any) -> list[Any]:
+        """Lightning's own would count a batch that was fetched, and never trained on."""
+        loaders, loop = _stateful_loaders(trainer), trainer.fit_loop
+        if not loaders:
+            return self._last_states if trainer.train_dataloader is None else []
+        counts = loop.epoch_loop.batch_progress.current
+        fetched = max(counts.ready, loop._data_fetcher.fetched if loop._data_fetcher else 0)
+        return [
+            it.state_dict(max(it._progress.yielded - (fetched - counts.processed), 0))
+            if isinstance(it, Loader) and not it._progress.has_ended
+            else it.state_dict()
+            for it in loaders
+        ]
+
+    def on_train_end(self, trainer: Any, *_: Any) -> None:
+        """A later validate() or test() makes Lightning forget the loaders."""
+        self._last_states = self._take_states(trainer)
 
     def on_save_checkpoint(self, trainer: Any, module: Any, checkpoint: dict[str, Any]) -> None:
         loop = checkpoint.get("loops", {}).get("fit_loop")
-        states = loop["state_dict"].get("combined_loader", []) if loop else []
-        if not (ours := _with_states(trainer, states)):
+        if not (loop and (states := self._take_states(trainer))):
             return
+        loop["state_dict"]["combined_loader"] = states
         epochs, batches = loop["epoch_progress"]["current"], loop["epoch_loop.batch_progress"]
         is_interrupted = batches["current"]["ready"] > batches["current"]["processed"]
-        if is_interrupted:
-            for loader, place in ours:
-                states[place] = loader.state_dict(loader._progress.yielded - 1)
         is_open = epochs["started"] > epochs["processed"] or (
-            batches["current"]["processed"] and any(states[place]["step"] for _, place in ours)
+            batches["current"]["processed"] and any(it["step"] for it in filter(_is_ours, states))
         )
         _mend_progress(loop, is_interrupted or bool(is_open and not batches["is_last_batch"]))
 
     def on_load_checkpoint(self, trainer: Any, module: Any, checkpoint: dict[str, Any]) -> None:
-        if trainer.state.fn == "fit":
-            self._resumed = checkpoint.get("loops", {}).get("fit_loop")
+        loop = checkpoint.get("loops", {}).get("fit_loop", {})
+        states = loop.get("state_dict", {}).get("combined_loader", [])
+        if trainer.state.fn != "fit" or not any(map(_is_ours, states)):
+            return
+        epochs = loop["epoch_progress"]["current"]
+        is_within = epochs["started"] > epochs["processed"]
+        self._resumed = states
+        self._done = loop["epoch_loop.batch_progress"]["current"]["processed"] if is_within else 0
+        if not self._done and all(map(_is_ours, states)):
+            del loop["state_dict"]["combined_loader"]  # under max_steps, Lightning would insist
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
-        """Lightning itself loads the states only when it resumes within an epoch."""
-        loop, self._resumed = self._resumed, None
-        states = loop["state_dict"].get("combined_loader", []) if loop else []
-        for loader, place in _with_states(trainer, states):
-            if loop and any(loop["epoch_loop.batch_progress"]["current"].values()):
-                if trainer.fit_loop.restarting:
-                    loader.load_state_dict(states[place])
-                    continue
-            # Between epochs, a run may move on to other data.
-            with contextlib.suppress(ValueError):
-                loader.load_state_dict(states[place])
-                loader._leave_epoch()
-        self._adopt(trainer)
+        """Lightning itself doesn't always load the states."""
+        loaders, states, done = _stateful_loaders(trainer), self._resumed, self._done
+        self._resumed, self._done, self._last_states = [], 0, []
+        for loader, state in zip(loaders, states, strict=False):
+            if isinstance(loader, Loader) and done:
+                self._resume_within_epoch(trainer, loader, state)
+            elif isinstance(loader, Loader):
+                with contextlib.suppress(ValueError):  # a run may move on to other data
+                    loader.load_state_dict(state)
+                    loader._leave_epoch()
+                    self._begun[loader] = loader.epoch - (not trainer.fit_loop.restarted_mid_epoch)
+        if self._adopt(trainer, trainer.train_dataloader):
+            _measure_epoch(trainer, done)
+
+    def _resume_within_epoch(self, trainer: Any, loader: Loader, state: Any) -> None:
+        loader.load_state_dict(state)
+        self._begun[loader] = state["epoch"] - (not state["step"])
+        if not state["step"] and trainer.fit_loop._combined_loader._mode == "max_size":
+            loader.set_epoch(state["epoch"] - 1)  # it has run out, and isn't to start again
 
     def on_train_epoch_start(self, trainer: Any, module: Any) -> None:
-        for loader in _training_loaders(trainer):
-            if not isinstance(loader, Loader):
-                continue
+        loaders = self._adopt(trainer, trainer.train_dataloader)
+        for loader in loaders:
             if trainer.overfit_batches:
                 loader._seek(0)
+            elif loader.epoch <= self._begun.get(loader, -1):
+                loader._seek(self._begun[loader] + 1)
             elif loader._yielded:
                 loader._leave_epoch()
             elif trainer.current_epoch and not loader.epoch:
                 loader.set_epoch(trainer.current_epoch)
-        self._adopt(trainer)
+            self._begun[loader] = loader.epoch
+        if loaders:
+            _measure_epoch(trainer, 0)
 
-    def _adopt(self, trainer: Any) -> None:
-        if ours := [it for it in _training_loaders(trainer) if isinstance(it, Loader)]:
-            self._check(trainer, ours)
-            _measure_epoch(trainer)
-
-    def _check(self, trainer: Any, loaders: list[Loader]) -> None:
-        sharing = trainer.distributed_sampler_kwargs or {}
+    def _adopt(self, trainer: Any, given: Any) -> list[Loader]:
+        loaders = _loaders_in(given)
         for loader in loaders:
             self._has_loaders = True
+            sharing = trainer.distributed_sampler_kwargs or {}
             loader._adopt(sharing.get("num_replicas", trainer.world_size) != trainer.world_size)
+        return loaders
 
     def _evaluating(self, trainer: Any) -> list[Loader]:
-        loaders = trainer._active_loop._combined_loader.flattened
-        training = _training_loaders(trainer) if trainer.state.fn == "fit" else []
-        return [it for it in loaders if isinstance(it, Loader) and it not in training]
+        stage = "test" if trainer.testing else "predict" if trainer.predicting else "val"
+        if stage == "val" and trainer.state.fn == "fit":
+            both = set(_loaders_in(trainer.train_dataloader))
+            if both.intersection(_loaders_in(trainer.val_dataloaders)):
+                raise ValueError("a Loader has one place, so validate on a second one of its data")
+        return self._adopt(trainer, getattr(trainer, f"{stage}_dataloaders"))
 
     def on_validation_start(self, trainer: Any, module: Any) -> None:
-        self._check(trainer, self._evaluating(trainer))
-
-    def on_validation_end(self, trainer: Any, module: Any) -> None:
-        """Each evaluation is the same epoch, whose length Lightning has noted."""
+        """Each evaluation is the same epoch, and Lightning notes its length only once."""
         for loader in self._evaluating(trainer):
-            loader._seek(0)
+            loader.set_epoch(0)
+
+    on_validation_end = on_validation_start
 
     def on_train_batch_end(self, trainer: Any, *_: Any, **__: Any) -> None:
         """Ranks' row counts may differ by one, and Lightning averages them as integers."""
@@ -150,8 +190,7 @@ class _Hooks:
                     logged.cumulated_batch_size = rows.to(logged.value.dtype)
 
     on_validation_batch_end = on_test_batch_end = on_train_batch_end
-    on_test_start = on_predict_start = on_validation_start
-    on_test_end = on_predict_end = on_validation_end
+    on_test_start = on_predict_start = on_test_end = on_predict_end = on_validation_start
 
 
 @functools.cache

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from . import _core, _options, _torch_keywords
-from ._accelerate import Preparable, Preparation
+from ._accelerate import Preparable, Preparation, Prepared
 from ._attendance import Attendance, default_store
 from ._batch import _ahead, _mover
 from ._dataset import Dataset, inherit_form, spread_weights
@@ -25,8 +25,9 @@ _DEFAULT_STALL_TIMEOUT = 300.0
 
 # A Loader that is made from `loader.dataset` starts afresh.
 _PLACING = ("state", "rank", "world_size")
+_PLACE = ("state", "epoch")
 
-_COPIED = ("_sources", "_indices", "_weights", "_placing", "_unpacker")
+_UNCOPIED = ("_mover", "_native", "_attendance", "_progress", "_preparation", "dataset")
 
 
 class Loader(Preparable):
@@ -64,6 +65,7 @@ class Loader(Preparable):
         self._unpacker = Unpacker(asked, output, as_tuple, transform, collate_fn, is_forked)
         self._settings = self._unpacker.settings
         self._pid = os.getpid()
+        self.batch_size: int | None = None
         try:
             ranks = self._find_ranks()
         except ValueError:
@@ -77,20 +79,26 @@ class Loader(Preparable):
         self._native: _core.Loader | None = None
         self._ranks: tuple[int, int] | None = None
         self._attendance: Attendance | None = None
-        self._is_settled = self._is_closed = False
+        self._is_settled = self._is_closed = self._was_distributed = False
         self._progress = _Progress(None)
         self._is_resumed = is_resumed
         self._skips_an_epoch = False
         self._yielded_before_epoch = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy opens at its first use, at the same place and with the ranks that it finds."""
-        kept = {name: getattr(self, name) for name in _COPIED}
-        kept["_settings"] = settings = dict(self._settings)
-        if self._is_settled:
-            settings.pop("epoch", None)
-            settings["state"] = json.dumps(self.state_dict()).encode()
-        return object.__new__, (type(self),), kept
+        """A copy opens at its first use, with the ranks that it finds then."""
+        kept = {name: it for name, it in vars(self).items() if name not in _UNCOPIED}
+        return object.__new__, (type(self),), kept | {"_settings": self._coming_settings()}
+
+    def _coming_settings(self) -> dict[str, bytes]:
+        """Those that open a loader where the next iter() of this one would begin."""
+        if not self._is_settled:
+            return dict(self._settings)
+        settings = {name: it for name, it in self._settings.items() if name not in _PLACE}
+        state = self.state_dict()
+        if self._progress.has_begun and state["epoch"] == self._progress.epoch:
+            return settings | {"epoch": b"%d" % (state["epoch"] + ("shuffle" in state["order"]))}
+        return settings | {"state": json.dumps(state).encode()}
 
     def __setstate__(self, kept: dict[str, Any]) -> None:
         vars(self).update(kept, _pid=None, _unpacker=copy.copy(kept["_unpacker"]))
@@ -138,7 +146,7 @@ class Loader(Preparable):
         settings = {**self._settings, "rank": b"%d" % ranks[0], "world_size": b"%d" % ranks[1]}
         arguments = (self._sources, settings, _options.log, self._indices, self._weights, connect)
         self._native = _ahead.open_loader(arguments, self._mover, self._unpack)
-        self._ranks = ranks
+        self._ranks, self.batch_size = ranks, int(self._settings.get("batch_size", 1))
         self._attendance = self._sign_in(self._native, *ranks)
         return self._native
 
@@ -228,8 +236,20 @@ class Loader(Preparable):
             self._note_move(self._is_resumed and not self._yielded)
         return native
 
+    def _follow_launch(self) -> None:
+        """Lightning starts the other ranks in fit(), perhaps after a look at a batch."""
+        if not self._is_settled or self._is_closed or self._was_distributed:
+            return
+        if distributed_ranks() and (self._pid != os.getpid() or self._find_ranks() != self._ranks):
+            self._settings = self._coming_settings()
+            if self._native:
+                self._native.close()
+            self._progress.abandon()
+            self._reset("state" in self._settings)
+
     def __iter__(self) -> Iterator[Any]:
         """After an unfinished epoch, it starts the next if shuffling, and else rewinds."""
+        self._follow_launch()
         unfinished = self._progress.epoch if self._progress.has_begun else None
         native = self._end_iteration()
         if not self._is_settled and self._ranks:
@@ -240,6 +260,7 @@ class Loader(Preparable):
         elif self._attendance and self._progress.yielded and not native.place()[1]:
             self._check_attendance()  # for a loop that stops at len()
         if not self._is_settled:
+            self._was_distributed = bool(distributed_ranks())
             self._unpacker.begin(self.state_dict()["order"])
         self._is_settled = True
         if self._skips_an_epoch:
@@ -252,13 +273,15 @@ class Loader(Preparable):
         progress = self._progress
         progress.iterator = weakref.ref(iterator)
         if self._preparation:
-            return self._preparation.iterate(iterator, lambda: native.place()[0] != progress.epoch)
+            return Prepared(
+                self._preparation, iterator, lambda: native.place()[0] != progress.epoch
+            )
         return iterator
 
     def __len__(self) -> int:
         """This rank's batches in the epoch that a loop is in, or else in the coming one."""
         native, progress = self._current(), self._progress
-        epoch = native.place()[0]
+        epoch, self._was_measured = native.place()[0], True
         if progress.epoch is not None and progress.has_begun and not progress.has_ended:
             if progress.iterator() is not None:
                 return native.count_steps(progress.epoch, False)
@@ -332,11 +355,6 @@ class Loader(Preparable):
         """That of the next batch."""
         return int(self.state_dict()["epoch"])
 
-    @property
-    def batch_size(self) -> int:
-        """Each rank's own."""
-        return int(self._settings.get("batch_size", 1))
-
     def _is_on(self, flag: str) -> bool:
         return _options.is_on(self._settings, flag)
 
@@ -353,10 +371,16 @@ class Loader(Preparable):
             )
         self._unpacker.output = "torch"
 
-    def _prepare(self, accelerator: Any, is_placed: bool) -> None:
+    def _prepare(self, accelerator: Any, is_placed: bool, with_scheduler: bool) -> None:
         layout = getattr(accelerator, "parallelism_config", None)
         self._adopt(bool(layout and layout.tp_size * layout.cp_size > 1))
         is_shared_out = accelerator.num_processes > 1 and self.stats()["world_size"] > 1
+        if with_scheduler and is_shared_out and self._was_measured and not self._preparation:
+            raise ValueError(
+                "a Loader's len() is one rank's even before prepare(), so a schedule that is made "
+                "from it would end early; prepare the loader first, and then make the scheduler "
+                "for len(loader) * accelerator.num_processes steps an epoch"
+            )
         self._preparation = Preparation(accelerator, is_placed, is_shared_out, self._has_filler)
 
     @functools.cached_property
@@ -431,9 +455,11 @@ class _Epoch(_core.Epoch):
             progress.has_begun = progress.has_failed = True
             del fetched[:]
             raise
+        recipe = loader._unpacker.recipe(batch)
+        # From here on there is no call, within which Ctrl-C could lose the batch.
         progress.has_begun = True
         progress.yielded += 1
         del fetched[:]
         if progress.epoch is not None:
-            loader._unpacker.hand_over(progress, batch)
+            progress.recipe, progress.names = recipe
         return batch

@@ -1,9 +1,10 @@
 """A Loader on a `ringfeed serve`."""
 
 import os
-from typing import Any, NoReturn
+from typing import Any
 
 from . import _core, _options
+from ._accelerate import is_accelerate_asking
 from ._batch import _ahead
 from ._loader import Loader
 
@@ -24,6 +25,9 @@ class _SharedLoader(Loader):
                 return self._ranks
         return ranks
 
+    def _follow_launch(self) -> None:
+        """The server's share is fixed."""
+
     def _open(self, ranks: tuple[int, int]) -> _core.Loader:
         if self._native:
             self._native.close()
@@ -35,7 +39,9 @@ class _SharedLoader(Loader):
         return self._native
 
     @property
-    def dataset(self) -> NoReturn:
+    def dataset(self) -> Any:
+        if is_accelerate_asking():
+            return None
         raise AttributeError("a shared server gives only batches; open its source as a Dataset")
 
 

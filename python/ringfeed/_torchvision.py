@@ -38,8 +38,26 @@ def _check_arrays(op: type, leaves: list[Any], sizes: set[tuple[int, ...]]) -> N
             )
 
 
+def _check_conversion(op: type, leaves: list[Any]) -> None:
+    torch = sys.modules["torch"]
+    for it in leaves:
+        if isinstance(it, np.ndarray) and it.ndim == 3 and it.shape[0] <= 4 < it.shape[2]:
+            raise SkippedInput(
+                f"torchvision's {op.__name__} would take this array's channels for its rows; give "
+                "the loader output='torch'"
+            )
+        is_image = isinstance(it, torch.Tensor) and it.ndim == 3 and it.dtype == torch.uint8
+        if is_image and op.__name__ == "ToTensor":
+            raise SkippedInput(
+                "torchvision's ToTensor would leave a tensor unscaled; use "
+                "ToDtype(torch.float32, scale=True)"
+            )
+
+
 def _check_inputs(module: Any, inputs: tuple[Any, ...]) -> None:
     op = type(module)
+    if op.__module__.startswith(_V2) and op.__name__ in ("ToImage", "ToPILImage", "ToTensor"):
+        _check_conversion(op, list(_leaves(inputs)))
     if not op.__module__.startswith(_V2) or op.__name__ in _EXEMPT:
         return
     tensor_type = sys.modules["torch"].Tensor

@@ -37,5 +37,5 @@ class Tuples:
         except KeyError as error:
             raise ValueError(
                 f"as_tuple: there is no {error} among {', '.join(map(str, fields))}; "
-                "give it the names of some of those"
+                "name some of those, or ask for it in fields"
             ) from None

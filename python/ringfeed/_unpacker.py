@@ -68,9 +68,8 @@ class Unpacker:
             return self._tuples.pick(result)
         return result
 
-    def hand_over(self, progress: _core.Progress, example: Any) -> None:
-        """Leaves later batches to the extension, if they need no Python."""
+    def recipe(self, example: Any) -> tuple[Any, tuple[str, ...] | None]:
+        """With which the extension can make batches like this one, unless they need Python."""
         if self._transform or (self._complete and (self._tuples or "input_ids" in example)):
-            return
-        progress.names = self._tuples.names if self._tuples else None
-        progress.recipe = RECIPES[self.output]
+            return None, None
+        return RECIPES[self.output], self._tuples.names if self._tuples else None

@@ -18,20 +18,14 @@ static long find_column(const struct dataset *dataset, const char *name)
 	return NO_COLUMN;
 }
 
-/* Whether the data says itself what is to be learnt, even if `fields` leaves that out. */
-static bool has_targets(const struct dataset *dataset, bool is_packed)
+/* Even if `fields` leaves them out. */
+static bool has_labels(const struct dataset *dataset)
 {
-	static const char *const names[] = { LABELS_FIELD, "label", "decoder_input_ids" };
-
-	for (size_t i = 0; i < (is_packed ? 1 : ARRAY_SIZE(names)); i++) {
-		vec_each (table, &dataset->tables)
-			vec_each (field, &table->fields)
-				if (same_text(*table->name ? table->name : field->name, names[i]) &&
-				    (!is_packed || field_is_list(field)))
-					return true;
-		if (find_column(dataset, names[i]) != NO_COLUMN)
-			return true;
-	}
+	vec_each (table, &dataset->tables)
+		vec_each (field, &table->fields)
+			if (same_text(*table->name ? table->name : field->name, LABELS_FIELD) &&
+			    field_is_list(field))
+				return true;
 	return false;
 }
 
@@ -58,7 +52,8 @@ static void find_labels(struct model_inputs *inputs, const struct padding *paddi
 		return;
 	if (label != NO_COLUMN && is_one_number(&dataset->columns.at[label].field))
 		inputs->label = label;
-	inputs->makes_labels = !has_targets(dataset, padding->row_length);
+	/* Only a causal model takes packed rows. Padded ones may be for any task. */
+	inputs->makes_labels = padding->row_length && !has_labels(dataset);
 }
 
 static int add(field_vec *added, const char *name, enum rf_dtype dtype, uint64_t length,
@@ -202,8 +197,7 @@ static void number_sequences(const struct deal *deal, uint64_t width, int64_t *p
 	}
 }
 
-/* A model predicts each label from the token before, which for a first one is another document's.
- */
+/* Each label is predicted from the token before, which for a first is another document's. */
 static void ignore_between_documents(const struct model_inputs *inputs, const struct deal *deal,
 				     const uint8_t *substitutions, const struct target *target,
 				     const struct layout_field *labels)
@@ -265,39 +259,6 @@ static void make_mask(const struct target *target, const struct layout_field *fi
 	}
 }
 
-/* A stored mask may say that the data was padded already, on either side. */
-static void ignore_masked(const struct target *target, const struct layout_field *mask, size_t row,
-			  int64_t *labels, uint64_t length)
-{
-	size_t element = rf_dtype_size(mask->dtype);
-	const uint8_t *data = (uint8_t *)data_of(target, mask) + row * width_of(mask) * element;
-
-	for (uint64_t at = 0; at < MIN(length, width_of(mask)); at++) {
-		uint8_t bits = 0;
-
-		for (size_t i = 0; i < element; i++)
-			bits |= *data++;
-		if (!bits)
-			labels[at] = labels[MIN(at + 1, length - 1)] = IGNORED_LABEL;
-	}
-}
-
-static void make_labels(const struct model_inputs *inputs, const struct target *target,
-			const struct layout_field *fields, const struct layout_field *labels,
-			const int64_t *lengths)
-{
-	copy_as(target, labels, &fields[inputs->ids]);
-	for (size_t row = 0; row < target->rows; row++) {
-		uint64_t first = row * width_of(labels), length = (uint64_t)lengths[row];
-
-		ignore(inputs, target, labels, first, first + MIN(length, 1));
-		ignore(inputs, target, labels, first + length, first + width_of(labels));
-		if (inputs->mask != NO_COLUMN)
-			ignore_masked(target, &fields[inputs->mask], row,
-				      (int64_t *)data_of(target, labels) + first, length);
-	}
-}
-
 static void finish_padded(const struct model_inputs *inputs, const struct deal *deal,
 			  const uint8_t *substitutions, const struct target *target,
 			  const struct layout_field *fields)
@@ -308,9 +269,7 @@ static void finish_padded(const struct model_inputs *inputs, const struct deal *
 
 	if (inputs->makes_mask)
 		make_mask(target, added, lengths);
-	if (inputs->makes_labels)
-		make_labels(inputs, target, fields, labels, lengths);
-	else if (inputs->label != NO_COLUMN)
+	if (inputs->label != NO_COLUMN)
 		copy_as(target, labels, &fields[inputs->label]);
 	else if (inputs->labels != NO_COLUMN)
 		labels = &fields[inputs->labels];
@@ -326,10 +285,8 @@ void model_inputs_apply(const struct model_inputs *inputs, const struct deal *de
 			const uint8_t *substitutions, struct target *target,
 			struct layout_field *fields)
 {
-	size_t widths_to_find = inputs->row_length ? 0 : inputs->makes_mask + inputs->makes_labels;
-
-	for (size_t i = 0; i < widths_to_find; i++)
-		padding_claim(target, &fields[inputs->first_field + i], target->rows,
+	if (inputs->makes_mask)
+		padding_claim(target, &fields[inputs->first_field], target->rows,
 			      fields[inputs->ids].shape[0]);
 	if (inputs->applies && heap_is_whole(&target->heap))
 		(inputs->row_length ? finish_packed : finish_padded)(inputs, deal, substitutions,

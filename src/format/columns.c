@@ -230,6 +230,9 @@ static int keep_packable(struct dataset *dataset, const struct opener *opener)
 		return fail(EINVAL,
 			    "packing takes only lists of numbers, and " PATH_FIELD " is text");
 	vec_each (column, &dataset->columns) {
+		/* MDS gives one beside each ragged array. */
+		if (!opener->options->fields && text_ends_with(column->field.name, ".shape"))
+			continue;
 		if (field_is_list(&column->field)) {
 			has_measured |=
 				&dataset->tables.at[column->table].fields.at[column->value] ==

@@ -29,7 +29,7 @@ RUNS = {}
 # Under these, the epochs differ in length.
 ORDERS = {
     "fixed": dict(batch_size=12 // WORLD, pad=0),
-    "packed": dict(batch_size=2, packing=True, seq_len=80 // WORLD, window=16),
+    "packed": dict(batch_size=2, packing=True, seq_len=(80, 36)[WORLD - 1], window=16),
     "rolled": dict(batch_size=12 // WORLD, pad=0, last_batch="rollover"),
 }
 
@@ -247,6 +247,22 @@ def accelerate_resumes_anywhere(folder, order):
             it for n, steps in enumerate(jobs) for it in accelerate_job(folder, order, steps, n)
         ]
         assert seen == expected
+
+
+@run()
+def accelerate_ends_a_schedule_on_the_last_step(folder):
+    accelerator, loader = accelerate.Accelerator(cpu=True), training_loader(folder, "fixed")
+    optimizer = torch.optim.SGD([torch.nn.Parameter(torch.zeros(1))], 1)
+    steps = len(loader) * accelerator.num_processes
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: 1 - step / steps)
+    if WORLD > 1:
+        with pytest.raises(ValueError, match="prepare the loader first"):
+            accelerator.prepare(loader, schedule)
+    loader = accelerator.prepare(loader)
+    optimizer, schedule = accelerator.prepare(optimizer, schedule)
+    for _ in loader:
+        schedule.step()
+    assert schedule.get_last_lr() == [0]
 
 
 EVALUATIONS = {

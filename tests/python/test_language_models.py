@@ -84,7 +84,7 @@ def gpt2():
 @pytest.mark.parametrize("example", [0, 1], ids=["packed", "padded"])
 def test_gpt2_sees_each_document_alone_in_the_manuals_loop(gpt2, example):
     documents, seen = documents_of(13, 1, 6), []
-    write(input_ids=documents)
+    write(input_ids=documents, labels=documents)
 
     def model(**batch):
         output = gpt2(**batch)
@@ -126,7 +126,7 @@ def test_gpt2_sees_each_document_alone_under_trainer(gpt2):
 def test_trainer_refuses_to_pack_for_a_model_without_positions():
     config = transformers.BloomConfig(vocab_size=100, hidden_size=8, n_layer=1, n_head=1)
     loader = ringfeed.Loader(write(input_ids=documents_of(3, 4)), packing=True, seq_len=8)
-    with pytest.raises(ValueError, match="takes no position_ids"):
+    with pytest.raises(ValueError, match="attend to each other"):
         trainer_of(transformers.BloomForCausalLM(config), train_dataset=loader).train()
 
 
@@ -153,7 +153,8 @@ def test_the_chat_example_learns_and_resumes(tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize("options", [dict(packing=True, seq_len=16), dict(pad=2)], ids=str)
 def test_llama_sees_each_document_alone(attention, options):
     documents = documents_of(5, 16, 37, 1, 9, 2, 7, 3, 12)
-    source = write(input_ids=documents, attention_mask=[[1] * len(it) for it in documents])
+    masks = [[1] * len(it) for it in documents]
+    source = write(input_ids=documents, labels=documents, attention_mask=masks)
     model, seen = tiny_llama(attention), []
     for batch in load(source, batch_size=3, shuffle=True, **options):
         seen += check_against_each_alone(model, batch, model(**batch))
@@ -217,7 +218,8 @@ def test_a_packed_batch_moves_to_a_device():
 @pytest.mark.parametrize("options", [dict(packing=True, seq_len=16), dict(pad=0)], ids=str)
 def test_narrow_types_are_widened(write_arrays, dtype, options):
     ids, model = np.array(documents_of(6, 6, 6), dtype), tiny_llama()
-    for source in write_arrays(input_ids=ids), write_arrays(input_ids=ids, labels=ids):
+    unlabelled = [write_arrays(input_ids=ids)] if "packing" in options else []
+    for source in *unlabelled, write_arrays(input_ids=ids, labels=ids):
         (batch,) = load(source, batch_size=3, **options)
         assert batch["input_ids"].dtype == batch["labels"].dtype == torch.int64
         check_against_each_alone(model, batch, model(**batch))
@@ -230,7 +232,7 @@ def test_data_that_is_padded_already():
     source = write(input_ids=ids, attention_mask=masks)
     (batch,) = load(source, batch_size=2, pad=7, pad_multiple=6)
     assert batch["attention_mask"].tolist() == [[*it, 0] for it in masks]
-    assert batch["labels"].clamp(min=0).tolist() == [[0, 0, 0, 6, 7, 0], [0, 9, 3, 0, 0, 0]]
+    assert "labels" not in batch
     with pytest.raises(Exception, match="attention_mask has zeroes.*tokenize without padding"):
         list(load(source, packing=True, seq_len=16))
 
@@ -279,13 +281,53 @@ def test_labels_that_fields_leaves_out_are_not_made_up():
 
 @pytest.mark.parametrize("options", [dict(packing=True, seq_len=6), dict(pad=0)], ids=str)
 def test_filler_adds_nothing_to_the_loss(options):
-    source, model, targets = write(input_ids=documents_of(6, 5, 4)), tiny_llama(), []
+    documents = documents_of(6, 5, 4)
+    source, model, targets = write(input_ids=documents, labels=documents), tiny_llama(), []
     for rank in range(2):
         for batch in load(source, last_batch="pad", rank=rank, world_size=2, **options):
-            targets.append(int((batch["labels"] >= 0).sum()))
+            targets.append(int((batch["labels"][:, 1:] >= 0).sum()))
             loss = model(**batch).loss.item()
             assert loss > 0 if targets[-1] else loss == 0
     assert sorted(targets) == [0, 3, 4, 5]
+
+
+def test_a_piece_of_a_long_prompt_has_a_loss_of_0():
+    source = write(input_ids=[[5] * 12], labels=[[-100] * 10 + [5] * 2])
+    losses = [tiny_llama()(**it).loss.item() for it in load(source, packing=True, seq_len=8)]
+    assert sorted(losses)[0] == 0 < sorted(losses)[1]
+
+
+def test_a_prepared_folder_can_be_packed_by_its_path():
+    rows = ringfeed.prepare(list, write(input_ids=DOCUMENTS), "prepared", workers=0)
+    (direct,), (by_path,) = (load(it, packing=True, seq_len=12) for it in (rows, "prepared"))
+    assert by_path["input_ids"].tolist() == direct["input_ids"].tolist()
+
+
+def test_trainer_predicts_on_unlabelled_data_in_its_order():
+    config = transformers.RobertaConfig(**TINY, num_hidden_layers=1, initializer_range=0.5)
+    model, source = (
+        transformers.RobertaForSequenceClassification(config),
+        write(input_ids=DOCUMENTS),
+    )
+    predictions = trainer_of(model).predict(ringfeed.Loader(source, 2, pad=1)).predictions
+    alone = torch.cat([model(torch.tensor([it])).logits for it in DOCUMENTS]).detach()
+    assert predictions == pytest.approx(alone.numpy(), abs=1e-4)
+    with pytest.raises(ValueError, match="the data's order"):
+        trainer_of(model).predict(ringfeed.Loader(source, pad=1, max_tokens=8))
+
+
+def test_seq2seq_trainer_generates():
+    sizes = dict(vocab_size=100, d_model=16, d_kv=8, d_ff=16, num_layers=1, num_heads=2)
+    config = transformers.T5Config(**sizes, decoder_start_token_id=0)
+    arguments = transformers.Seq2SeqTrainingArguments(
+        "run", use_cpu=True, predict_with_generate=True, generation_max_length=5
+    )
+    trainer = ringfeed.transformers.Seq2SeqTrainer(
+        transformers.T5ForConditionalGeneration(config), arguments
+    )
+    loader = ringfeed.Loader(write(input_ids=DOCUMENTS, labels=DOCUMENTS), 2, pad=0)
+    predictions = trainer.predict(loader).predictions
+    assert (len(predictions), predictions.ndim, predictions.dtype) == (3, 2, np.int64)
 
 
 def test_dump_shows_what_is_for_each_row():

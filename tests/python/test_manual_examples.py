@@ -85,7 +85,9 @@ def data(tmp_path_factory):
     (folder / "train.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     for name, most in (("documents.jsonl", 40), ("code.jsonl", 100)):
         lists = (random.integers(0, 100, n).tolist() for n in random.integers(2, most, 8))
-        (folder / name).write_text("".join(f'{{"input_ids": {it}}}\n' for it in lists))
+        (folder / name).write_text(
+            "".join(f'{{"input_ids": {it}, "labels": {it}}}\n' for it in lists)
+        )
     table = "".join(f"{row['text']}\t{row['label']}\n" for row in rows)
     (folder / "train.tsv").write_text("text\tlabel\n" + table)
 

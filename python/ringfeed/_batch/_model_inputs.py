@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from .._fields import Ragged
 from ._tensors import is_plain_array, is_plain_tensor
 
 
@@ -33,11 +32,15 @@ def _boundaries(position_ids: Any) -> dict[str, Any]:
     }
 
 
-def _is_all_filler(indices: Any) -> bool:
-    if isinstance(indices, Ragged):
-        return all(max(row.tolist()) < 0 for row in indices)
-    is_array = is_plain_array(indices) or is_plain_tensor(indices)
-    return is_array and indices.ndim == 1 and max(indices.tolist(), default=0) < 0
+def _has_no_target(labels: Any) -> bool:
+    """As for filler, or a piece of a long prompt. The first row nearly always settles it."""
+    if (
+        not (is_plain_array(labels) or is_plain_tensor(labels))
+        or labels.ndim != 2
+        or "int" not in str(labels.dtype)
+    ):
+        return False
+    return not any((row >= 0).any() for row in np.asarray(labels))
 
 
 def _complete(batch: Any, is_packed: bool) -> Any:
@@ -49,7 +52,7 @@ def _complete(batch: Any, is_packed: bool) -> Any:
     if positions is not None and is_array and positions.ndim == 2 and 0 not in positions.shape:
         for name, value in _boundaries(positions).items():
             batch.setdefault(name, value)
-    if "labels" in batch and _is_all_filler(batch.get("__index__")):
+    if _has_no_target(batch.get("labels")):
         # The mean loss over no targets is NaN. Given this to divide by, a model makes it 0.
         batch.setdefault("num_items_in_batch", 1)
     return batch

@@ -139,6 +139,8 @@ class Padding:
             if key == "input_ids" and matrix.ndim == 2 and "attention_mask" not in columns:
                 mask = np.arange(width) < np.array(lengths[key])[:, None]
                 columns["attention_mask"] = self._finish(mask.astype(np.int64), columns[key][0])
+        if has_ids and "label" in columns and "labels" not in columns and "label" not in found:
+            columns["labels"] = columns["label"]
         return columns
 
     def _find_varying(self, lengths: dict[Any, tuple[int, ...]]) -> set[tuple[int, ...]]:

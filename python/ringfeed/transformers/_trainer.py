@@ -7,6 +7,7 @@ from typing import Any
 import transformers
 
 from .._accelerate import keep_rows, real_rows
+from .._fields import Ragged
 from .._loader import Loader
 
 if not hasattr(transformers.Trainer, "get_resumed_dataloader"):
@@ -16,8 +17,6 @@ _STATE_KEY = "ringfeed"
 
 # A model's forward() takes these without naming them.
 _BOUNDARIES = ("seq_idx", "cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k")
-
-_DEFAULTS = {it.name: it.default for it in dataclasses.fields(transformers.TrainingArguments)}
 
 
 @dataclasses.dataclass
@@ -46,10 +45,12 @@ class _Inputs:
             inputs["labels"] = inputs.pop("label")
         if self.names is not None:
             inputs = {name: it for name, it in inputs.items() if name in self.names}
+        if isinstance(inputs.get("input_ids"), Ragged):
+            raise ValueError("input_ids differ in length, so give the Loader pad or packing")
         # Packed filler has no labels. A batch of nothing else still runs, to keep ranks in step.
-        if self.is_evaluation and self.loader._has_filler and not self.loader._is_on("packing"):
-            if (is_real := real_rows(batch)) and any(is_real):
-                inputs = keep_rows(inputs, is_real)
+        is_real = real_rows(batch) if self.is_evaluation and "cu_seq_lens_q" not in batch else None
+        if is_real and any(is_real) and not all(is_real):
+            inputs = keep_rows(inputs, is_real)
         return inputs
 
 
@@ -75,19 +76,23 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         self._is_under_way = self._evaluates_loader = False
         self.add_callback(_PlaceKeeper)
         if isinstance(self.train_dataset, Loader):
-            self._take_batch_size(self.train_dataset, "per_device_train_batch_size")
+            self._take_batch_size(self.train_dataset)
             self._train_batch_size = self.args.train_batch_size
             if self.args.auto_find_batch_size:
                 raise ValueError("auto_find_batch_size cannot change a Loader's batch_size")
+            if self.args.data_seed not in (None, int(self.train_dataset._settings.get("seed", 0))):
+                raise ValueError("data_seed doesn't reach a Loader; give it as the Loader's seed")
 
-    def _take_batch_size(self, loader: Loader, argument: str) -> None:
-        ours, theirs = loader.batch_size, getattr(self.args, argument)
-        if theirs not in (ours, _DEFAULTS[argument]) and "max_tokens" not in loader._settings:
+    def _take_batch_size(self, loader: Loader) -> None:
+        ours, theirs = loader.batch_size, self.args.per_device_train_batch_size
+        if ours is None or "max_tokens" in loader._settings:
+            return
+        if theirs not in (ours, transformers.TrainingArguments.per_device_train_batch_size):
             raise ValueError(
-                f"{argument} is {theirs}, but the Loader makes the batches, and its batch_size is "
-                f"{ours}; set only that"
+                f"per_device_train_batch_size is {theirs}, but the Loader makes the batches, and "
+                f"its batch_size is {ours}; set only that"
             )
-        setattr(self.args, argument, ours)
+        self.args.per_device_train_batch_size = ours
 
     def _feed(self, loader: Loader, is_evaluation: bool) -> _Inputs:
         if self._has_collator:
@@ -96,10 +101,11 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         parameters = inspect.signature(model.forward).parameters
         names = {*parameters, *self.label_names, "labels"}
         if loader._is_on("packing") and isinstance(model, transformers.PreTrainedModel):
-            if "position_ids" not in parameters:
+            is_causal = model.can_generate() and not model.config.is_encoder_decoder
+            if not (is_causal and "position_ids" in parameters):
                 raise ValueError(
-                    f"{type(model).__name__} takes no position_ids, so its packed documents would "
-                    "attend to each other; use pad in place of packing"
+                    f"packed documents would attend to each other in {type(model).__name__}, which "
+                    "isn't a causal model that takes position_ids; use pad in place of packing"
                 )
             if self.args.n_gpu > 1:
                 raise ValueError("DataParallel cannot split packed batches; launch with torchrun")
@@ -130,6 +136,15 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         if test_dataset is self.train_dataset and self.is_in_train:
             raise ValueError("a Loader has one place, so evaluate on a second one of the same data")
         return self._feed(test_dataset, is_evaluation=True)
+
+    def predict(self, test_dataset: Any, *args: Any, **kwargs: Any) -> Any:
+        order = test_dataset.state_dict()["order"] if isinstance(test_dataset, Loader) else {}
+        if order.keys() & {"shuffle", "buckets", "weights", "sample_weights"}:
+            raise ValueError(
+                "predictions wouldn't be in the data's order; give predict() a Loader with no "
+                "shuffle, buckets, max_tokens, packing or weights"
+            )
+        return super().predict(test_dataset, *args, **kwargs)
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
         if isinstance(dataloader, _Inputs):
@@ -213,20 +228,25 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         if not isinstance(dataloader, _Inputs):
             return super().evaluation_loop(dataloader, *args, **kwargs)
         self.gather_function = self.accelerator.gather_for_metrics
-        # Trainer repeats each loss by this, and prediction_step() has already repeated it.
-        size, self.args.per_device_eval_batch_size = self.args.per_device_eval_batch_size, 1
+        given = self.args.per_device_eval_batch_size, self.args.average_tokens_across_devices
+        # Trainer repeats each loss by the first, which prediction_step() has already done. With the
+        # second, a rank's loss would be its part of all ranks', and not that of its own rows.
+        self.args.per_device_eval_batch_size, self.args.average_tokens_across_devices = 1, False
         self._evaluates_loader = True
         try:
             return super().evaluation_loop(dataloader, *args, **kwargs)
         finally:
-            self.args.per_device_eval_batch_size, self._evaluates_loader = size, False
+            self.args.per_device_eval_batch_size, self.args.average_tokens_across_devices = given
+            self._evaluates_loader = False
 
     def prediction_step(self, model: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         """A batch's loss counts once for each of its rows."""
         rows = transformers.trainer_pt_utils.find_batch_size(inputs)
         loss, *rest = super().prediction_step(model, inputs, *args, **kwargs)
         if loss is not None and self._evaluates_loader:
-            if self.args.average_tokens_across_devices and self.model_accepts_loss_kwargs:
-                loss = self.accelerator.reduce(loss, "mean")  # each rank has only a part of it
             loss = loss.repeat(rows)
         return loss, *rest
+
+
+class Seq2SeqTrainer(Trainer, transformers.Seq2SeqTrainer):  # type: ignore[misc]
+    """Likewise, for `predict_with_generate`."""
