@@ -1,12 +1,12 @@
 /* Finds archives whose names or order would give samples that are only parts of the real ones. */
 #pragma once
 
-#include "format/tar.h"
+#include "format/tar_names.h"
 
 struct tar_group {
-	uint64_t start;		      /* of its first file's header */
-	uint64_t key_hash, name_hash; /* the second leaves out the folder */
-	size_t first, count;	      /* in `members` */
+	uint64_t start; /* of its first file's header */
+	struct tar_name name;
+	size_t first, count; /* in `members` */
 };
 
 /* Who is in each sample that a scan has passed. A zeroed one is empty. */

@@ -238,6 +238,21 @@ static void parts_of_samples_are_refused_with_the_cause(void **state)
 		{ "img.1.jpg,img.1.txt,img.2.jpg,img.2.txt",
 		  "the field '1.jpg' of the sample 'img'" },
 		{ "images/1.jpg,images/2.jpg,labels/1.txt,labels/2.txt", "in different folders" },
+		{ "1.jpg,1_mask.png,2.jpg,2_mask.png", "_mask.png'" },
+		{ "1.png,1_mask.png,2.png,2_mask.png", "_mask.png'" },
+		{ "al_b.png,al_b-seg.png,cy.png,cy-seg.png", "-seg.png'" },
+		{ "img_1.png,img_2.png,mask_1.png,mask_2.png", "'mask_" },
+		{ "images/1.jpg,images/2.jpg,masks/1_m.png,masks/2_m.png", "_m.png'" },
+		{ "a/1_x.wav,a/2_x.wav,b/1_y.txt,b/2_y.txt", "_y.txt'" },
+		{ "seg/images/1.png,seg/images/2.png,seg/masks/1.png,seg/masks/2.png", "masks/" },
+		{ "README.md,1.jpg,1.cls,2.jpg,2.cls",
+		  "'README.md' would be a sample with no jpg" },
+		{ "1.jpg,2.png,3.jpg,4.png,all.csv", "'all.csv' would be a sample" },
+		{ "1.jpg,1.txt,2.jpg,2.txt,classes.txt", "'classes.txt' would be a sample" },
+		{ "1.json,2.json,d/README.md", "'d/README.md' would be a sample with no json" },
+		{ "cat.a.jpg,cat.a.cls,cat.b.jpg,cat.b.cls,cat.c.jpg,cat.c.cls,dog.a.jpg,dog.a.cls",
+		  "'cat.a.jpg' has a dot" },
+		{ "2020.01.jpg,2020.02.jpg", "'2020.01.jpg' has a dot" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -278,6 +293,15 @@ static void a_sample_in_two_archives_is_refused(void **state)
 	assert_ok(try_reading(text("x=%s|y=%s", scratch("1/0.tar"), scratch("1/1.tgz")), ""));
 }
 
+static void views_are_judged_by_all_the_archives(void **state)
+{
+	write_named("0.tar", "ant.0.jpg,ant.1.jpg,bee.0.jpg,bee.1.jpg");
+	write_named("1.tar", "cat.0.jpg,cat.1.jpg");
+	assert_string_equal(keys_of(scratch("*.tar"), ""), "ant;bee;cat;");
+	assert_fails(try_reading(scratch("1.tar"), ""), EINVAL, "1.tar: 'cat.0.jpg' has a dot");
+	assert_int_equal(ringfeed("verify 1.tar").status, 1);
+}
+
 static void an_archive_of_files_but_no_samples_is_refused(void **state)
 {
 	write_named("a.tar", "a.txt");
@@ -298,6 +322,17 @@ static void optional_files_and_dotted_fields_still_make_samples(void **state)
 		{ "a.0.jpg,a.1.jpg,b.0.jpg,c.0.jpg,c.1.jpg,c.2.jpg", "a;b;c;" },
 		{ "a.input.jpg,b.input.png", "a;b;" },
 		{ "x/1.jpg,x/2.jpg,x/3.jpg,y/1.png,y/2.jpg,y/3.jpg", "x/1;x/2;x/3;y/1;y/2;y/3;" },
+		{ "cat/1.png,cat/2.png,dog/1.png,dog/2.png", "cat/1;cat/2;dog/1;dog/2;" },
+		{ "x/1.jpg,x/2.png,x/3.jpg,y/1.png,y/2.jpg,y/3.png", "x/1;x/2;x/3;y/1;y/2;y/3;" },
+		{ "mask/1.png,mask/2.png,nomask/1.png,nomask/2.png",
+		  "mask/1;mask/2;nomask/1;nomask/2;" },
+		{ "img_1.jpg,img_2.png,img_3.jpg,img_4.png", "img_1;img_2;img_3;img_4;" },
+		{ "2020_sea.jpg,2020_hill.png", "2020_sea;2020_hill;" },
+		{ "1.jpg,1_flip.jpg,2.jpg,2_flip.jpg", "1;1_flip;2;2_flip;" },
+		{ "1.jpg,1.txt,2.jpg,3.jpg,4.jpg,5.txt", "1;2;3;4;5;" },
+		{ "s1.0.jpg,s1.1.jpg,s1.2.jpg,s1.3.jpg,s1.4.jpg,"
+		  "s2.0.jpg,s2.1.jpg,s2.2.jpg,s2.3.jpg,s2.4.jpg",
+		  "s1;s2;" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
@@ -614,7 +649,7 @@ static void samples_are_measured_by_their_text_and_never_by_their_key(void **sta
 
 TEST_MAIN(TEST(neighbours_with_one_key_make_a_sample),
 	  TEST(parts_of_samples_are_refused_with_the_cause),
-	  TEST(a_sample_in_two_archives_is_refused),
+	  TEST(a_sample_in_two_archives_is_refused), TEST(views_are_judged_by_all_the_archives),
 	  TEST(an_archive_of_files_but_no_samples_is_refused),
 	  TEST(optional_files_and_dotted_fields_still_make_samples),
 	  TEST(litter_neither_splits_nor_makes_samples), TEST(names_and_sizes_come_in_every_form),
