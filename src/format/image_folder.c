@@ -27,9 +27,10 @@ bool has_image_extension(const char *name)
 	/* Those that cannot be decoded count too, since leaving them out would shorten the epoch.
 	 */
 	static const char *const extensions[] = {
-		".jpg",	  ".jpeg", ".png",  ".webp", ".bmp", ".tif",  ".tiff", ".gif",
-		".avif",  ".ppm",  ".pgm",  ".pbm",  ".pnm", ".jfif", ".jpe",  ".jif",
-		".pjpeg", ".apng", ".heic", ".heif", ".jxl", ".jp2",
+		".jpg",	 ".jpeg", ".png", ".webp", ".bmp",  ".tif", ".tiff", ".gif",   ".avif",
+		".ppm",	 ".pgm",  ".pbm", ".pnm",  ".jfif", ".jpe", ".jif",  ".pjpeg", ".apng",
+		".heic", ".heif", ".jxl", ".jp2",  ".j2k",  ".j2c", ".jpf",  ".jpx",   ".hif",
+		".mpo",	 ".dib",  ".tga", ".ico",  ".pcx",  ".qoi", ".dng",
 	};
 	const char *dot = strrchr(name, '.');
 

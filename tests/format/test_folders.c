@@ -317,9 +317,10 @@ static void one_class_has_a_label_only_among_others(void **state)
 
 static void images_in_one_folder_have_no_label(void **state)
 {
-	write_images("d", "1.jpg|2.GIF|3.avif|4.jfif|5.heic");
-	assert_string_equal(spell(scratch("d"), ""),
-			    "1.jpg=-1 2.GIF=-1 3.avif=-1 4.jfif=-1 5.heic=-1 ");
+	write_images("d", "1.jpg|2.GIF|3.avif|4.jfif|5.heic|6.tga|7.mpo|8.dng");
+	assert_string_equal(
+		spell(scratch("d"), ""),
+		"1.jpg=-1 2.GIF=-1 3.avif=-1 4.jfif=-1 5.heic=-1 6.tga=-1 7.mpo=-1 8.dng=-1 ");
 	assert_string_equal(spell(scratch("d/*.jpg"), ""), "1.jpg=-1 ");
 	assert_int_equal(ringfeed("pack d d.tar").status, 0);
 	assert_contains(ringfeed("dump d.tar --fields cls").out, "\"cls\": -1");
