@@ -40,7 +40,7 @@ static void close_decoder(avifDecoder **decoder)
 		lib.avifDecoderDestroy(*decoder);
 }
 
-static int open_decoder(const struct decoding *decoding, avifDecoder **decoder)
+static int open_decoder(const struct decoding *decoding, bool reads_exif, avifDecoder **decoder)
 {
 	int err = library_load(&library);
 
@@ -52,12 +52,12 @@ static int open_decoder(const struct decoding *decoding, avifDecoder **decoder)
 	/* Widely used encoders have broken these two rules. */
 	(*decoder)->strictFlags &= ~(avifStrictFlags)(AVIF_STRICT_PIXI_REQUIRED |
 						      AVIF_STRICT_CLAP_VALID);
-	(*decoder)->ignoreExif = (*decoder)->ignoreXMP = AVIF_TRUE;
+	(*decoder)->ignoreExif = !reads_exif; /* which can fail the parse */
 	return check_result(lib.avifDecoderSetIOMemory(*decoder, decoding->data, decoding->size))
 		       ?: check_result(lib.avifDecoderParse(*decoder));
 }
 
-/* The container turns the image anticlockwise and then mirrors it. Its EXIF doesn't count. */
+/* The container turns the image anticlockwise and then mirrors it. */
 static uint32_t find_orientation(const avifImage *image)
 {
 	static const uint8_t orientations[3][4] = { { 1, 8, 3, 6 },
@@ -70,15 +70,33 @@ static uint32_t find_orientation(const avifImage *image)
 									: 0];
 }
 
+static bool has_exif_orientation(const struct decoding *decoding)
+{
+	scoped(close_decoder) avifDecoder *decoder = NULL;
+
+	return open_decoder(decoding, true, &decoder) == 0 &&
+	       exif_orientation(decoder->image->exif.data, decoder->image->exif.size);
+}
+
+/* As in Pillow, the container overrules EXIF's orientation, and either overrules XMP's. */
+static uint32_t choose_orientation(const struct decoding *decoding, const avifImage *image)
+{
+	uint32_t own = find_orientation(image);
+	uint32_t noted = metadata_orientation(
+		(struct metadata){ 0 }, (struct metadata){ image->xmp.data, image->xmp.size });
+
+	return own != 1 || noted == 1 || has_exif_orientation(decoding) ? own : noted;
+}
+
 static int begin(struct decoding *decoding, struct image_facts *facts)
 {
 	scoped(close_decoder) avifDecoder *decoder = NULL;
-	int err = open_decoder(decoding, &decoder);
+	int err = open_decoder(decoding, false, &decoder);
 
 	if (err < 0)
 		return err;
 	facts->size = (struct size){ decoder->image->width, decoder->image->height };
-	facts->orientation = find_orientation(decoder->image);
+	facts->orientation = choose_orientation(decoding, decoder->image);
 	return check_pixel_count(facts->size);
 }
 
@@ -86,7 +104,7 @@ static int decode(struct decoding *decoding, uint32_t shrink, struct rect part,
 		  struct picture *picture)
 {
 	scoped(close_decoder) avifDecoder *decoder = NULL;
-	int err = open_decoder(decoding, &decoder);
+	int err = open_decoder(decoding, false, &decoder);
 	struct picture whole;
 	struct size size;
 	avifRGBImage rgb;
@@ -104,6 +122,9 @@ static int decode(struct decoding *decoding, uint32_t shrink, struct rect part,
 	lib.avifRGBImageSetDefaults(&rgb, decoder->image);
 	rgb.depth = 8;
 	rgb.format = AVIF_RGB_FORMAT_RGBA;
+	/* Left to choose, libavif may give 12 bits to a routine that only repeats the chroma. */
+	if (decoder->image->depth > 10)
+		rgb.chromaUpsampling = AVIF_CHROMA_UPSAMPLING_BILINEAR;
 	rgb.pixels = whole.data;
 	rgb.rowBytes = (uint32_t)whole.stride;
 	*picture = picture_part(&whole, part);

@@ -69,6 +69,7 @@ int canvas_open(struct canvas *canvas, const struct pipeline *pipeline, struct s
 
 		if (err < 0)
 			return err;
+		decode_set_grey_bits((*studio)->decoding, pipeline->grey_bits);
 	}
 	if (pipeline->ignores_orientation)
 		facts.orientation = 1;

@@ -15,6 +15,7 @@ static const struct signature {
 	{ SIGNATURE("\x89PNG\r\n\x1a\n"), &png_decoder },
 	{ SIGNATURE("RIFF????WEBP"), &webp_decoder },
 	{ SIGNATURE("BM"), &bmp_decoder },
+	{ SIGNATURE("P4"), &pbm_decoder },
 	{ SIGNATURE("P5"), &pgm_decoder },
 	{ SIGNATURE("P6"), &ppm_decoder },
 	{ SIGNATURE("II*\0"), &tiff_decoder },
@@ -34,11 +35,13 @@ static const struct signature {
 	{ SIGNATURE("P1"), ONLY_NAMED("plain PBM") },
 	{ SIGNATURE("P2"), ONLY_NAMED("plain PGM") },
 	{ SIGNATURE("P3"), ONLY_NAMED("plain PPM") },
-	{ SIGNATURE("P4"), ONLY_NAMED("PBM") },
 	{ SIGNATURE("P7"), ONLY_NAMED("PAM") },
 };
 
-#define DECODABLE "JPEG, PNG, WebP, AVIF, TIFF, GIF, BMP or binary PGM or PPM"
+/* Below this, 16-bit grey scales to 0 or 1. */
+#define LEAST_VISIBLE 512
+
+#define DECODABLE "JPEG, PNG, WebP, AVIF, TIFF, GIF, BMP or binary PBM, PGM or PPM"
 
 static bool has_signature(const struct signature *signature, const uint8_t *data, size_t size)
 {
@@ -137,13 +140,68 @@ int decode_begin(struct decoding **decoding, const uint8_t *data, size_t size,
 	(*decoding)->data = data;
 	(*decoding)->size = size;
 	*facts = (struct image_facts){ .most_shrink = 1, .orientation = 1 };
-	return name_format(*decoding, (*decoding)->decoder->begin(*decoding, facts));
+	(*decoding)->is_deep_grey = false;
+	err = (*decoding)->decoder->begin(*decoding, facts);
+	(*decoding)->sides = facts->size;
+	return name_format(*decoding, err);
+}
+
+void decode_set_grey_bits(struct decoding *decoding, uint32_t bits)
+{
+	decoding->grey_bits = bits;
+}
+
+static uint16_t deep_pixel(const struct picture *picture, size_t x, size_t y)
+{
+	uint16_t value;
+
+	memcpy(&value, picture->data + y * picture->stride + x * sizeof(value), sizeof(value));
+	return value;
+}
+
+/* Labels and a very dark picture look alike. Masks have 65,535 for the pixels to ignore. */
+static int check_is_visible(const struct picture *whole)
+{
+	uint16_t most = 0;
+
+	for (size_t y = 0; y < whole->height && most < LEAST_VISIBLE; y++)
+		for (size_t x = 0; x < whole->width; x++)
+			if (deep_pixel(whole, x, y) != UINT16_MAX)
+				most = MAX(most, deep_pixel(whole, x, y));
+	if (!most || most >= LEAST_VISIBLE)
+		return 0;
+	return fail(EINVAL,
+		    "it is 16-bit grey with values up to %u, which scaling would make black: add "
+		    "the op grey_bits(8) to keep values up to 255, as for a mask, or grey_bits(16) "
+		    "to scale them",
+		    most);
+}
+
+/* All of it is looked at, so that the outcome doesn't depend on the crop. */
+static int decode_deep_grey(struct decoding *decoding, struct rect part, struct picture *picture)
+{
+	struct rect all = { 0, 0, decoding->sides.width, decoding->sides.height };
+	uint32_t shift = (decoding->grey_bits ?: 16) - 8;
+	int err = decoding->decoder->part(decoding, 1, all, picture);
+
+	if (err < 0 || (!decoding->grey_bits && (err = check_is_visible(picture)) < 0))
+		return err;
+	*picture = picture_part(picture, part);
+	for (size_t y = 0; y < part.height; y++)
+		for (size_t x = 0; x < part.width; x++)
+			picture->data[y * picture->stride + x] =
+				(uint8_t)MIN(deep_pixel(picture, x, y) >> shift, UINT8_MAX);
+	picture->pixel_size = 1;
+	return 0;
 }
 
 int decode_part(struct decoding *decoding, uint32_t shrink, struct rect part,
 		struct picture *picture)
 {
-	return name_format(decoding, decoding->decoder->part(decoding, shrink, part, picture));
+	return name_format(decoding,
+			   decoding->is_deep_grey
+				   ? decode_deep_grey(decoding, part, picture)
+				   : decoding->decoder->part(decoding, shrink, part, picture));
 }
 
 double decode_aliasing(const struct decoding *decoding)

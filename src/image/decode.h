@@ -24,10 +24,14 @@ void decoding_free(struct decoding *decoding);
 int decode_begin(struct decoding **decoding, const uint8_t *data, size_t size,
 		 struct image_facts *facts);
 
+/* How many bits of 16-bit grey are in use from now on, from 8 to 16. It starts as 0, for unknown.
+ */
+void decode_set_grey_bits(struct decoding *decoding, uint32_t bits);
+
 /*
  * Follows decode_begin(), at most once. The image is shrunk by `shrink`, a power of two, with its
  * sides rounded up, and `part` lies within that. The picture is exactly the part. It may be written
- * to, and lasts until the next decode_begin().
+ * to, and lasts until the next decode_begin(). -EINVAL for 16-bit grey that needs its bits set.
  */
 int decode_part(struct decoding *decoding, uint32_t shrink, struct rect part,
 		struct picture *picture);

@@ -10,6 +10,12 @@ struct decoding {
 	byte_vec pixels;
 	struct jpeg_reader *jpeg;
 	double aliasing;
+
+	/* If begin() sets this, part() is asked for the whole, and gives a uint16_t for each pixel.
+	 */
+	bool is_deep_grey;
+	struct size sides;
+	uint32_t grey_bits;
 };
 
 struct decoder {
@@ -23,8 +29,8 @@ struct decoder {
 
 #define SIGNATURE(bytes) bytes, sizeof(bytes) - 1
 
-extern const struct decoder jpeg_decoder, png_decoder, webp_decoder, bmp_decoder, pgm_decoder,
-	ppm_decoder, tiff_decoder, gif_decoder, avif_decoder;
+extern const struct decoder jpeg_decoder, png_decoder, webp_decoder, bmp_decoder, pbm_decoder,
+	pgm_decoder, ppm_decoder, tiff_decoder, gif_decoder, avif_decoder;
 
 void jpeg_reader_free(struct jpeg_reader *reader);
 
@@ -41,6 +47,9 @@ struct metadata {
 	const uint8_t *data;
 	size_t size;
 };
+
+/* From 1 to 8, or 0 if it has no such tag. */
+uint32_t exif_orientation(const uint8_t *data, size_t size);
 
 /* From 1 to 8. As in Pillow, XMP counts only where EXIF has no such tag. Damage means upright. */
 uint32_t metadata_orientation(struct metadata exif, struct metadata xmp);

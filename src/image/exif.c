@@ -23,8 +23,8 @@ static uint32_t or_upright(uint32_t orientation)
 	return orientation >= 1 && orientation <= 8 ? orientation : 1;
 }
 
-/* From a TIFF header, which may follow "Exif\0\0". It is 0 if there is no such tag. */
-static uint32_t exif_orientation(const uint8_t *data, size_t size)
+/* From a TIFF header, which may follow "Exif\0\0". */
+uint32_t exif_orientation(const uint8_t *data, size_t size)
 {
 	uint64_t at;
 	uint32_t count;

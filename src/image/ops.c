@@ -61,6 +61,11 @@ static int settle_normalize(struct op *op)
 	return 0;
 }
 
+static int settle_grey_bits(struct op *op)
+{
+	return op->bits < 8 || op->bits > 16 ? fail(EINVAL, "bits must be from 8 to 16") : 0;
+}
+
 /* clang-format off */
 #define TAKES(member, type, fallback) { #member, &type##_type, offsetof(struct op, member), fallback }
 /* NOLINTBEGIN(bugprone-macro-parentheses): offsetof takes none */
@@ -124,6 +129,9 @@ static const struct op_type op_types[OP_KINDS] = {
 	[OP_EXIF] = { "exif" },
 	[OP_IGNORE_ORIENTATION] = { "ignore_orientation" },
 	[OP_EXACT] = { "exact" },
+	[OP_GREY_BITS] = { "grey_bits", {
+		TAKES(bits, count, "16"),
+	}, .settle = settle_grey_bits },
 	[OP_FLOAT16] = { "float16" },
 	[OP_BFLOAT16] = { "bfloat16" },
 	[OP_RAGGED] = { "ragged" },

@@ -23,6 +23,7 @@ enum op_kind {
 	OP_EXIF,
 	OP_IGNORE_ORIENTATION,
 	OP_EXACT,
+	OP_GREY_BITS,
 	OP_FLOAT16,
 	OP_BFLOAT16,
 	OP_RAGGED,
@@ -66,6 +67,7 @@ struct op {
 	struct range scale, ratio;
 	double p;
 	uint32_t num_output_channels; /* 0 leaves them as they are */
+	uint32_t bits;
 	struct color value, mean, std;
 	struct color_jitter jitter;
 	struct rand_augment augment;
@@ -76,6 +78,7 @@ struct pipeline {
 	uint32_t count;
 	uint32_t count_before_output; /* those after are erasings, done to the output itself */
 	bool ignores_orientation, is_exact, hwc, is_ragged, keeps_crop, crop_is_affine;
+	uint32_t grey_bits; /* 0 if it isn't given */
 	enum rf_dtype dtype;
 	struct color mean, std;
 	float scale[3], bias[3];

@@ -51,6 +51,8 @@ static int add_setting(struct draft *draft, const struct op *op)
 	if ((op->kind == OP_DECODE || op->kind == OP_EXIF) && pipeline->count)
 		return fail(EINVAL, "%s must come before %s", op_name(op->kind),
 			    op_name(pipeline->ops[0].kind));
+	if (op->kind == OP_GREY_BITS)
+		pipeline->grey_bits = op->bits;
 	if (op->kind == OP_NORMALIZE) {
 		pipeline->mean = op->mean;
 		pipeline->std = op->std;

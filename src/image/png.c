@@ -154,6 +154,7 @@ static int begin(struct decoding *decoding, struct image_facts *facts)
 	err = check_pixel_count(facts->size);
 	if (err < 0)
 		return err;
+	decoding->is_deep_grey = chunk.data[8] == 16 && !(chunk.data[9] & PNG_COLOR_MASK_COLOR);
 	bits = bits_in_pixel(chunk.data) * facts->size.width * facts->size.height;
 	return check_fillable(facts->size, bits / 8 / DEFLATE_MOST_RATIO, decoding->size)
 		       ?: find_orientation(decoding, &facts->orientation);
@@ -213,11 +214,16 @@ static void read_bytes(png_structp png, uint8_t *to, size_t size)
 	reading->at += size;
 }
 
-/* Returns the bytes in a pixel: 1 or 4. */
-static uint32_t choose_layout(png_structp png, png_infop info)
+/* Returns the bytes in a pixel: 1, 2 or 4. */
+static uint32_t choose_layout(png_structp png, png_infop info, bool is_deep_grey)
 {
 	int type = png_get_color_type(png, info);
 
+	if (is_deep_grey) {
+		png_set_swap(png);
+		png_set_strip_alpha(png);
+		return 2;
+	}
 	png_set_strip_16(png);
 	png_set_expand(png);
 	if (!(type & PNG_COLOR_MASK_COLOR)) {
@@ -239,7 +245,7 @@ static int read_part(struct decoding *decoding, png_structp png, png_infop info,
 	png_set_crc_action(png, PNG_CRC_QUIET_USE, PNG_CRC_QUIET_USE);
 	png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
 	png_read_info(png, info);
-	pixel_size = choose_layout(png, info);
+	pixel_size = choose_layout(png, info, decoding->is_deep_grey);
 	passes = png_set_interlace_handling(png);
 	png_read_update_info(png, info);
 	width = png_get_image_width(png, info);

@@ -1,5 +1,6 @@
-/* Netpbm's binary greymaps and pixmaps. */
+/* Netpbm's binary bitmaps, greymaps and pixmaps. */
 #include <math.h>
+#include <unistd.h>
 
 #include "image/decoder.h"
 
@@ -7,6 +8,7 @@ struct header {
 	struct size size;
 	uint32_t most; /* the value of white */
 	uint32_t channels, sample_size;
+	size_t row_size;
 	const uint8_t *pixels;
 };
 
@@ -41,9 +43,11 @@ static int read_header(const struct decoding *decoding, struct header *header)
 {
 	uint32_t *numbers[] = { &header->size.width, &header->size.height, &header->most };
 	const uint8_t *at = decoding->data + 2, *end = decoding->data + decoding->size;
+	bool is_bitmap = decoding->decoder == &pbm_decoder;
 	int err;
 
-	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
+	header->most = 1;
+	for (size_t i = 0; i < ARRAY_SIZE(numbers) - is_bitmap; i++) {
 		err = read_number(&at, end, numbers[i]);
 		if (err < 0)
 			return err;
@@ -52,13 +56,14 @@ static int read_header(const struct decoding *decoding, struct header *header)
 		return fail(EBADMSG, "its greatest value is %u, not 1 to 65535", header->most);
 	header->channels = decoding->decoder == &ppm_decoder ? 3 : 1;
 	header->sample_size = header->most > UINT8_MAX ? 2 : 1;
+	header->row_size = is_bitmap ? divide_up(header->size.width, 8)
+				     : (size_t)header->size.width * header->channels *
+					       header->sample_size;
 	header->pixels = at;
 	err = check_pixel_count(header->size);
 	if (err < 0)
 		return err;
-	return check_fillable(header->size,
-			      (uint64_t)header->size.width * header->size.height *
-				      header->channels * header->sample_size,
+	return check_fillable(header->size, (uint64_t)header->row_size * header->size.height,
 			      (uint64_t)(end - at));
 }
 
@@ -68,6 +73,7 @@ static int begin(struct decoding *decoding, struct image_facts *facts)
 	int err = read_header(decoding, &header);
 
 	facts->size = header.size;
+	decoding->is_deep_grey = header.channels == 1 && header.most == UINT16_MAX;
 	return err;
 }
 
@@ -95,6 +101,13 @@ static void convert_row(const struct header *header, const uint8_t *from, uint8_
 	}
 }
 
+/* A set bit is black. */
+static void convert_bits(const uint8_t *row, struct rect part, uint8_t *to)
+{
+	for (size_t x = part.left; x < (size_t)part.left + part.width; x++)
+		*to++ = row[x / 8] & 0x80 >> x % 8 ? 0 : UINT8_MAX;
+}
+
 static int decode(struct decoding *decoding, uint32_t shrink, struct rect part,
 		  struct picture *picture)
 {
@@ -103,16 +116,25 @@ static int decode(struct decoding *decoding, uint32_t shrink, struct rect part,
 
 	if (err < 0)
 		return err;
-	if (make_part(decoding, part, header.channels == 1 ? 1 : 4, picture) < 0)
+	if (make_part(decoding, part, header.channels == 1 ? 1 + decoding->is_deep_grey : 4,
+		      picture) < 0)
 		return -ENOMEM;
 	for (size_t y = 0; y < part.height; y++) {
-		size_t first = (part.top + y) * header.size.width + part.left;
+		const uint8_t *row = header.pixels + (part.top + y) * header.row_size;
+		uint8_t *to = picture->data + y * picture->stride;
 
-		convert_row(&header, header.pixels + first * header.channels * header.sample_size,
-			    picture->data + y * picture->stride, part.width);
+		if (decoding->decoder == &pbm_decoder)
+			convert_bits(row, part, to);
+		else if (decoding->is_deep_grey)
+			swab(row, to, (ssize_t)header.row_size);
+		else
+			convert_row(&header,
+				    row + (size_t)part.left * header.channels * header.sample_size,
+				    to, part.width);
 	}
 	return 0;
 }
 
+const struct decoder pbm_decoder = { "PBM", begin, decode };
 const struct decoder pgm_decoder = { "PGM", begin, decode };
 const struct decoder ppm_decoder = { "PPM", begin, decode };

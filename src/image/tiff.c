@@ -11,12 +11,21 @@
 /* A tile may be larger than its image, but a few bytes mustn't ask for gigabytes that way. */
 #define MAX_SPARE_TILE_PIXELS (1 << 24)
 
+#define HAS_OPEN_OPTIONS (TIFFLIB_VERSION >= 20221213) /* 4.5 */
+
 /* clang-format off */
+#if HAS_OPEN_OPTIONS
+#define OPENING_FUNCTIONS(X) \
+	X(TIFFClientOpenExt) X(TIFFOpenOptionsAlloc) X(TIFFOpenOptionsFree) \
+	X(TIFFOpenOptionsSetErrorHandlerExtR) X(TIFFOpenOptionsSetWarningHandlerExtR)
+#else
+#define OPENING_FUNCTIONS(X) X(TIFFClientOpen) X(TIFFSetErrorHandler) X(TIFFSetWarningHandler)
+#endif
+
 #define FUNCTIONS(X) \
-	X(TIFFClientOpen) X(TIFFClose) X(TIFFComputeStrip) X(TIFFComputeTile) X(TIFFGetField) \
+	OPENING_FUNCTIONS(X) X(TIFFClose) X(TIFFComputeStrip) X(TIFFComputeTile) X(TIFFGetField) \
 	X(TIFFGetFieldDefaulted) X(TIFFIsTiled) X(TIFFReadEncodedStrip) X(TIFFReadEncodedTile) \
-	X(TIFFRGBAImageBegin) X(TIFFRGBAImageEnd) X(TIFFRGBAImageGet) X(TIFFSetErrorHandler) \
-	X(TIFFSetWarningHandler)
+	X(TIFFRGBAImageBegin) X(TIFFRGBAImageEnd) X(TIFFRGBAImageGet)
 /* clang-format on */
 
 static struct {
@@ -33,26 +42,6 @@ struct reader {
 	struct size size, block; /* a block is a strip or a tile */
 	uint16_t bits, samples, photometric;
 	bool is_planar, is_premultiplied;
-};
-
-/* Before 4.5, libtiff has one error handler for the whole process. */
-static _Thread_local struct reader *current;
-
-static void on_error(const char *module, const char *format, va_list arguments)
-{
-	if (current && !*current->error)
-		vsnprintf(current->error, sizeof(current->error), format, arguments);
-}
-
-static void set_handlers(void)
-{
-	lib.TIFFSetErrorHandler(on_error);
-	lib.TIFFSetWarningHandler(NULL);
-}
-
-static struct library library = {
-	"TIFF", TIFF_SONAME, (const struct library_function[]){ FUNCTIONS(LIBRARY_FUNCTION){ 0 } },
-	set_handlers
 };
 
 /* libtiff passes over a tag that was cut off, even the palette, so that is noticed here. */
@@ -100,11 +89,82 @@ static int close_nothing(thandle_t handle)
 	return 0;
 }
 
+static void note_error(struct reader *reader, const char *format, va_list arguments)
+{
+	if (reader && !*reader->error)
+		vsnprintf(reader->error, sizeof(reader->error), format, arguments);
+}
+
+#if HAS_OPEN_OPTIONS
+#define set_handlers NULL
+
+/* True keeps the message from the process's handlers. A warning comes with no reader. */
+static int on_message(TIFF *tiff, void *reader, const char *module, const char *format,
+		      va_list arguments)
+{
+	note_error(reader, format, arguments);
+	return true;
+}
+
+static int open_tiff(struct reader *reader, const char *mode)
+{
+	TIFFOpenOptions *options = lib.TIFFOpenOptionsAlloc();
+
+	if (!options)
+		return fail_no_memory();
+	lib.TIFFOpenOptionsSetErrorHandlerExtR(options, on_message, reader);
+	lib.TIFFOpenOptionsSetWarningHandlerExtR(options, on_message, NULL);
+	reader->tiff = lib.TIFFClientOpenExt("image", mode, reader, read_bytes, read_bytes, seek,
+					     close_nothing, size_of, map, unmap, options);
+	lib.TIFFOpenOptionsFree(options);
+	return 0;
+}
+#else
+/* The handlers are the whole process's, so other users' messages go on to the earlier ones. */
+static _Thread_local struct reader *current;
+static TIFFErrorHandler earlier_on_error, earlier_on_warning;
+
+static void on_error(const char *module, const char *format, va_list arguments)
+{
+	if (current)
+		note_error(current, format, arguments);
+	else if (earlier_on_error)
+		earlier_on_error(module, format, arguments);
+}
+
+static void on_warning(const char *module, const char *format, va_list arguments)
+{
+	if (!current && earlier_on_warning)
+		earlier_on_warning(module, format, arguments);
+}
+
+static void set_handlers(void)
+{
+	earlier_on_error = lib.TIFFSetErrorHandler(on_error);
+	earlier_on_warning = lib.TIFFSetWarningHandler(on_warning);
+}
+
+static int open_tiff(struct reader *reader, const char *mode)
+{
+	current = reader;
+	reader->tiff = lib.TIFFClientOpen("image", mode, reader, read_bytes, read_bytes, seek,
+					  close_nothing, size_of, map, unmap);
+	return 0;
+}
+#endif
+
+static struct library library = {
+	"TIFF", TIFF_SONAME, (const struct library_function[]){ FUNCTIONS(LIBRARY_FUNCTION){ 0 } },
+	set_handlers
+};
+
 static void reader_close(struct reader *reader)
 {
 	if (reader->tiff)
 		lib.TIFFClose(reader->tiff);
+#if !HAS_OPEN_OPTIONS
 	current = NULL;
+#endif
 }
 
 /* Some codecs report an error, make up the rest of a row and succeed. */
@@ -150,6 +210,14 @@ static int read_samples(struct reader *reader)
 	reader->is_premultiplied = reader->photometric == PHOTOMETRIC_RGB && reader->samples > 3 &&
 				   extra_count && extras[0] == EXTRASAMPLE_ASSOCALPHA;
 
+	if (lib.TIFFGetField(reader->tiff, TIFFTAG_DNGVERSION, &(uint8_t *){ NULL }))
+		return fail(EBADMSG,
+			    "it is a camera's raw DNG: develop it to JPEG, PNG or plain TIFF");
+	/* libtiff's idea of these is a mean of over 10 levels from colour management's. */
+	if (reader->photometric >= PHOTOMETRIC_CIELAB && reader->photometric <= PHOTOMETRIC_ITULAB)
+		return fail(EBADMSG,
+			    "its colours are L*a*b*: convert it to RGB, or leave out image "
+			    "and decode it in a transform");
 	if (reader->bits > 16 || (format != SAMPLEFORMAT_UINT && format != SAMPLEFORMAT_VOID))
 		return fail(
 			EBADMSG,
@@ -191,13 +259,10 @@ static int read_sizes(struct reader *reader)
 /* Tags are checked through read_bytes(). Pixels are mapped, or some versions refuse small tiles. */
 static int reader_open(struct reader *reader, bool maps)
 {
-	int err = library_load(&library);
+	int err = library_load(&library) ?: open_tiff(reader, maps ? "r" : "rm");
 
 	if (err < 0)
 		return err;
-	current = reader;
-	reader->tiff = lib.TIFFClientOpen("image", maps ? "r" : "rm", reader, read_bytes,
-					  read_bytes, seek, close_nothing, size_of, map, unmap);
 	/* A bad value in a tag that doesn't matter is an error too. */
 	if (reader->tiff)
 		*reader->error = 0;
@@ -213,6 +278,7 @@ static int begin(struct decoding *decoding, struct image_facts *facts)
 
 	if (err < 0)
 		return err;
+	decoding->is_deep_grey = is_grey(&reader) && reader.bits == 16;
 	facts->size = reader.size;
 	facts->orientation = short_tag(&reader, TIFFTAG_ORIENTATION, 0);
 	if (!facts->orientation &&
@@ -248,12 +314,14 @@ static void copy_channel(const struct reader *reader, const uint8_t *block, size
 	size_t sample_size = reader->bits / 8, row_bytes = block_row_bytes(reader);
 	size_t step = row_bytes / reader->block.width;
 	uint8_t inversion = reader->photometric == PHOTOMETRIC_MINISWHITE ? 0xff : 0;
+	size_t kept = to.pixel_size == 2 ? 2 : 1;
 
-	block += (reader->is_planar ? 0 : channel * sample_size) + sample_size - 1;
+	block += (reader->is_planar ? 0 : channel * sample_size) + sample_size - kept;
 	for (size_t y = 0; y < to.height; y++)
-		for (size_t x = 0; x < to.width; x++)
-			to.data[y * to.stride + x * to.pixel_size + channel] =
-				block[y * row_bytes + x * step] ^ inversion;
+		for (size_t i = 0; i < kept; i++)
+			for (size_t x = 0; x < to.width; x++)
+				to.data[y * to.stride + x * to.pixel_size + channel + i] =
+					block[y * row_bytes + x * step + i] ^ inversion;
 }
 
 static int read_block(struct reader *reader, struct rect place, uint16_t plane, uint8_t *block)
@@ -333,7 +401,7 @@ static int decode(struct decoding *decoding, uint32_t shrink, struct rect part,
 	if (err < 0)
 		return err;
 	if (picture_make(&whole, &decoding->pixels, reader.size,
-			 is_plain(&reader) && is_grey(&reader) ? 1 : 4) < 0)
+			 is_plain(&reader) && is_grey(&reader) ? reader.bits / 8U : 4) < 0)
 		return -ENOMEM;
 	*picture = picture_part(&whole, part);
 	return is_plain(&reader) ? read_plain(&reader, &whole) : read_converted(&reader, &whole);

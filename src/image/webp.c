@@ -1,10 +1,11 @@
-/* WebP, through libwebp. */
+/* A WebP's first frame, through libwebp. */
 #include <webp/decode.h>
 
 #include "image/decoder.h"
 
 #define FIRST_CHUNK 12
 #define CHUNK_HEADER 8
+#define FRAME_HEADER 16
 
 /* Chroma is interpolated from its neighbours, so the rim of a crop is not exact. */
 #define CHROMA_MARGIN 2
@@ -45,8 +46,6 @@ static int begin(struct decoding *decoding, struct image_facts *facts)
 	err = check_status(WebPGetFeatures(decoding->data, decoding->size, &features));
 	if (err < 0)
 		return err;
-	if (features.has_animation)
-		return fail(EBADMSG, "it is animated, and only still ones can be decoded");
 	facts->size = (struct size){ (uint32_t)features.width, (uint32_t)features.height };
 	facts->orientation = metadata_orientation(find_chunk(decoding, "EXIF"),
 						  find_chunk(decoding, "XMP "));
@@ -64,6 +63,39 @@ static struct rect with_margin(struct rect part, const WebPBitstreamFeatures *im
 	return (struct rect){ left, top, right - left, bottom - top };
 }
 
+static uint32_t load_le24(const uint8_t *from)
+{
+	return load_le16(from) | (uint32_t)from[2] << 16;
+}
+
+/* An animation's first frame is a still image, somewhere on a black canvas. */
+static int decode_frame(struct decoding *decoding, struct rect part, struct picture *picture)
+{
+	struct metadata frame = find_chunk(decoding, "ANMF");
+	struct picture whole, inside;
+	struct rect place;
+	int width, height;
+
+	if (frame.size <= FRAME_HEADER ||
+	    !WebPGetInfo(frame.data + FRAME_HEADER, frame.size - FRAME_HEADER, &width, &height))
+		return fail(EBADMSG, "its first frame is missing or corrupt");
+	place = (struct rect){ 2 * load_le24(frame.data), 2 * load_le24(frame.data + 3),
+			       (uint32_t)width, (uint32_t)height };
+	if (!range_fits(place.left, place.width, decoding->sides.width) ||
+	    !range_fits(place.top, place.height, decoding->sides.height))
+		return fail(EBADMSG, "its first frame lies outside it");
+	if (picture_make(&whole, &decoding->pixels, decoding->sides, 4) < 0)
+		return -ENOMEM;
+	memset(whole.data, 0, whole.stride * whole.height);
+	inside = picture_part(&whole, place);
+	*picture = picture_part(&whole, part);
+	if (!WebPDecodeRGBAInto(frame.data + FRAME_HEADER, frame.size - FRAME_HEADER, inside.data,
+				whole.stride * whole.height - (size_t)(inside.data - whole.data),
+				(int)whole.stride))
+		return check_status(VP8_STATUS_BITSTREAM_ERROR);
+	return 0;
+}
+
 static int decode(struct decoding *decoding, uint32_t shrink, struct rect part,
 		  struct picture *picture)
 {
@@ -77,6 +109,8 @@ static int decode(struct decoding *decoding, uint32_t shrink, struct rect part,
 	err = check_status(WebPGetFeatures(decoding->data, decoding->size, &config.input));
 	if (err < 0)
 		return err;
+	if (config.input.has_animation)
+		return decode_frame(decoding, part, picture);
 	crop = with_margin(part, &config.input);
 	if (make_part(decoding, crop, 4, &decoded) < 0)
 		return -ENOMEM;

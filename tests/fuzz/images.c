@@ -62,6 +62,8 @@ void fuzz_images(const struct fuzz_target *target, struct fuzz_part *parts)
 	part.height = 1 + dice_below(&dice, all.height - part.top);
 
 	check(decode_begin(&second, parts->data, parts->size, &facts) == 0);
+	decode_set_grey_bits(first, 16);
+	decode_set_grey_bits(second, 16);
 	err = decode(second, shrink, part, &picture);
 	if (decode(first, shrink, all, &whole) < 0)
 		return;

@@ -1,2 +1,3 @@
-# This test writes its images with the libraries that ringfeed only loads.
+# These tests write their images with the libraries that ringfeed only loads.
 $(BUILD)/tests/image/test_libraries: TEST_LIBS += -ltiff -lgif -lavif
+$(BUILD)/tests/image/test_deep_grey: TEST_LIBS += -ltiff

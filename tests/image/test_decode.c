@@ -142,6 +142,32 @@ static void webp_is_read(void **state)
 	check_cuts_are_refused(write_webp(make_scene(size, 1), false), 0);
 }
 
+/* The first of two frames lies 2 from the left and 4 from the top. */
+static void animated_webp_gives_its_first_frame(void **state)
+{
+	static const uint8_t head[] = "RIFF....WEBPVP8X\x0a\0\0\0\2\0\0\0\x09\0\0\x0b\0\0"
+				      "ANIM\6\0\0\0\xff\xff\xff\xff\0\0";
+	struct rgb scene = make_scene((struct size){ 7, 5 }, 1);
+	struct rgb canvas = { (uint8_t[3 * 10 * 12]){ 0 }, { 10, 12 } };
+	struct encoded image = copy_encoded(head, sizeof(head) - 1);
+
+	for (uint64_t i = 1; i <= 2; i++) {
+		struct encoded frame = replace_bytes(write_webp(make_scene(scene.size, i), true), 0,
+						     12, "ANMF....\1\0\0\2\0\0\6\0\0\4\0\0\1\0\0\0",
+						     24);
+
+		memcpy(frame.data + 4, &(uint32_t){ (uint32_t)frame.size - 8 }, 4);
+		image = replace_bytes(image, image.size, 0, frame.data, frame.size);
+	}
+	memcpy(image.data + 4, &(uint32_t){ (uint32_t)image.size - 8 }, 4);
+	for (size_t y = 0; y < 5; y++)
+		memcpy(canvas.data + 3 * ((y + 4) * 10 + 2), scene.data + 3 * y * 7, 3UL * 7);
+	check_decodes_to(image, 1, canvas);
+	check_cuts_are_refused(image, 0);
+	image.data[sizeof(head) - 1 + 8] = 2;
+	assert_fails(try_whole(image), EBADMSG, "lies outside");
+}
+
 static uint32_t orientation_of(struct encoded image)
 {
 	struct image_facts facts;
@@ -306,6 +332,10 @@ static void pnm_is_read(void **state)
 			 (struct rgb){ BYTES("\1\x40\xff").data, { 1, 1 } });
 	check_decodes_to(BYTES("P5 2 1 65535 \x40\x40\xff\xff"), 1,
 			 (struct rgb){ BYTES("\x40\x40\x40\xff\xff\xff").data, { 2, 1 } });
+	check_decodes_to(
+		BYTES("P4 2 2 \x80\x7f"), 1,
+		(struct rgb){ BYTES("\0\0\0\xff\xff\xff\xff\xff\xff\0\0\0").data, { 2, 2 } });
+	check_cuts_are_refused(BYTES("P4 9 2 abcd"), 0);
 	assert_fails(try_whole(BYTES("P5 1 1 0 x")), EBADMSG, "greatest value is 0");
 	assert_fails(try_whole(BYTES("P5 4294967297 1 255 x")), EBADMSG, "bad number");
 	assert_fails(try_whole(BYTES("P5 0 1 255 x")), EBADMSG, "its size is 0 by 1");
@@ -322,6 +352,6 @@ static void other_formats_are_named(void **state)
 }
 
 TEST_MAIN(TEST(every_kind_of_png_is_read), TEST(damaged_png_is_refused), TEST(webp_is_read),
-	  TEST(png_has_an_orientation_in_many_forms), TEST(webp_has_an_orientation),
-	  TEST(every_depth_of_bmp_is_read), TEST(bmp_runs_are_read), TEST(pnm_is_read),
-	  TEST(other_formats_are_named))
+	  TEST(animated_webp_gives_its_first_frame), TEST(png_has_an_orientation_in_many_forms),
+	  TEST(webp_has_an_orientation), TEST(every_depth_of_bmp_is_read), TEST(bmp_runs_are_read),
+	  TEST(pnm_is_read), TEST(other_formats_are_named))

@@ -49,7 +49,7 @@ static void color_of(uint8_t index, uint8_t *to)
 
 struct tiff_kind {
 	int photometric, samples, bits, compression;
-	bool is_tiled, is_planar, is_premultiplied;
+	bool is_tiled, is_planar, is_premultiplied, is_dng;
 	int orientation, format;
 	const char *mode, *xmp;
 };
@@ -78,6 +78,8 @@ static TIFF *begin_tiff(struct tiff_kind kind)
 		TIFFSetField(tiff, TIFFTAG_EXTRASAMPLES, 1, extras);
 	if (kind.orientation)
 		TIFFSetField(tiff, TIFFTAG_ORIENTATION, kind.orientation);
+	if (kind.is_dng)
+		TIFFSetField(tiff, TIFFTAG_DNGVERSION, "\1\4\0");
 	if (kind.xmp)
 		TIFFSetField(tiff, TIFFTAG_XMLPACKET, (uint32_t)strlen(kind.xmp), kind.xmp);
 	if (kind.photometric == PHOTOMETRIC_YCBCR)
@@ -201,12 +203,40 @@ static void unclear_or_damaged_tiff_is_refused(void **state)
 		     EBADMSG, "16-bit signed");
 	assert_fails(try_whole(write_tiff((struct tiff_kind){ 1, 3, 8 }, scene)), EBADMSG,
 		     "3 bands");
+	assert_fails(try_whole(write_tiff((struct tiff_kind){ PHOTOMETRIC_CIELAB, 3, 8 }, scene)),
+		     EBADMSG, "L*a*b*");
+	assert_fails(try_whole(write_tiff((struct tiff_kind){ 2, 3, 8, .is_dng = true }, scene)),
+		     EBADMSG, "raw DNG");
 	check_cuts_are_refused(write_tiff((struct tiff_kind){ PHOTOMETRIC_PALETTE, 1, 8 }, scene),
 			       0);
 
 	image = write_tiff((struct tiff_kind){ 2, 3, 8, COMPRESSION_ADOBE_DEFLATE }, scene);
 	memset(image.data + 8, 0xff, 9);
 	assert_fails(try_whole(image), EBADMSG, "bad TIFF image");
+}
+
+static int messages;
+
+static void count_message(const char *module, const char *format, va_list arguments)
+{
+	messages++;
+}
+
+/* The library is loaded once, so this test comes first. */
+static void other_users_of_libtiff_keep_their_handlers(void **state)
+{
+	TIFFErrorHandler on_error = TIFFSetErrorHandler(count_message);
+	TIFFErrorHandler on_warning = TIFFSetWarningHandler(count_message);
+
+	assert_fails(try_whole(copy_encoded("II*\0\x08\0\0\0\0\0\0\0\0\0", 14)), EBADMSG, "TIFF");
+	assert_int_equal(messages, 0);
+	TIFFError("test", "an error");
+	TIFFWarning("test", "a warning");
+	assert_int_equal(messages, 2);
+	if (TIFFLIB_VERSION >= 20221213) {
+		require(TIFFSetErrorHandler(on_error) == count_message);
+		require(TIFFSetWarningHandler(on_warning) == count_message);
+	}
 }
 
 /* The first of two frames. Around it is the transparent colour, 9. */
@@ -261,10 +291,20 @@ static void gif_gives_its_first_frame(void **state)
 	assert_fails(try_whole(copy_encoded("GIF89a\1\0\1\0\0\0\0;", 14)), EBADMSG, "no frame");
 }
 
-/* It is mirrored after it is turned, unless `axis` is negative. */
-static struct encoded write_avif(struct rgb scene, int depth, uint8_t angle, int axis)
+struct avif_kind {
+	int depth;
+	uint8_t angle;
+	int axis; /* it is mirrored after it is turned, unless this is negative */
+	const char *xmp;
+	struct encoded exif;
+	bool halves_chroma;
+};
+
+static struct encoded write_avif_as(struct rgb scene, struct avif_kind kind)
 {
-	avifImage *image = avifImageCreate(WIDTH, HEIGHT, depth, AVIF_PIXEL_FORMAT_YUV444);
+	avifImage *image = avifImageCreate(WIDTH, HEIGHT, kind.depth,
+					   kind.halves_chroma ? AVIF_PIXEL_FORMAT_YUV420
+							      : AVIF_PIXEL_FORMAT_YUV444);
 	avifEncoder *encoder = avifEncoderCreate();
 	avifRWData written = AVIF_DATA_EMPTY;
 	struct encoded encoded;
@@ -275,9 +315,13 @@ static struct encoded write_avif(struct rgb scene, int depth, uint8_t angle, int
 	rgb.format = AVIF_RGB_FORMAT_RGB;
 	rgb.pixels = scene.data;
 	rgb.rowBytes = 3 * WIDTH;
-	image->transformFlags = AVIF_TRANSFORM_IROT | (axis < 0 ? 0 : AVIF_TRANSFORM_IMIR);
-	image->irot.angle = angle;
-	memset(&image->imir, axis > 0, 1);
+	if (kind.xmp)
+		avifImageSetMetadataXMP(image, (const uint8_t *)kind.xmp, strlen(kind.xmp));
+	if (kind.exif.size)
+		avifImageSetMetadataExif(image, kind.exif.data, kind.exif.size);
+	image->transformFlags = AVIF_TRANSFORM_IROT | (kind.axis < 0 ? 0 : AVIF_TRANSFORM_IMIR);
+	image->irot.angle = kind.angle;
+	memset(&image->imir, kind.axis > 0, 1);
 	encoder->speed = AVIF_SPEED_FASTEST;
 	encoder->minQuantizer = encoder->maxQuantizer = AVIF_QUANTIZER_LOSSLESS;
 	require(avifImageRGBToYUV(image, &rgb) == AVIF_RESULT_OK);
@@ -287,6 +331,42 @@ static struct encoded write_avif(struct rgb scene, int depth, uint8_t angle, int
 	avifEncoderDestroy(encoder);
 	avifImageDestroy(image);
 	return encoded;
+}
+
+static struct encoded write_avif(struct rgb scene, int depth, uint8_t angle, int axis)
+{
+	return write_avif_as(scene, (struct avif_kind){ depth, angle, axis });
+}
+
+static void xmp_turns_an_avif_if_nothing_else_does(void **state)
+{
+	static const char xmp[] = "<tiff:Orientation>3<";
+	struct encoded upright = copy_encoded("II*\0\x08\0\0\0\1\0\x12\1\3\0\1\0\0\0\1\0\0\0\0\0\0",
+					      26);
+	struct rgb scene = make_scene(size, 1);
+
+	assert_int_equal(orientation_of(write_avif_as(scene, (struct avif_kind){ 8, 0, -1, xmp })),
+			 3);
+	assert_int_equal(orientation_of(write_avif_as(scene, (struct avif_kind){ 8, 3, -1, xmp })),
+			 6);
+	assert_int_equal(
+		orientation_of(write_avif_as(scene, (struct avif_kind){ 8, 0, -1, xmp, upright })),
+		1);
+}
+
+/* Noise shows how chroma is spread, and that shouldn't depend on the depth. */
+static void avif_of_12_bits_is_as_of_10(void **state)
+{
+	struct rgb scene = make_scene(size, 1), expected = make_scene(size, 1);
+	struct picture picture;
+
+	assert_ok(try_part(
+		write_avif_as(scene, (struct avif_kind){ 10, 0, -1, .halves_chroma = true }), 1,
+		(struct rect){ 0, 0, WIDTH, HEIGHT }, &picture));
+	for (size_t i = 0; i < (size_t)WIDTH * HEIGHT; i++)
+		memcpy(expected.data + 3 * i, picture.data + 4 * i, 3);
+	check_is_near(write_avif_as(scene, (struct avif_kind){ 12, 0, -1, .halves_chroma = true }),
+		      expected, 1);
 }
 
 static void avif_is_read(void **state)
@@ -328,6 +408,8 @@ static void a_missing_library_is_named_and_never_skipped(void **state)
 	unsetenv("LD_LIBRARY_PATH");
 }
 
-TEST_MAIN(TEST(every_layout_of_tiff_is_read), TEST(tiff_has_other_colours_and_an_orientation),
-	  TEST(unclear_or_damaged_tiff_is_refused), TEST(gif_gives_its_first_frame),
-	  TEST(avif_is_read), TEST(a_missing_library_is_named_and_never_skipped))
+TEST_MAIN(TEST(other_users_of_libtiff_keep_their_handlers), TEST(every_layout_of_tiff_is_read),
+	  TEST(tiff_has_other_colours_and_an_orientation), TEST(unclear_or_damaged_tiff_is_refused),
+	  TEST(gif_gives_its_first_frame), TEST(avif_is_read),
+	  TEST(xmp_turns_an_avif_if_nothing_else_does), TEST(avif_of_12_bits_is_as_of_10),
+	  TEST(a_missing_library_is_named_and_never_skipped))

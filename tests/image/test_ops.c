@@ -115,6 +115,8 @@ static void mistakes_are_explained(void **state)
 		{ "normalize, normalize", "given twice" },
 		{ "normalize, flip", "must come before normalize" },
 		{ "flip, exif", "exif must come before flip" },
+		{ "grey_bits(7)", "from 8 to 16" },
+		{ "grey_bits(17)", "from 8 to 16" },
 		{ "exif, ignore_orientation", "not both" },
 		{ "keep_crop, rand_augment", "use keep_affine" },
 		{ "keep_crop, keep_affine", "not both" },
