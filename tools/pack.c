@@ -198,6 +198,8 @@ static int settle_labels(struct image_folder *listing, const char *folder)
 		err = strings_add(&classes, "%s", listing->classes.at[i]);
 	if (err < 0 || (err = take_training_classes(split, &classes, training)) < 0)
 		return err;
+	if (classes.count == 1 && is_plain_name(classes.at[0]))
+		strings_free(&classes);
 	vec_each (label, &listing->labels)
 		*label = classes.count
 				 ? (uint32_t)strings_search(&classes, listing->classes.at[*label])

@@ -98,7 +98,8 @@ static int relabel(struct shard *shard, const string_vec *sorted, const uint32_t
 		bool has_files = class_has_files(shard, i);
 
 		shard->relabelling[i] = found < 0 ? UINT32_MAX : numbers[found];
-		if (found < 0 && has_files && !loose_header(shard)->is_flat)
+		if (found < 0 && has_files && !loose_header(shard)->is_flat &&
+		    (given || sorted->count))
 			return fail(EINVAL, "%s: its class %s isn't among the classes of %s",
 				    shard->path, own.at[i], given);
 		/* A copy that lost a class's files would otherwise train without a word. */
@@ -250,5 +251,11 @@ int classes_number(struct table *table, const struct opener *opener, const struc
 	    (table->classes.count == 1 ||
 	     find_split((const char *const *)table->classes.at, table->classes.count)))
 		strings_free(&table->classes);
+	/* Nor do those of val/images/, when val/ is given. */
+	if (err >= 0 && table->format == &format_folder && !opener->options->format &&
+	    table->classes.count == 1 && is_plain_name(table->classes.at[0])) {
+		strings_free(&table->classes);
+		err = 0;
+	}
 	return err < 0 ? err : relabel_all(table, err > 0 ? training : NULL);
 }

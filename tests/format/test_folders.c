@@ -322,6 +322,11 @@ static void images_in_one_folder_have_no_label(void **state)
 		spell(scratch("d"), ""),
 		"1.jpg=-1 2.GIF=-1 3.avif=-1 4.jfif=-1 5.heic=-1 6.tga=-1 7.mpo=-1 8.dng=-1 ");
 	assert_string_equal(spell(scratch("d/*.jpg"), ""), "1.jpg=-1 ");
+	write_images("tiny", "train/a/images/1.png|train/b/images/1.png|val/images/1.png");
+	assert_contains(ringfeed("dump tiny/val").out, "\"label\": -1");
+	assert_contains(ringfeed("dump tiny/val --format folder").out, "\"label\": 0");
+	assert_int_equal(ringfeed("pack tiny/val val.tar").status, 0);
+	assert_contains(ringfeed("dump val.tar --fields cls").out, "\"cls\": -1");
 	assert_int_equal(ringfeed("pack d d.tar").status, 0);
 	assert_contains(ringfeed("dump d.tar --fields cls").out, "\"cls\": -1");
 }
