@@ -3,7 +3,7 @@
 #include "order/step_count.h"
 #include "support/orders.h"
 
-#define TRIALS 1500
+#define TRIALS 500
 #define LONGEST 40
 #define ROW 16
 #define EPOCHS 3

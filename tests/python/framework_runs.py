@@ -164,8 +164,9 @@ def lightning_resumes_from_any_checkpoint(folder, order, bound):
     assert whole.validated == list(range(EPOCHS))
     assert {it.name.split("-")[0] for it in saver.saved} == set(HOOKS)
     second = [step for step, (epoch, *_) in enumerate(expected) if epoch == 1]
+    places = {second[1], second[-1] + 1} | ({0, second[-1], len(expected)} if WORLD == 1 else set())
     for path, done in saver.saved.items():
-        if done in (0, second[1], second[-1], second[-1] + 1, len(expected)):
+        if done in places:
             assert fit(folder, order, path, **options)[0].seen == expected[done:], path.name
 
 

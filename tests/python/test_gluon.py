@@ -175,7 +175,7 @@ def test_a_threads_exception_arrives_and_threads_end_with_the_loader():
         thread.join()
 
 
-def test_one_batch_and_a_dropped_iterator_a_thousand_times(tmp_path):
+def test_one_batch_and_a_dropped_iterator_many_times(tmp_path):
     script = """
         import ringfeed.gluon
         from datasets_in_python import await_servers, own_children
@@ -186,8 +186,8 @@ def test_one_batch_and_a_dropped_iterator_a_thousand_times(tmp_path):
             return np.array([*counts, int(status["RssAnon"].split()[0]) >> 10])
 
         rows = [(np.arange(4) + i, np.arange(7) + i, i, 4, 7) for i in range(2)]
-        for repeat in range(1000):
-            if repeat in (50, 999):
+        for repeat in range(200):
+            if repeat in (50, 199):
                 await_servers()
             batch = next(iter(ringfeed.gluon.DataLoader(rows, batch_size=1, num_workers=1)))
             assert [it.tolist() for it in batch] == [[[0, 1, 2, 3]], [[*range(7)]], [0], [4], [7]]

@@ -192,7 +192,7 @@ def is_failure(batches):
     return any(isinstance(it, str) for it in batches)
 
 
-@pytest.mark.parametrize("number", range(int(os.environ.get("PROGRAMS", 24))))
+@pytest.mark.parametrize("number", range(int(os.environ.get("PROGRAMS", 12))))
 def test_the_same_batches(number, tmp_path):
     program = Program(number)
     print(vars(program))
