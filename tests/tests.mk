@@ -16,7 +16,8 @@ PYTHON_PRELOAD = $(foreach library,libasan.so libstdc++.so,$(shell $(CC) -print-
 endif
 chosen = $(strip $(foreach test,$(1),$(if $(findstring $(or $(TESTS),/),$(test)),$(test))))
 
-.PHONY: test test-deps test-programs chaos soak test-kernels record-interface record-stored
+.PHONY: test test-deps test-programs chaos soak test-kernels record-interface record-stored \
+	record-checksums
 
 $(BUILD)/objects/tests/%.o: ALL_CFLAGS += $(TEST_FLAGS)
 
@@ -52,7 +53,8 @@ test: test-deps
 # These add to what tests/compat holds every later version to. See docs/compatibility.md.
 record-interface: SCRIPT = record.py
 record-stored: SCRIPT = store.py
-record-interface record-stored: test-deps
+record-checksums: SCRIPT = checksums.py
+record-interface record-stored record-checksums: test-deps
 	@$(MAKE) $(SUBMAKE_FLAGS) $(VENV)/$(VENV_STAMP) python-package $(PYTHON_SETTINGS) all
 	BUILD=$(BUILD) PYTHONPATH=$(abspath $(BUILD))/python $(VENV)/bin/python tests/compat/$(SCRIPT)
 
