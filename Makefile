@@ -20,7 +20,7 @@ BUILD ?= build
 
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wundef \
 	-Wno-unused-parameter -Wno-missing-field-initializers $(if $(WERROR),-Werror)
-SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -Iinclude -Isrc -Ibpf -isystem $(BUILD)/generated
+SOURCE_FLAGS := -std=gnu11 -D_GNU_SOURCE -Iinclude -Isrc -Itools -Ibpf -isystem $(BUILD)/generated
 ALL_CFLAGS = $(SOURCE_FLAGS) -fPIC -fvisibility=hidden -pthread $(WARNINGS) $(SANITIZERS) \
 	$(CPPFLAGS) $(CFLAGS)
 ALL_LDFLAGS = $(SANITIZERS) $(CFLAGS) $(LDFLAGS)
@@ -34,9 +34,9 @@ SERVER_LIBS := $(BPF_LIBS) $(LIBRARY_LIBS)
 
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
 SERVER_SOURCES := $(wildcard src/watch/*.c src/server/*.c src/share/*.c) $(addprefix src/worker/,worker.c crash.c zygote.c guest.c)
-LIBRARY_SOURCES := $(filter-out $(SERVER_SOURCES),$(wildcard src/*/*.c))
+LIBRARY_SOURCES := $(filter-out $(SERVER_SOURCES),$(wildcard src/*/*.c src/*/*/*.c))
 LIBRARY_OBJECTS := $(call objects,$(LIBRARY_SOURCES))
-COMMAND_OBJECTS := $(call objects,$(wildcard tools/*.c))
+COMMAND_OBJECTS := $(call objects,$(wildcard tools/cli/*.c tools/cli/*/*.c))
 INTERNALS := $(BUILD)/objects/internals.a
 GENERATED := $(addprefix $(BUILD)/generated/,libraries.h paths.h has_probes.h) $(BPF_GENERATED)
 
@@ -96,20 +96,20 @@ $(BUILD)/generated/libraries.h: FORCE
 	@tools/find-libraries $(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) > $@.$$$$ && \
 		{ cmp -s $@.$$$$ $@ && rm $@.$$$$ || mv $@.$$$$ $@; }
 
-AUGMENT_SOURCES := $(patsubst %,src/image/%.c,colour color_jitter hue levels rand_augment warp)
+AUGMENT_SOURCES := $(patsubst %,src/op/%.c,colour color_jitter hue levels rand_augment warp)
 
 # Fusing a multiply with an add would give other pixels on arm64 than on x86-64, and heeding
 # floating-point traps would leave branches in the loops.
 $(call objects,$(AUGMENT_SOURCES)): ALL_CFLAGS += -ffp-contract=off -fno-trapping-math
 
 # At -O2 gcc vectorises no loop whose length it cannot foresee.
-$(call objects,$(addprefix src/batch/,convert.c padding.c model_inputs.c) src/image/shrink.c \
-	src/io/widen.c $(AUGMENT_SOURCES)): \
+$(call objects,$(addprefix src/batch/,padding.c model_inputs.c) src/simd/convert.c \
+	src/simd/shrink.c src/io/widen.c $(AUGMENT_SOURCES)): \
 	ALL_CFLAGS += $(if $(filter -O2,$(CFLAGS)),-O3)
 
 $(call objects,src/client/locate.c): $(BUILD)/generated/paths.h
-$(call objects,$(patsubst %,src/image/%.c,avif gif jpeg_huffman library tiff) \
-	tests/image/test_jpeg.c tests/image/test_libraries.c): $(BUILD)/generated/libraries.h
+$(call objects,$(patsubst %,src/codec/%.c,avif gif jpeg/huffman library tiff) \
+	tests/codec/test_jpeg.c tests/codec/test_libraries.c): $(BUILD)/generated/libraries.h
 
 LIBRARY_PAGES := $(wildcard man/*.3)
 # A page is also installed under each function that its NAME section lists.
@@ -154,8 +154,8 @@ clean:
 
 -include python/python.mk
 -include tests/tests.mk
--include tests/image/libraries.mk
--include tests/image/neon.mk
+-include tests/codec/libraries.mk
+-include tests/simd/neon.mk
 -include tests/fuzz/fuzz.mk
 -include tests/peers/peers.mk
 -include tools/bench/bench.mk

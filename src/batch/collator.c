@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/utf8.h"
-#include "batch/convert.h"
+#include "simd/convert.h"
 
 static size_t column_number(const struct collator *collator, const struct column *column)
 {

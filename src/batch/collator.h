@@ -2,7 +2,7 @@
 #pragma once
 
 #include "batch/layout.h"
-#include "format/dataset.h"
+#include "dataset/dataset.h"
 
 /* The end of a batch, for ragged values that aren't in their records as they are. */
 struct heap {

@@ -1,6 +1,6 @@
 #include "batch/model_inputs.h"
 
-#include "batch/convert.h"
+#include "simd/convert.h"
 
 #define POSITION_IDS_FIELD "position_ids"
 #define SEQ_IDX_FIELD "seq_idx"

@@ -1,7 +1,7 @@
 #include "batch/padding.h"
 
 #include "base/cleanup.h"
-#include "batch/convert.h"
+#include "simd/convert.h"
 
 void padding_free(struct padding *padding)
 {

@@ -1,8 +1,8 @@
 /* Where a loader is in its order: saving that, moving it, and giving it batches to make instead. */
 #include "base/clock.h"
 #include "base/options.h"
-#include "batch/assembly.h"
 #include "client/loader.h"
+#include "pipeline/assembly.h"
 
 static void forget_submissions(struct rf_loader *loader)
 {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "batch/direct.h"
+#include "pipeline/direct.h"
 
 struct rf_dataset {
 	struct dataset dataset;

@@ -4,8 +4,9 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
-#include "format/image_folder.h"
+#include "format/images/image_folder.h"
 #include "format/unpack.h"
+#include "io/listing.h"
 
 static bool is_file(const char *path)
 {

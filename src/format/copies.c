@@ -7,7 +7,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/crc32c.h"
-#include "format/listing.h"
+#include "io/listing.h"
 
 #define DIGEST_PREFIX "from content "
 #define BUFFER_SIZE (256 * KIB)

@@ -2,11 +2,11 @@
 
 #include "base/cleanup.h"
 #include "base/utf8.h"
-#include "format/csv.h"
+#include "format/csv/csv.h"
 #include "format/encoding.h"
 #include "format/line_index.h"
-#include "format/listing.h"
 #include "format/unpack.h"
+#include "io/listing.h"
 
 #define BINARY_GLIMPSE 512
 #define MOST_LAYERS 2

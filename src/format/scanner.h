@@ -4,9 +4,9 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-#include "format/cache.h"
+#include "cache/cache.h"
+#include "cache/provenance.h"
 #include "format/opener.h"
-#include "format/provenance.h"
 #include "format/shard.h"
 #include "io/file.h"
 

@@ -1,8 +1,8 @@
 #include "order/state.h"
 
 #include "base/crc32c.h"
+#include "base/json_tree.h"
 #include "base/text.h"
-#include "format/json_tree.h"
 
 #define STATE_VERSION 1
 #define PART_DIGITS 4UL

@@ -1,7 +1,7 @@
 /* Resume states: a position as JSON, with what it takes to know that it is for this order. */
 #pragma once
 
-#include "format/digest.h"
+#include "dataset/digest.h"
 #include "order/order.h"
 
 #define STATE_MAX 4096

@@ -1,7 +1,7 @@
 /* The wire forms of the handshake, the options and the sources. */
 #pragma once
 
-#include "format/sources.h"
+#include "dataset/sources.h"
 #include "wire/channel.h"
 
 void hello_queue(struct channel *channel);

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/options.h"
 #include "base/process.h"
-#include "batch/transform.h"
+#include "pipeline/transform.h"
 
 #define MOST_SUBSTITUTIONS 32
 

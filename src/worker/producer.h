@@ -1,8 +1,8 @@
 /* Ticket in, batch out, for native sources. One task is read while another is collated. */
 #pragma once
 
-#include "batch/assembly.h"
 #include "io/reader.h"
+#include "pipeline/assembly.h"
 #include "wire/channel.h"
 #include "worker/workload.h"
 

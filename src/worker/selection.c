@@ -1,9 +1,9 @@
 #include "worker/selection.h"
 
 #include "base/cleanup.h"
-#include "batch/convert.h"
-#include "batch/direct.h"
 #include "format/loose.h"
+#include "pipeline/direct.h"
+#include "simd/convert.h"
 
 #define ROWS_AT_ONCE 65536
 

@@ -1,7 +1,7 @@
 /* Gathers what an order needs to know from the options and the dataset: subsets and weights. */
 #pragma once
 
-#include "format/dataset.h"
+#include "dataset/dataset.h"
 #include "order/order.h"
 
 struct selection {

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/host.h"
-#include "batch/assembly.h"
 #include "io/reader.h"
 #include "order/step_count.h"
+#include "pipeline/assembly.h"
 #include "wire/protocol.h"
 
 struct workload {

@@ -4,7 +4,7 @@
 #include "base/crc32c.h"
 #include "base/half.h"
 #include "base/number.h"
-#include "batch/convert.h"
+#include "simd/convert.h"
 #include "support/files.h"
 #include "support/test.h"
 

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 
 #include "base/cleanup.h"
-#include "batch/assembly.h"
+#include "pipeline/assembly.h"
 #include "server/main.h"
 
 int __real_assembly_collate(struct assembly *assembly, size_t row);

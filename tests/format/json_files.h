@@ -5,7 +5,7 @@
 #include <math.h>
 
 #include "base/cleanup.h"
-#include "format/json_tree.h"
+#include "base/json_tree.h"
 #include "order/permutation.h"
 #include "support/samples.h"
 

@@ -1,6 +1,6 @@
 #include "base/cleanup.h"
 #include "base/crc32c.h"
-#include "format/mds.h"
+#include "format/mds/mds.h"
 #include "order/permutation.h"
 #include "support/samples.h"
 

@@ -2,9 +2,9 @@
 #include <zlib.h>
 
 #include "base/cleanup.h"
+#include "codec/decode.h"
 #include "fuzz/fuzz.h"
-#include "image/decode.h"
-#include "image/dice.h"
+#include "op/dice.h"
 
 /* A few bytes may rightly make far more, which takes too long. */
 #define MOST_DECODED (1 << 18)

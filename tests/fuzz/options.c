@@ -3,7 +3,7 @@
 
 #include "base/cleanup.h"
 #include "base/options.h"
-#include "format/braces.h"
+#include "dataset/braces.h"
 #include "fuzz/fuzz.h"
 #include "wire/opening.h"
 

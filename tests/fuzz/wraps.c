@@ -1,9 +1,9 @@
 /* What the linker puts in place of some of the library's functions: see WRAPPED in fuzz.mk. */
 #include <zstd.h>
 
-#include "batch/assembly.h"
 #include "format/loose.h"
 #include "fuzz/fuzz.h"
+#include "pipeline/assembly.h"
 
 /* Each input's files are new, and would cost a clock tick. */
 WRAP(void, provenance_settle, struct provenance *provenance, const struct stamp *stamp)

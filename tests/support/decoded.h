@@ -1,8 +1,8 @@
 /* What the tests of the image decoders share. They use one decoding, as a thread does. */
 #pragma once
 
-#include "image/decode.h"
-#include "image/dice.h"
+#include "codec/decode.h"
+#include "op/dice.h"
 #include "support/test.h"
 
 /* Lasts until the test ends. */

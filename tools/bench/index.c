@@ -5,8 +5,8 @@
 #include "base/clock.h"
 #include "base/crc32c.h"
 #include "bench.h"
-#include "format/recordio.h"
-#include "format/tar.h"
+#include "format/recordio/recordio.h"
+#include "format/tar/tar.h"
 
 #define LARGE_RECORD 110000
 #define LARGE_FILE ((uint64_t)1500 * 1000 * 1000)

@@ -3,7 +3,7 @@
 
 #include "base/cleanup.h"
 #include "bench.h"
-#include "format/recordio.h"
+#include "format/recordio/recordio.h"
 #include "order/permutation.h"
 
 void records_create(struct records *records, const char *folder, uint64_t total_bytes)

@@ -1,0 +1,295 @@
+/* JPEG, through libjpeg-turbo. */
+#include <setjmp.h>
+
+#include "codec/decoder.h"
+#include "codec/jpeg/aliasing.h"
+#include "codec/jpeg/huffman.h"
+
+#include <jerror.h>
+
+/* Each scan costs a pass over the image, however few its bytes. Encoders write about ten. */
+#define MOST_SCANS 100
+
+/* Chroma is interpolated from its neighbours, so the outer columns of a crop are not exact. */
+#define CHROMA_MARGIN 4
+
+#define ROWS_AT_ONCE 16
+#define START_OF_SCAN 0xda
+
+struct jpeg_reader {
+	struct jpeg_decompress_struct info; /* first, for callbacks to find the rest */
+	struct jpeg_error_mgr errors;
+	struct jpeg_progress_mgr progress;
+	jmp_buf escape;
+	int err;
+	struct huffman huffman;
+};
+
+static _Noreturn void escape(j_common_ptr info, int err)
+{
+	struct jpeg_reader *reader = (struct jpeg_reader *)info;
+
+	reader->err = err;
+	longjmp(reader->escape, 1);
+}
+
+static void on_error(j_common_ptr info)
+{
+	char message[JMSG_LENGTH_MAX];
+
+	if (info->err->msg_code == JERR_OUT_OF_MEMORY)
+		escape(info, fail_no_memory());
+	if (info->err->msg_code == JWRN_JPEG_EOF)
+		escape(info, fail_truncated());
+	info->err->format_message(info, message);
+	escape(info, fail(EBADMSG, "%s", message));
+}
+
+/* After any other warning libjpeg makes pixels up. */
+static bool is_harmless(int warning)
+{
+	return warning == JWRN_EXTRANEOUS_DATA || warning == JWRN_JFIF_MAJOR ||
+	       warning == JWRN_ADOBE_XFORM || warning == JWRN_NOT_SEQUENTIAL;
+}
+
+static void on_message(j_common_ptr info, int level)
+{
+	if (level < 0 && !is_harmless(info->err->msg_code))
+		on_error(info);
+}
+
+static void on_progress(j_common_ptr info)
+{
+	if (((j_decompress_ptr)info)->input_scan_number > MOST_SCANS)
+		escape(info, fail(EBADMSG, "it is over the limit of %d scans", MOST_SCANS));
+}
+
+void jpeg_reader_free(struct jpeg_reader *reader)
+{
+	if (!reader)
+		return;
+	jpeg_destroy_decompress(&reader->info);
+	bytes_free(&reader->huffman.interval);
+	free(reader);
+}
+
+/* A scan can't hold this marker, and it is nearly always the file's last two bytes. */
+static bool has_end_marker(const uint8_t *scan, size_t size)
+{
+	const uint8_t *at = scan + size;
+
+	while ((at = memrchr(scan, JPEG_EOI, (size_t)(at - scan))) && at > scan)
+		if (at[-1] == 0xff)
+			return true;
+	return false;
+}
+
+/* Huffman coding spends a bit on a block's mean and, unless progressive, one on ending it. */
+static uint64_t least_bytes(const struct jpeg_decompress_struct *info)
+{
+	uint64_t blocks = 0;
+
+	if (info->arith_code)
+		return 0;
+	for (int i = 0; i < info->num_components; i++)
+		blocks += (uint64_t)info->comp_info[i].width_in_blocks *
+			  info->comp_info[i].height_in_blocks;
+	return blocks / (info->progressive_mode ? 8 : 4);
+}
+
+static struct metadata after_prefix(struct metadata segment, const char *prefix, size_t size)
+{
+	if (segment.size < size || memcmp(segment.data, prefix, size) != 0)
+		return (struct metadata){ 0 };
+	return (struct metadata){ segment.data + size, segment.size - size };
+}
+
+/* Only some versions of libjpeg-turbo read these, and none can crop them all. */
+static int check_frame(uint8_t marker, struct metadata segment)
+{
+	bool is_frame = marker >> 4 == 0xc && (marker == 0xc0 || marker & 3);
+
+	if (is_frame && (marker & 3) == 3)
+		return fail(EBADMSG,
+			    "it is a lossless JPEG, which can't be decoded: convert it to PNG");
+	if (is_frame && marker & 4)
+		return fail(EBADMSG,
+			    "it is a hierarchical JPEG, which can't be decoded: convert it to PNG");
+	if (is_frame && segment.size && segment.data[0] != 8)
+		return fail(EBADMSG,
+			    "it is a %u-bit JPEG, which can't be decoded: convert it to PNG",
+			    segment.data[0]);
+	return 0;
+}
+
+/* Goes through the segments before the first scan, and leaves any damage for libjpeg to name. */
+static int read_segments(const struct decoding *decoding, struct image_facts *facts)
+{
+	struct metadata exif = { 0 }, xmp = { 0 };
+	const uint8_t *data = decoding->data;
+
+	for (size_t at = 2; range_fits(at, 4, decoding->size);) {
+		uint8_t marker = data[at + 1];
+		size_t length = MAX(load_be16(data + at + 2), 2);
+		struct metadata segment = { data + at + 4, length - 2 };
+
+		if (data[at] != 0xff || marker == 0xff || marker <= 1 ||
+		    (marker >= JPEG_RST0 && marker <= JPEG_EOI)) {
+			at++;
+			continue;
+		}
+		if (marker == START_OF_SCAN || !range_fits(at + 2, length, decoding->size))
+			break;
+		if (check_frame(marker, segment) < 0)
+			return -EBADMSG;
+		if (marker == JPEG_APP0 + 1 && !exif.size)
+			exif = after_prefix(segment, SIGNATURE("Exif\0\0"));
+		if (marker == JPEG_APP0 + 1 && !xmp.size)
+			xmp = after_prefix(segment, SIGNATURE("http://ns.adobe.com/xap/1.0/\0"));
+		at += 2 + length;
+	}
+	facts->orientation = metadata_orientation(exif, xmp);
+	return 0;
+}
+
+static int read_header(struct decoding *decoding, struct image_facts *facts)
+{
+	struct jpeg_reader *reader = decoding->jpeg;
+	struct jpeg_decompress_struct *info = &reader->info;
+	int err;
+
+	/* One that was kept would lend its tables to an image that lacks them. */
+	jpeg_destroy_decompress(info);
+	info->err = jpeg_std_error(&reader->errors);
+	reader->errors.error_exit = on_error;
+	reader->errors.emit_message = on_message;
+	jpeg_create_decompress(info);
+	reader->progress.progress_monitor = on_progress;
+	info->progress = &reader->progress;
+
+	jpeg_mem_src(info, decoding->data, decoding->size);
+	jpeg_read_header(info, TRUE);
+	facts->size = (struct size){ info->image_width, info->image_height };
+	/* 8 keeps only the means of blocks, which hide text and ringing. */
+	facts->most_shrink = aliasing_can_be_measured() ? 4 : 1;
+
+	err = check_pixel_count(facts->size);
+	if (err < 0)
+		return err;
+	if (info->jpeg_color_space == JCS_UNKNOWN)
+		return fail(EBADMSG, "it has %d channels, not 1, 3 or 4", info->num_components);
+	if (!has_end_marker(info->src->next_input_byte, info->src->bytes_in_buffer))
+		return fail_truncated();
+	return check_fillable(facts->size, least_bytes(info), info->src->bytes_in_buffer);
+}
+
+static int begin(struct decoding *decoding, struct image_facts *facts)
+{
+	if (!decoding->jpeg)
+		decoding->jpeg = calloc(1, sizeof(*decoding->jpeg));
+	if (!decoding->jpeg)
+		return fail_no_memory();
+	if (setjmp(decoding->jpeg->escape))
+		return decoding->jpeg->err;
+	return read_segments(decoding, facts) ?: read_header(decoding, facts);
+}
+
+/*
+ * An unfinished progressive image is smoothed across blocks. Before version 3, libjpeg-turbo reads
+ * uninitialised memory in scaled crops of the rarer samplings.
+ */
+static bool crops_exactly(const struct jpeg_decompress_struct *info)
+{
+	return !info->progressive_mode &&
+	       (info->scale_denom == 1 ||
+		MAX(info->max_h_samp_factor, info->max_v_samp_factor) <= 2);
+}
+
+/* Returns the first column that will be decoded. */
+static uint32_t crop_columns(struct jpeg_decompress_struct *info, struct rect part)
+{
+	uint32_t margin = info->max_h_samp_factor > 1 ? CHROMA_MARGIN : 0;
+	JDIMENSION left = part.left - MIN(part.left, margin);
+	JDIMENSION width = MIN(part.left + part.width + margin, info->output_width) - left;
+
+	if (!crops_exactly(info))
+		return 0;
+	jpeg_crop_scanline(info, &left, &width);
+	return left;
+}
+
+static void read_rows(struct jpeg_decompress_struct *info, const struct picture *picture)
+{
+	for (uint32_t y = 0; y < picture->height;) {
+		uint32_t count = MIN(picture->height - y, ROWS_AT_ONCE);
+		JSAMPROW rows[ROWS_AT_ONCE];
+
+		for (uint32_t i = 0; i < count; i++)
+			rows[i] = picture->data + (y + i) * picture->stride;
+		y += jpeg_read_scanlines(info, rows, count);
+	}
+}
+
+/* Like Pillow, this takes every file to store its inks inverted, as Photoshop does. */
+static void convert_cmyk(const struct picture *picture)
+{
+	for (uint32_t y = 0; y < picture->height; y++) {
+		uint8_t *pixel = picture->data + y * picture->stride;
+
+		for (uint32_t x = 0; x < picture->width; x++, pixel += 4)
+			for (int i = 0; i < 3; i++)
+				pixel[i] = (uint8_t)((pixel[i] * pixel[3] + 127U) / 255);
+	}
+}
+
+/* libjpeg takes a channel that no scan has for grey, without a warning. */
+static bool lacks_a_channel(const struct jpeg_decompress_struct *info)
+{
+	for (int i = 0; i < info->num_components; i++)
+		if (!info->comp_info[i].quant_table)
+			return true;
+	return false;
+}
+
+static int read_part(struct decoding *decoding, uint32_t shrink, struct rect part,
+		     struct picture *picture)
+{
+	struct jpeg_decompress_struct *info = &decoding->jpeg->info;
+	struct picture decoded;
+	uint32_t left;
+
+	if (info->out_color_space == JCS_RGB)
+		info->out_color_space = JCS_EXT_RGBX;
+	info->scale_num = 1;
+	info->scale_denom = shrink;
+	jpeg_start_decompress(info);
+	if (lacks_a_channel(info))
+		return fail_truncated();
+	left = crop_columns(info, part);
+	if (huffman_take_over(&decoding->jpeg->huffman, info, left) < 0)
+		return -ENOMEM;
+	if (picture_make(&decoded, &decoding->pixels,
+			 (struct size){ info->output_width, part.height },
+			 (uint32_t)info->output_components) < 0)
+		return -ENOMEM;
+	jpeg_skip_scanlines(info, part.top);
+	part = (struct rect){ part.left - left, 0, part.width, part.height };
+	if (shrink > 1)
+		aliasing_watch(info, part);
+	read_rows(info, &decoded);
+	decoding->aliasing = shrink > 1 ? aliasing_strength(info) : 0;
+	*picture = picture_part(&decoded, part);
+	if (info->out_color_space == JCS_CMYK)
+		convert_cmyk(picture);
+	return 0;
+}
+
+static int decode(struct decoding *decoding, uint32_t shrink, struct rect part,
+		  struct picture *picture)
+{
+	if (setjmp(decoding->jpeg->escape))
+		return decoding->jpeg->err;
+	return read_part(decoding, shrink, part, picture);
+}
+
+const struct decoder jpeg_decoder = { "JPEG", begin, decode };

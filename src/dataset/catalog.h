@@ -1,0 +1,18 @@
+/* Opens all of a dataset's sources, side by side, through the given index and the cache. */
+#pragma once
+
+#include "dataset/entry.h"
+
+struct catalog {
+	VEC(struct entry) entries; /* one for each source */
+	struct cache cache;
+	byte_vec options; /* as an index records them */
+	struct index_file given, cached;
+	size_t scanned;
+};
+
+/* Marks each source as known. On failure the catalog still needs closing. */
+int catalog_open(struct catalog *catalog, source_vec *sources, const struct opener *opener);
+
+/* A zeroed one is ignored. */
+void catalog_close(struct catalog *catalog);

@@ -1,0 +1,261 @@
+#include "dataset/classes.h"
+
+#include "base/cleanup.h"
+#include "base/utf8.h"
+#include "dataset/splits.h"
+#include "format/identify.h"
+#include "format/images/image_folder.h"
+#include "format/images/list.h"
+#include "format/loose.h"
+#include "io/listing.h"
+
+static int read_names(const char *path, string_vec *classes)
+{
+	scoped_stream FILE *stream = fopen(path, "re");
+	char line[PATH_MAX];
+	int err = 0;
+
+	while (err == 0 && stream && fgets(line, sizeof(line), stream)) {
+		const char *name = text_trim(line + bom_size((uint8_t *)line, strlen(line)));
+
+		err = *name ? strings_add(classes, "%s", name) : 0;
+	}
+	return !stream || ferror(stream) ? fail_errno("%s", path) : err;
+}
+
+/* One with no subfolders is a class itself. */
+static int read_folder(const char *folder, string_vec *classes)
+{
+	char absolute[2 * PATH_MAX];
+	int err = image_folder_classes(folder, classes);
+
+	if (err < 0 || classes->count || (err = make_absolute(folder, absolute)) < 0)
+		return err;
+	return strings_add(classes, "%s", folder_name(absolute).text);
+}
+
+static int read_given(const char *given, string_vec *classes)
+{
+	scoped_free char *names = strdup(given);
+	int err = names ? 0 : fail_no_memory();
+
+	if (path_is_folder(given))
+		return read_folder(given, classes);
+	if (access(given, F_OK) == 0 || (strchr(given, '/') && !strchr(given, ',')))
+		return read_names(given, classes);
+	for (char *rest = names; err == 0 && rest;)
+		err = strings_add(classes, "%s", text_trim(strsep(&rest, ",")));
+	return err;
+}
+
+static int list_classes(const struct shard *shard, string_vec *classes)
+{
+	const char *name = loose_names(shard);
+	const char *end = name + loose_names_size(shard);
+
+	for (uint32_t i = 0; i < loose_header(shard)->classes; i++, name += strlen(name) + 1) {
+		if (name == end)
+			return fail(EBADMSG, "%s: its index is damaged", shard->path);
+		if (strings_add(classes, "%s", name) < 0)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+static int add_own_classes(const struct shard *shard, string_vec *classes)
+{
+	size_t first = classes->count;
+	int err = list_classes(shard, classes);
+
+	if (err < 0 || shard->format != &format_list || classes->count == first)
+		return err;
+	return list_check_classes(shard, classes->at + first);
+}
+
+/* Files are in the order of their classes, so a class has some if a search finds its label. */
+static bool class_has_files(const struct shard *shard, uint32_t class)
+{
+	uint64_t low = 0;
+
+	if (loose_header(shard)->is_flat)
+		return true;
+	for (uint64_t count = shard->count; count > 1; count -= count / 2)
+		low += loose_file(shard, low + count / 2)->label <= class ? count / 2 : 0;
+	return shard->format != &format_folder || loose_file(shard, low)->label == class;
+}
+
+static int relabel(struct shard *shard, const string_vec *sorted, const uint32_t *numbers,
+		   const char *given)
+{
+	scoped(strings_free) string_vec own = { 0 };
+	int err = list_classes(shard, &own);
+
+	shard->relabelling = calloc(own.count + 1, sizeof(uint32_t));
+	if (!shard->relabelling)
+		return fail_no_memory();
+	for (uint32_t i = 0; err == 0 && i < own.count; i++) {
+		long found = strings_search(sorted, own.at[i]);
+		bool has_files = class_has_files(shard, i);
+
+		shard->relabelling[i] = found < 0 ? UINT32_MAX : numbers[found];
+		if (found < 0 && has_files && !loose_header(shard)->is_flat &&
+		    (given || sorted->count))
+			return fail(EINVAL, "%s: its class %s isn't among the classes of %s",
+				    shard->path, own.at[i], given);
+		/* A copy that lost a class's files would otherwise train without a word. */
+		if (!has_files && !given)
+			return fail(ENOENT,
+				    "%s/%s: the class has no images; if that is meant, set classes",
+				    shard->path, own.at[i]);
+	}
+	return err;
+}
+
+static int relabel_all(struct table *table, const char *given)
+{
+	scoped_free uint32_t *numbers = calloc(table->classes.count + 1, sizeof(*numbers));
+	scoped(strings_free) string_vec sorted = { 0 };
+	int err = numbers ? 0 : fail_no_memory();
+
+	for (size_t i = 0; err == 0 && i < table->classes.count; i++)
+		err = strings_add(&sorted, "%s", table->classes.at[i]);
+	strings_sort_unique(&sorted);
+	if (err == 0 && sorted.count < table->classes.count)
+		return fail(EINVAL, "classes: %s names a class twice", given);
+	for (uint32_t i = 0; err == 0 && i < table->classes.count; i++)
+		numbers[strings_search(&sorted, table->classes.at[i])] = i;
+	for (size_t i = 0; err == 0 && i < table->shards.count; i++)
+		err = relabel(&table->shards.at[i], &sorted, numbers, given);
+	return err;
+}
+
+/* The list, or the folder that a file's class folder is in. */
+static struct folder_path split_of(const struct shard *shard, uint64_t record)
+{
+	struct folder_path path;
+	char file[2 * PATH_MAX];
+
+	snprintf(path.text, sizeof(path.text), "%s", shard->path);
+	if (!loose_header(shard)->is_flat)
+		return path;
+	snprintf(file, sizeof(file), "%s/%s", shard->path, loose_name(shard, record));
+	return folder_parent(folder_parent(path_is_folder(shard->path) ? file : shard->path).text);
+}
+
+/* Whoever picks some classes of val/ picks the same of train/, and those count from 0. */
+static bool picks_classes(const struct table *table, const char *split)
+{
+	scoped(strings_free) string_vec all = { 0 };
+
+	if (image_folder_classes(split, &all) < 0)
+		return true;
+	vec_each (class, &all) {
+		char path[2 * PATH_MAX];
+
+		snprintf(path, sizeof(path), "%s/%s", split, *class);
+		if (strings_search(&table->classes, *class) < 0 && folder_has_images(path))
+			return true;
+	}
+	return false;
+}
+
+struct list_reader {
+	struct pulse pulse;
+	const struct opener *opener;
+	const struct cache *cache;
+	const char *path;
+};
+
+static void show_reading(struct pulse *pulse)
+{
+	const struct list_reader *reader = (struct list_reader *)pulse;
+
+	opener_beat(reader->opener, reader->path);
+}
+
+static int read_list_or_folder(const void *context, const char *path, string_vec *classes)
+{
+	struct list_reader reader = *(const struct list_reader *)context;
+	scoped(provenance_free) struct provenance provenance = { 0 };
+	scoped(file_free) struct file file = { .stand_in_fd = -1 };
+	scoped(scanner_free) struct scanner scanner = {
+		.options = reader.opener->options,
+		.file = &file,
+		.provenance = &provenance,
+		.cache = reader.cache,
+		.pulse = &reader.pulse,
+		.fd = -1,
+	};
+	const struct format *format;
+	int err;
+
+	if (path_is_folder(path))
+		return image_folder_classes(path, classes);
+	if (!same_text(path_extension(path).text, path_extension(reader.path).text))
+		return 0;
+	scanner.fd = file_open(&file, path);
+	if (scanner.fd < 0)
+		return scanner.fd;
+	err = format_identify(&scanner, &format);
+	if (err == 0 && format == &format_list)
+		err = list_find_classes(&scanner, classes);
+	return err < 0 ? fail_within(err, "%s", path) : 0;
+}
+
+static int follow_training_split(struct table *table, const struct opener *opener,
+				 const struct cache *cache, char training[PATH_MAX])
+{
+	struct folder_path split = split_of(table->shards.at, 0);
+	struct list_reader reader = { { .on_beat = show_reading }, opener, cache, split.text };
+
+	vec_each (shard, &table->shards)
+		if (!same_text(split_of(shard, 0).text, split.text) ||
+		    !same_text(split_of(shard, shard->count - 1).text, split.text))
+			return 0;
+	if (table->format == &format_list)
+		return take_training_classes_by(read_list_or_folder, &reader, split.text,
+						&table->classes, training);
+	if (loose_header(table->shards.at)->is_flat && picks_classes(table, split.text))
+		return 0;
+	return take_training_classes(split.text, &table->classes, training);
+}
+
+int classes_number(struct table *table, const struct opener *opener, const struct cache *cache)
+{
+	const char *given = opener->options->classes;
+	size_t with_classes = 0, flat = 0;
+	char training[PATH_MAX];
+	int err = 0;
+
+	vec_each (shard, &table->shards) {
+		with_classes += shard->loose && shard->variant == LOOSE_CLASS;
+		flat += shard->loose && loose_header(shard)->is_flat;
+		if (err == 0 && shard->loose && !given)
+			err = add_own_classes(shard, &table->classes);
+	}
+	if (err < 0 || !with_classes)
+		return err;
+	if (with_classes < table->shards.count)
+		return fail(EINVAL, "%s: some of these lists name classes, and others number them",
+			    table->shards.at[0].path);
+	strings_sort_unique(&table->classes);
+	if (given && (err = read_given(given, &table->classes)) < 0)
+		return fail_within(err, "classes");
+	if (given)
+		return relabel_all(table, given);
+	if (flat < with_classes || table->classes.count != 1 ||
+	    !is_plain_name(table->classes.at[0]))
+		err = follow_training_split(table, opener, cache, training);
+	/* Images in one folder, or in one for each split, have no labels, unless it is a class. */
+	if (flat == with_classes &&
+	    (table->classes.count == 1 ||
+	     find_split((const char *const *)table->classes.at, table->classes.count)))
+		strings_free(&table->classes);
+	/* Nor do those of val/images/, when val/ is given. */
+	if (err >= 0 && table->format == &format_folder && !opener->options->format &&
+	    table->classes.count == 1 && is_plain_name(table->classes.at[0])) {
+		strings_free(&table->classes);
+		err = 0;
+	}
+	return err < 0 ? err : relabel_all(table, err > 0 ? training : NULL);
+}

@@ -1,0 +1,51 @@
+/* Tables of equal length, joined row by row. */
+#pragma once
+
+#include "dataset/digest.h"
+#include "dataset/table.h"
+
+#define PATH_FIELD "__path__"
+
+/* A field that batches carry. */
+struct column {
+	struct field field;
+	uint32_t table;
+	uint32_t value; /* its position among the table's fields */
+	bool is_typed;	/* by the dtype option */
+};
+
+struct dataset {
+	struct catalog catalog; /* keeps the index mapped; its shards have moved to the tables */
+	file_vec files;
+	table_vec tables;
+	VEC(struct column) columns;
+	uint64_t samples;
+	uint64_t bytes; /* of the files */
+	uint64_t file_count;
+	struct digest digest;
+	length_vec lengths; /* of `measured` in each sample, if they are wanted */
+	const struct field *measured;
+	bool is_selection; /* the fields option chose the columns */
+	bool gives_paths;  /* and asked for PATH_FIELD */
+	char decimal_mark;
+};
+
+/* Marks each source as known. On failure the dataset still needs closing. */
+int dataset_open(struct dataset *dataset, source_vec *sources, const struct opener *opener);
+int dataset_open_specs(struct dataset *dataset, const char *const *specs, size_t count,
+		       const struct opener *opener);
+void dataset_close(struct dataset *dataset);
+
+/* Of the first table that has any, or NULL. */
+const string_vec *dataset_classes(const struct dataset *dataset);
+
+/* The file that holds a sample, in the first table. It is the parts, end to end. */
+struct sample_path {
+	const char *parts[3];
+};
+
+struct sample_path dataset_path(const struct dataset *dataset, uint64_t sample);
+
+/* Writes "sample 7 (a.rec, record 7 at offset 912)". In a join, `file` picks the table. */
+void dataset_describe(const struct dataset *dataset, int64_t sample, uint32_t file, char *text,
+		      size_t size);

@@ -1,6 +1,0 @@
-/* One numbering for the classes of all of a table's folders and lists. */
-#pragma once
-
-#include "format/table.h"
-
-int classes_number(struct table *table, const struct opener *opener, const struct cache *cache);

@@ -1,6 +1,0 @@
-/* Which of the tables' fields batches carry, under what names and as what types. */
-#pragma once
-
-#include "format/dataset.h"
-
-int columns_choose(struct dataset *dataset, const struct opener *opener);

@@ -1,0 +1,224 @@
+#include "format/images/image_folder.h"
+
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "io/listing.h"
+
+/* The folders that the walk is inside, to notice a symlink that leads back to one. */
+struct ancestor {
+	const struct ancestor *parent;
+	dev_t device;
+	ino_t inode;
+};
+
+struct walk {
+	const char *root;
+	string_vec *paths;
+	bool wants_one; /* only to know that there are some */
+	folder_visitor *visit;
+	void *context;
+};
+
+bool has_image_extension(const char *name)
+{
+	/* Those that cannot be decoded count too, since leaving them out would shorten the epoch.
+	 */
+	static const char *const extensions[] = {
+		".jpg",	 ".jpeg", ".png", ".webp", ".bmp",  ".tif", ".tiff", ".gif",   ".avif",
+		".ppm",	 ".pgm",  ".pbm", ".pnm",  ".jfif", ".jpe", ".jif",  ".pjpeg", ".apng",
+		".heic", ".heif", ".jxl", ".jp2",  ".j2k",  ".j2c", ".jpf",  ".jpx",   ".hif",
+		".mpo",	 ".dib",  ".tga", ".ico",  ".pcx",  ".qoi", ".dng",
+	};
+	const char *dot = strrchr(name, '.');
+
+	for (size_t i = 0; dot && i < ARRAY_SIZE(extensions); i++)
+		if (same_text_in_any_case(dot, extensions[i]))
+			return true;
+	return false;
+}
+
+bool is_image_name(const char *name)
+{
+	return has_image_extension(name) && *name != '.';
+}
+
+static bool enter(struct ancestor *here, const char *path)
+{
+	struct stat status;
+
+	if (stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
+		return false;
+	here->device = status.st_dev;
+	here->inode = status.st_ino;
+	for (const struct ancestor *above = here->parent; above; above = above->parent)
+		if (above->device == here->device && above->inode == here->inode)
+			return false;
+	return true;
+}
+
+static bool is_loop(const char *path)
+{
+	return access(path, F_OK) < 0 && errno == ELOOP;
+}
+
+static int read_folder(const struct walk *walk, const char *path, string_vec *files,
+		       string_vec *others)
+{
+	int err = walk->visit ? walk->visit(walk->context, path) : 0;
+
+	return err < 0 ? err : folder_list_apart(path, files, others);
+}
+
+static int walk_below(const struct walk *walk, const char *folder, const struct ancestor *parent)
+{
+	scoped(strings_free) string_vec files = { 0 };
+	scoped(strings_free) string_vec others = { 0 };
+	scoped_free char *full = NULL;
+	int err = asprintf(&full, "%s/%s", walk->root, folder) < 0
+			  ? fail_no_memory()
+			  : read_folder(walk, full, &files, &others);
+
+	for (size_t i = 0; err == 0 && i < files.count + others.count; i++) {
+		const char *name = i < files.count ? files.at[i] : others.at[i - files.count];
+		struct ancestor here = { parent };
+		char path[PATH_MAX];
+
+		if (walk->wants_one && walk->paths->count)
+			break;
+		if (is_litter(name, strlen(name)))
+			continue;
+		if (snprintf(path, sizeof(path), "%s/%s", full, name) >= (int)sizeof(path))
+			return fail(ENAMETOOLONG, "%s: a path below it is too long", full);
+		if (i >= files.count && enter(&here, path))
+			err = walk_below(walk, path + strlen(walk->root) + 1, &here);
+		else if (is_image_name(name) && !here.inode && (i < files.count || !is_loop(path)))
+			err = strings_add(walk->paths, "%s", path + strlen(walk->root) + 1);
+	}
+	return err;
+}
+
+bool folder_has_images(const char *folder)
+{
+	scoped(strings_free) string_vec paths = { 0 };
+	struct ancestor root = { 0 };
+
+	return enter(&root, folder) &&
+	       walk_below(&(struct walk){ folder, &paths, true }, ".", &root) == 0 && paths.count;
+}
+
+/* By folder first, then by name, which isn't the order of the whole paths. */
+static int compare_paths(const void *a, const void *b)
+{
+	const char *left = *(char *const *)a;
+	const char *right = *(char *const *)b;
+	size_t left_folder = (size_t)(strrchr(left, '/') - left);
+	size_t right_folder = (size_t)(strrchr(right, '/') - right);
+	int order = memcmp(left, right, MIN(left_folder, right_folder));
+
+	if (order || left_folder != right_folder)
+		return order ? order : (left_folder > right_folder) - (left_folder < right_folder);
+	return strcmp(left, right);
+}
+
+static int find_classes(const struct walk *walk, string_vec *classes, string_vec *loose)
+{
+	scoped(strings_free) string_vec others = { 0 };
+	struct ancestor root = { 0 };
+	int err = read_folder(walk, walk->root, loose, &others);
+
+	enter(&root, walk->root);
+	for (size_t i = 0; err == 0 && i < others.count; i++) {
+		const char *name = others.at[i];
+		struct ancestor here = { &root };
+		char path[2 * PATH_MAX];
+
+		snprintf(path, sizeof(path), "%s/%s", walk->root, name);
+		if (is_litter(name, strlen(name)) || is_loop(path))
+			continue;
+		/* If it was a class, leaving it out would change every later label. */
+		if (access(path, F_OK) < 0)
+			return fail_errno("%s", path);
+		if (!enter(&here, path))
+			err = here.inode ? 0 : strings_add(loose, "%s", name);
+		else
+			err = strings_add(classes, "%s", name);
+	}
+	strings_sort(loose);
+	return err;
+}
+
+int image_folder_classes(const char *folder, string_vec *classes)
+{
+	scoped(strings_free) string_vec loose = { 0 };
+
+	return find_classes(&(struct walk){ folder }, classes, &loose);
+}
+
+static int label_the_rest(struct image_folder *listing, size_t class)
+{
+	while (listing->labels.count < listing->paths.count)
+		if (vec_push(&listing->labels, (uint32_t)class) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
+static int add_class(struct image_folder *listing, const struct walk *walk, size_t class)
+{
+	size_t first = listing->paths.count;
+	struct ancestor root = { 0 }, here = { &root };
+	char path[2 * PATH_MAX];
+	int err;
+
+	snprintf(path, sizeof(path), "%s/%s", walk->root, listing->classes.at[class]);
+	enter(&root, walk->root);
+	enter(&here, path);
+	err = walk_below(walk, listing->classes.at[class], &here);
+	if (err < 0 || listing->paths.count == first)
+		return err;
+	qsort((void *)(listing->paths.at + first), listing->paths.count - first, sizeof(char *),
+	      compare_paths);
+	return label_the_rest(listing, class);
+}
+
+int image_folder_walk(struct image_folder *listing, const char *folder, folder_visitor *visit,
+		      void *context)
+{
+	const struct walk walk = { folder, &listing->paths, false, visit, context };
+	scoped(strings_free) string_vec loose = { 0 };
+	int err;
+
+	*listing = (struct image_folder){ 0 };
+	err = find_classes(&walk, &listing->classes, &loose);
+	for (size_t i = 0; err == 0 && i < listing->classes.count; i++)
+		err = add_class(listing, &walk, i);
+	/* With no subfolders, the images are all of one class. */
+	for (size_t i = 0; err == 0 && !listing->classes.count && i < loose.count; i++)
+		if (is_image_name(loose.at[i]))
+			err = strings_add(&listing->paths, "%s", loose.at[i]);
+	if (err == 0 && !listing->paths.count && !listing->classes.count)
+		return fail(ENOENT, "%s: the folder has no images, nor subfolders of them", folder);
+	return err < 0 ? err : label_the_rest(listing, 0);
+}
+
+int image_folder_list(struct image_folder *listing, const char *folder)
+{
+	int err = image_folder_walk(listing, folder, NULL, NULL);
+	size_t next = 0;
+
+	vec_each (label, &listing->labels)
+		next += *label == next;
+	if (err == 0 && next < listing->classes.count)
+		return fail(ENOENT, "%s/%s: the class has no images", folder,
+			    listing->classes.at[next]);
+	return err;
+}
+
+void image_folder_free(struct image_folder *listing)
+{
+	strings_free(&listing->classes);
+	strings_free(&listing->paths);
+	vec_free(&listing->labels);
+}

@@ -1,0 +1,308 @@
+/* Lists of files: "path", "path label", or MXNet's "id<TAB>label...<TAB>path". */
+#include "format/images/list.h"
+
+#include "base/cleanup.h"
+#include "base/number.h"
+#include "base/utf8.h"
+#include "format/companions.h"
+#include "format/images/image_folder.h"
+#include "format/line_index.h"
+#include "format/loose.h"
+
+#define SEPARATORS " \t,"
+#define LONGEST_LINE (1 * MIB)
+
+struct item {
+	char *path;
+	char *labels; /* trimmed, and "" if there are none */
+};
+
+/* How many numbers `text` is, or -1. Fills in `floats` and `first` where they aren't NULL. */
+static long take_numbers(const char *text, byte_vec *floats, struct number *first)
+{
+	size_t left = strlen(text);
+	long count = 0;
+
+	for (; left; count++) {
+		struct number number;
+		size_t size = number_parse(text, left, '.', &number);
+		float value;
+
+		if (!size || !strchr(SEPARATORS, text[size]))
+			return -1;
+		if (!count && first)
+			*first = number;
+		value = number.kind == NUMBER_SIGNED	 ? (float)number.whole
+			: number.kind == NUMBER_UNSIGNED ? (float)number.large
+							 : (float)number.real;
+		if (floats && bytes_append(floats, &value, sizeof(value)) < 0)
+			return -1;
+		size += strspn(text + size, SEPARATORS);
+		text += size;
+		left -= size;
+	}
+	return count;
+}
+
+static bool split_as_mxnet(char *line, struct item *item)
+{
+	char *first = strchr(line, '\t');
+	char *last = strrchr(line, '\t');
+	bool is_item;
+
+	if (first == last || take_numbers(text_trim(last + 1), NULL, NULL) >= 0)
+		return false;
+	*last = '\0';
+	/* With an id and an image, a label that is no number is still a label. */
+	is_item = take_numbers(line, NULL, NULL) >= 2 ||
+		  (first > line && line + strspn(line, "0123456789 ") == first &&
+		   has_image_extension(last + 1));
+	if (!is_item) {
+		*last = '\t';
+		return false;
+	}
+	*item = (struct item){ text_trim(last + 1), text_trim(first + 1) };
+	return true;
+}
+
+/* A path may hold spaces, so it ends at a tab, at an image's extension, or before a last number. */
+static char *find_path_end(char *line)
+{
+	char *space = strrchr(line, ' ');
+
+	if (strchr(line, '\t'))
+		return strchr(line, '\t');
+	for (char *end = line + strlen(line); end > line; end--) {
+		char after = *end;
+		bool found;
+
+		if (!strchr(SEPARATORS, after))
+			continue;
+		*end = '\0';
+		found = has_image_extension(line);
+		*end = after;
+		if (found)
+			return end;
+	}
+	return space && take_numbers(space + 1, NULL, NULL) > 0 ? space : line + strlen(line);
+}
+
+static struct item split_line(char *line)
+{
+	struct item item;
+	char *end;
+
+	line = text_trim(line);
+	if (split_as_mxnet(line, &item))
+		return item;
+	end = find_path_end(line);
+	item.labels = end + strspn(end, SEPARATORS);
+	*end = '\0';
+	item.path = text_trim(line);
+	return item;
+}
+
+static bool list_probe(const struct glimpse *glimpse)
+{
+	size_t at = bom_size(glimpse->head, glimpse->size);
+	size_t items = 0, named = 0;
+
+	if (same_text(glimpse->extension, "lst"))
+		return true;
+	if (*glimpse->extension && !same_text(glimpse->extension, "txt") &&
+	    !same_text(glimpse->extension, "list"))
+		return false;
+	while (at < glimpse->size && items < 16) {
+		const uint8_t *end = memchr(glimpse->head + at, '\n', glimpse->size - at);
+		size_t size = end ? (size_t)(end - glimpse->head) - at : glimpse->size - at;
+		char line[PATH_MAX];
+		struct item item;
+
+		snprintf(line, sizeof(line), "%.*s", (int)size, glimpse->head + at);
+		at += size + 1;
+		item = split_line(line);
+		if (*item.path && (!has_image_extension(item.path) || strstr(item.path, "://")))
+			return false;
+		items += *item.path != '\0';
+		named += take_numbers(item.labels, NULL, NULL) < 0;
+	}
+	/* A few labels that aren't numbers are mistakes in a list, and many are captions. */
+	return 2 * named < items;
+}
+
+struct list {
+	struct scanner *scanner;
+	struct shard lines;
+	byte_vec line;
+	string_vec classes;
+	long fewest, most; /* numbers on a line, or -1 for a name */
+	bool has_reals;
+	struct loose_builder builder;
+};
+
+static void list_free(struct list *list)
+{
+	shard_free(&list->lines);
+	vec_free(&list->line);
+	strings_free(&list->classes);
+	loose_builder_free(&list->builder);
+}
+
+static int for_each_item(struct list *list, int (*visit)(struct list *list, struct item item))
+{
+	for (uint64_t i = 0; i < list->lines.count; i++) {
+		const uint64_t *at = &list->lines.offsets.at[i];
+		const uint8_t *bytes;
+		int err = at[1] - at[0] > LONGEST_LINE
+				  ? fail(EFBIG, "a list's line is over the limit of 1 MiB")
+				  : scanner_peek(list->scanner, at[0], at[1] - at[0], &bytes);
+
+		list->line.count = 0;
+		if (err == 0 && (bytes_append(&list->line, bytes, at[1] - at[0]) < 0 ||
+				 bytes_append(&list->line, "", 1) < 0))
+			return -ENOMEM;
+		if (err == 0)
+			err = visit(list, split_line((char *)list->line.at));
+		if (err < 0)
+			return fail_within(err, "record %lu at offset %lu", i, at[0]);
+	}
+	return 0;
+}
+
+static int survey_item(struct list *list, struct item item)
+{
+	struct number first = { NUMBER_SIGNED };
+	long count = take_numbers(item.labels, NULL, &first);
+
+	if (list->fewest <= list->most && !count != (!list->fewest && !list->most))
+		return fail(EBADMSG, "%s has %s label, unlike the files before it", item.path,
+			    count ? "a" : "no");
+	list->fewest = MIN(list->fewest, count);
+	list->most = MAX(list->most, count);
+	list->has_reals |= first.kind != NUMBER_SIGNED;
+	return 0;
+}
+
+static int note_class(struct list *list, struct item item)
+{
+	return strings_add(&list->classes, "%s", item.labels);
+}
+
+static enum loose_labels kind_of_labels(const struct list *list)
+{
+	if (list->fewest < 0)
+		return LOOSE_CLASS;
+	if (list->most <= 0)
+		return LOOSE_UNLABELLED;
+	return list->most == 1 && !list->has_reals ? LOOSE_WHOLE : LOOSE_FLOATS;
+}
+
+static int add_item(struct list *list, struct item item)
+{
+	enum loose_labels kind = kind_of_labels(list);
+	struct loose_builder *builder = &list->builder;
+	struct number first;
+	long count = take_numbers(item.labels, NULL, &first);
+	int err = loose_add_file(builder, item.path,
+				 (uint32_t)(kind == LOOSE_CLASS
+						    ? strings_search(&list->classes, item.labels)
+						    : count));
+
+	if (err == 0 && kind == LOOSE_WHOLE)
+		return bytes_append(&builder->names, &first.whole, sizeof(first.whole));
+	if (err == 0 && kind == LOOSE_FLOATS &&
+	    take_numbers(item.labels, &builder->names, NULL) < 0)
+		return -ENOMEM;
+	return err;
+}
+
+static struct field label_field(const struct list *list)
+{
+	struct field label = { "label", RF_INT64 };
+
+	if (kind_of_labels(list) != LOOSE_FLOATS)
+		return label;
+	return (struct field){ "label",
+			       RF_FLOAT32,
+			       FIELD_LIST,
+			       .ragged = list->fewest < list->most,
+			       .ndim = list->most > 1,
+			       .shape = { (uint64_t)list->most } };
+}
+
+int list_find_classes(struct scanner *scanner, string_vec *classes)
+{
+	scoped(list_free) struct list list = { scanner, .fewest = LONG_MAX, .most = -1 };
+	int err = line_index(scanner, &list.lines, true);
+
+	if (err == 0)
+		err = for_each_item(&list, survey_item);
+	if (err == 0 && kind_of_labels(&list) == LOOSE_CLASS)
+		err = for_each_item(&list, note_class);
+	strings_sort_unique(&list.classes);
+	for (size_t i = 0; err == 0 && i < list.classes.count; i++)
+		err = strings_add(classes, "%s", list.classes.at[i]);
+	return err;
+}
+
+static int list_open(struct scanner *scanner, struct shard *shard)
+{
+	scoped(list_free) struct list list = { scanner, .fewest = LONG_MAX, .most = -1 };
+	scoped_free char *root = NULL;
+	int err = loose_root(scanner->file, &format_list, scanner->options, &root);
+
+	if (err == 0)
+		err = line_index(scanner, &list.lines, true);
+	if (err == 0)
+		err = for_each_item(&list, survey_item);
+	shard->variant = kind_of_labels(&list);
+	if (err == 0 && shard->variant == LOOSE_CLASS)
+		err = for_each_item(&list, note_class);
+	strings_sort_unique(&list.classes);
+	for (size_t i = 0; err == 0 && i < list.classes.count; i++)
+		err = loose_add_class(&list.builder, list.classes.at[i]);
+	if (err < 0 || (err = for_each_item(&list, add_item)) < 0)
+		return err;
+	err = loose_finish(&list.builder, scanner, root, shard);
+	if (err == -ENOENT)
+		return fail(ENOENT,
+			    "%s (it is read as a list of files, counting from %s; root "
+			    "changes that, and %s)",
+			    rf_last_error(), root,
+			    accompanies_data(scanner->file->path)
+				    ? "naming the .rec beside it reads what was packed"
+				    : "format=lines reads it as text");
+	return err < 0 || shard->variant == LOOSE_UNLABELLED
+		       ? err
+		       : vec_push(&shard->fields, label_field(&list));
+}
+
+/* A few numbers among names, such as 747 among aircraft, are names too. */
+int list_check_classes(const struct shard *shard, char *const *classes)
+{
+	uint32_t count = loose_header(shard)->classes, numbers = 0;
+	scoped_free bool *is_number = calloc(count, sizeof(*is_number));
+	uint64_t numbered = 0, first_named = shard->count;
+
+	if (!is_number)
+		return fail_no_memory();
+	for (uint32_t i = 0; i < count; i++)
+		numbers += is_number[i] = take_numbers(classes[i], NULL, NULL) > 0;
+	for (uint64_t i = 0; numbers && i < shard->count; i++) {
+		uint32_t label = loose_file(shard, i)->label;
+
+		if (label < count && is_number[label])
+			numbered++;
+		else if (label < count)
+			first_named = MIN(first_named, i);
+	}
+	if (first_named == shard->count || (2 * numbers < count && 2 * numbered < shard->count))
+		return 0;
+	return fail(EINVAL,
+		    "%s: record %lu: the label of %s, '%s', isn't a number, though %lu others are; "
+		    "mend it, or set classes if they are all names",
+		    shard->path, first_named, loose_name(shard, first_named),
+		    classes[loose_file(shard, first_named)->label], numbered);
+}
+
+const struct format format_list = { "list", list_probe, list_open, loose_parse, .is_text = true };

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "simd/picture.h"
+
+/* An encoded image, or else raw uint8 pixels with no gaps. Its bytes aren't changed. */
+struct image_input {
+	const uint8_t *data;
+	size_t size;
+	struct size raw_size;  /* 0 by 0 if it is encoded */
+	uint32_t raw_channels; /* 1, 3 or 4 */
+	bool raw_is_planar;
+	uint64_t key; /* all of its randomness comes from this */
+};

@@ -1,3 +1,0 @@
-# These tests write their images with the libraries that ringfeed only loads.
-$(BUILD)/tests/image/test_libraries: TEST_LIBS += -ltiff -lgif -lavif
-$(BUILD)/tests/image/test_deep_grey: TEST_LIBS += -ltiff

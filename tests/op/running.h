@@ -1,0 +1,116 @@
+/* Runs ops on made-up pictures. */
+#pragma once
+
+#include <math.h>
+
+#include "base/half.h"
+#include "codec/jpeg/aliasing.h"
+#include "op/dice.h"
+#include "op/pipeline.h"
+#include "support/test.h"
+
+#include <jpeglib.h>
+
+struct result {
+	struct image_output shape;
+	size_t count;
+	uint8_t *data;
+	float crop[CROP_NUMBERS];
+};
+
+static struct studio *studio;
+
+static inline const struct pipeline *parse(const char *ops)
+{
+	struct pipeline *pipeline;
+
+	assert_ok(pipeline_parse(ops, &pipeline));
+	return keep_until_test_ends(pipeline);
+}
+
+/* Buffers have no room to spare, so that a sanitizer sees any step beyond them. */
+static inline struct result run(const char *ops, struct image_input input, uint64_t key)
+{
+	const struct pipeline *pipeline = parse(ops);
+	struct result result;
+	struct size *size = &result.shape.size;
+
+	input.key = key;
+	assert_ok(pipeline_output(pipeline, &input, &result.shape));
+	assert_ok(pipeline_measure(pipeline, &studio, &input, size));
+	result.count = (size_t)size->width * size->height * result.shape.channels;
+	result.data = keep_until_test_ends(calloc(result.count, rf_dtype_size(result.shape.dtype)));
+	assert_ok(pipeline_run(pipeline, &studio, &input, *size, result.data, result.crop));
+	return result;
+}
+
+static inline struct image_input as_input(struct result result)
+{
+	return (struct image_input){ result.data, result.count, result.shape.size,
+				     result.shape.channels, !result.shape.hwc };
+}
+
+static inline struct image_input noise(uint32_t width, uint32_t height, uint32_t channels,
+				       bool is_planar)
+{
+	size_t size = (size_t)width * height * channels;
+	uint8_t *data = keep_until_test_ends(malloc(size));
+	struct dice dice = { size };
+
+	for (size_t i = 0; i < size; i++)
+		data[i] = (uint8_t)dice_bits(&dice);
+	return (struct image_input){ data, size, { width, height }, channels, is_planar };
+}
+
+static inline struct image_input jpeg_at(struct image_input raw, uint8_t orientation, int quality)
+{
+	uint8_t exif[] = "Exif\0\0II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0?\0\0\0\0\0\0";
+	struct jpeg_error_mgr errors;
+	struct jpeg_compress_struct jpeg = { .err = jpeg_std_error(&errors) };
+	unsigned char *data = NULL;
+	unsigned long size = 0;
+
+	exif[24] = orientation;
+	jpeg_create_compress(&jpeg);
+	jpeg_mem_dest(&jpeg, &data, &size);
+	jpeg.image_width = raw.raw_size.width;
+	jpeg.image_height = raw.raw_size.height;
+	jpeg.input_components = (int)raw.raw_channels;
+	jpeg.in_color_space = raw.raw_channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
+	jpeg_set_defaults(&jpeg);
+	jpeg_set_quality(&jpeg, quality, TRUE);
+	jpeg.comp_info[0].h_samp_factor = jpeg.comp_info[0].v_samp_factor = 1;
+	jpeg_start_compress(&jpeg, TRUE);
+	jpeg_write_marker(&jpeg, JPEG_APP0 + 1, exif, sizeof(exif));
+	for (size_t y = 0; y < jpeg.image_height; y++) {
+		JSAMPROW row = (JSAMPROW)raw.data + y * jpeg.image_width * raw.raw_channels;
+
+		jpeg_write_scanlines(&jpeg, &row, 1);
+	}
+	jpeg_finish_compress(&jpeg);
+	jpeg_destroy_compress(&jpeg);
+	return (struct image_input){ keep_until_test_ends(data), size };
+}
+
+static inline struct image_input jpeg_of(struct image_input raw, uint8_t orientation)
+{
+	return jpeg_at(raw, orientation, 100);
+}
+
+struct difference {
+	int most;
+	double mean;
+};
+
+static inline struct difference difference(struct result a, struct result b)
+{
+	struct difference found = { 0 };
+
+	assert_memory_equal(&a.shape.size, &b.shape.size, sizeof(a.shape.size));
+	assert_int_equal(a.count, b.count);
+	for (size_t i = 0; i < a.count; i++) {
+		found.most = MAX(found.most, abs(a.data[i] - b.data[i]));
+		found.mean += abs(a.data[i] - b.data[i]) / (double)a.count;
+	}
+	return found;
+}

@@ -1,0 +1,74 @@
+/* The checks of `ringfeed doctor`, and what each finds. */
+#pragma once
+
+#include <limits.h>
+
+#include "cli/command.h"
+
+#define MOST_FIGURES 4
+
+/* What a shortfall costs, and the setting that ends it in each place. */
+struct remedy {
+	const char *effect;
+	const char *host, *docker, *kubernetes, *slurm;
+};
+
+struct figure {
+	enum {
+		FIGURE_NONE,
+		FIGURE_NUMBER,
+		FIGURE_TEXT
+	} type;
+	uint64_t number;
+	char text[PATH_MAX];
+};
+
+enum finding_status {
+	FINDING_SKIPPED,
+	FINDING_OK,
+	FINDING_SHORTFALL,
+};
+
+/* A child process fills it in, so it may point only to constants. */
+struct finding {
+	const struct check *check;
+	enum finding_status status;
+	char found[PATH_MAX + MESSAGE_MAX];
+	const struct remedy *remedy; /* of a shortfall */
+	struct figure figures[MOST_FIGURES];
+	bool source_is_unusable;
+	bool went_unanswered;
+};
+
+struct check {
+	const char *key; /* in JSON */
+	const char *label;
+	const char *figures[MOST_FIGURES]; /* their keys in JSON */
+	const struct remedy *remedy;	   /* for a check that is killed or never answers */
+
+	/* One of these two. The second is given some of the data's files in turn. */
+	void (*examine)(struct finding *finding);
+	void (*examine_file)(struct finding *finding, const char *path);
+};
+
+extern const struct check check_io_uring, check_seals, check_pidfd, check_bpf;
+extern const struct check check_memory, check_oom_kill, check_cpus, check_dev_shm,
+	check_descriptors, check_memlock, check_file_size;
+extern const struct check check_file_system, check_o_direct;
+
+/* A NULL remedy says that all is well. */
+void finding_conclude(struct finding *finding, const struct remedy *remedy, const char *format, ...)
+	PRINTF_LIKE(3, 4);
+
+/* UINT64_MAX, which stands for no limit, leaves the figure out. */
+void finding_set_number(struct finding *finding, const char *key, uint64_t number);
+void finding_set_text(struct finding *finding, const char *key, const char *text);
+
+/* Runs a check in a child process, and gives up on one that is silent for `patience` ns. */
+int check_run(const struct check *check, const struct invocation *invocation, uint64_t patience,
+	      struct finding *finding);
+
+/* Within a check: says that it is getting on, and with which path. */
+void check_beat(struct finding *finding, const char *path);
+
+void check_examine_sources(struct finding *finding, const struct invocation *invocation);

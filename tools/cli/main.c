@@ -1,0 +1,88 @@
+#include "server/main.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "wire/protocol.h"
+
+static const struct command *const commands[] = { &command_info,   &command_dump,   &command_bench,
+						  &command_index,  &command_verify, &command_pack,
+						  &command_peek,   &command_serve,  &command_top,
+						  &command_doctor, &command_tune };
+
+int report_failure(void)
+{
+	fflush(stdout);
+	fprintf(stderr, "ringfeed: %s\n", rf_last_error());
+	return EXIT_FAILURE;
+}
+
+int report_misuse(const char *message)
+{
+	fprintf(stderr, "ringfeed: %s\n", message);
+	return EXIT_MISUSE;
+}
+
+static void print_usage(FILE *to)
+{
+	fprintf(to, "usage: ringfeed COMMAND ...\n\n");
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		fprintf(to, "  %-7s%s\n", commands[i]->name, commands[i]->summary);
+	fprintf(to, "\nA SOURCE is a path, a folder of shards, a glob or a brace pattern. Several "
+		    "are read end to\n"
+		    "end; NAME=PATH sources are joined as fields. 'ringfeed COMMAND --help' lists "
+		    "the flags.\n");
+}
+
+static int run(const struct command *command, char **arguments)
+{
+	struct invocation invocation = { 0 };
+	int result = arguments_parse(command, arguments, &invocation);
+	int status = EXIT_SUCCESS;
+
+	if (!command->keeps_descriptor_limit)
+		process_raise_descriptor_limit();
+	if (result < 0)
+		status = report_misuse(rf_last_error());
+	else if (result == 0)
+		status = command->run(&invocation);
+	vec_free(&invocation.operands);
+	if (status == EXIT_SUCCESS && (fflush(stdout) != 0 || ferror(stdout))) {
+		error_set_with_errno("cannot write the output");
+		return report_failure();
+	}
+	return status;
+}
+
+int main(int argc, char **argv)
+{
+	struct suggestion suggestion = { .word = argv[1] };
+
+	if (argc < 2) {
+		print_usage(stderr);
+		return EXIT_MISUSE;
+	}
+	if (same_text(argv[1], SERVER_SUBCOMMAND))
+		return server_main() < 0 ? report_misuse(rf_last_error()) : EXIT_SUCCESS;
+	if (same_text(argv[1], SCRIBE_SUBCOMMAND))
+		return scribe_main() < 0 ? report_misuse(rf_last_error()) : EXIT_SUCCESS;
+	if (same_text(argv[1], "--help") || same_text(argv[1], "-h") ||
+	    same_text(argv[1], "help")) {
+		print_usage(stdout);
+		return EXIT_SUCCESS;
+	}
+	if (same_text(argv[1], "--version")) {
+		printf("ringfeed %s\n", rf_version());
+		return EXIT_SUCCESS;
+	}
+	/* The command is its own server, under whatever name, even if upgraded mid-run. */
+	setenv("RINGFEED_SERVER", "/proc/self/exe", false);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		if (same_text(argv[1], commands[i]->name))
+			return run(commands[i], argv + 2);
+		suggestion_offer(&suggestion, commands[i]->name);
+	}
+	error_set("unknown command '%s'%s", argv[1],
+		  suggestion.nearest ? suggestion_phrase(&suggestion).text
+				     : "; see 'ringfeed --help'");
+	return report_misuse(rf_last_error());
+}
