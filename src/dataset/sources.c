@@ -12,6 +12,7 @@
 #include "format/companions.h"
 #include "format/images/image_folder.h"
 #include "format/mds/mds.h"
+#include "format/recordio/recordio.h"
 #include "io/listing.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
@@ -140,8 +141,8 @@ static int add_folder(source_vec *sources, const char *name, const char *folder,
 }
 
 /*
- * An index stands for its data, unless a format is named that it could itself be in. A list is no
- * index: it may have been edited since its .rec was made.
+ * An index stands for its data, unless a format is named that it could itself be in. A list may
+ * have been edited since its .rec was made.
  */
 static int add_path(source_vec *sources, const char *name, const char *path,
 		    const struct opener *opener)
@@ -152,9 +153,11 @@ static int add_path(source_vec *sources, const char *name, const char *path,
 
 	if (path_is_folder(path))
 		return add_folder(sources, name, path, opener);
-	if (format ? same_text(format, "list") || same_text(format, "lines") ||
-			     same_text(format, "csv") || same_text(format, "tsv")
-		   : text_ends_with(path, ".lst"))
+	if (format && (same_text(format, "list") || same_text(format, "lines") ||
+		       same_text(format, "csv") || same_text(format, "tsv")))
+		return add_file(sources, name, path);
+	if (!format && text_ends_with(path, ".lst") && find_data_of(path, data) &&
+	    (opener->options->root || !recordio_matches_list(data, path)))
 		return add_file(sources, name, path);
 	if (same_text(basename(path), "index.json") &&
 	    (result = add_mds_shards(sources, name, path, opener)))
@@ -221,6 +224,14 @@ static int add_named(source_vec *sources, const char *name, const char *path, bo
 	return MIN(result, 0);
 }
 
+/* A further image of a list isn't touched yet, and there may be a million. */
+static void announce(const source_vec *sources, const char *path, const struct opener *opener)
+{
+	if (!sources->count || !sources->at[sources->count - 1].images.count ||
+	    !has_image_extension(path) || strpbrk(path, "*?["))
+		opener_beat(opener, path);
+}
+
 /* Text that names a file is taken as that, before any reading as a pattern or as NAME=PATH. */
 static int add_pattern(source_vec *sources, const char *name, const char *pattern,
 		       const struct opener *opener)
@@ -235,7 +246,7 @@ static int add_pattern(source_vec *sources, const char *name, const char *patter
 		const char *format = opener->options->format;
 		size_t first = sources->count;
 
-		opener_beat(opener, *path);
+		announce(sources, *path, opener);
 		if (strpbrk(*path, "*?[") && !exists(*path))
 			err = add_matches(sources, name, *path, opener);
 		else
@@ -262,7 +273,7 @@ static int add_spec(source_vec *sources, const char *spec, const struct opener *
 	size_t length = strspn(spec, NAME_CHARACTERS);
 	char name[SOURCE_NAME_MAX] = "";
 
-	opener_beat(opener, spec);
+	announce(sources, spec, opener);
 	if (length && spec[length] == '=' && !begins_with_folder(spec)) {
 		if (length >= sizeof(name) || strncmp(spec, "__", 2) == 0)
 			return fail(

@@ -28,7 +28,7 @@ static void engines_are_tried_on_one_sample_and_fixed_options_kept(void **state)
 	const char *report;
 
 	write_small_dataset(1);
-	report = tune("a.rec --workers 1 --queue-depth 7 --json " BY_STEPS);
+	report = tune("a.rec --record-header image --workers 1 --queue-depth 7 --json " BY_STEPS);
 	assert_string_equal(value_at(report, "/rounds"), "6");
 	assert_string_equal(value_at(report, "/warmed_whole_epoch"), "true");
 	assert_contains(value_at(report, "/flags"), "--workers 1 --queue-depth 7");

@@ -113,6 +113,8 @@ static void without_io_uring_the_same_bytes_arrive(void **state)
 
 	need_a_disk();
 	write_records(&records, "a");
+	/* The scan of so small a file would bring it all back. */
+	rf_close(trainer_open(&records, "workers=0")->loader);
 	await(try_evicting(records.path));
 	in_child {
 		struct trainer *trainer;

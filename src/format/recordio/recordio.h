@@ -58,6 +58,9 @@ static inline bool part_ends_record(struct part part)
 /* Checks a part's header; the message says what is wrong with it. */
 int part_check(const uint8_t *header, bool starts_record);
 
+/* Whether it has the list's ids and labels, in the list's order. False if either is unreadable. */
+bool recordio_matches_list(const char *path, const char *list);
+
 /* The first few records that count their labels otherwise than the one before, if they have any. */
 struct odd_records {
 	uint64_t at[32];
