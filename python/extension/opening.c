@@ -39,13 +39,16 @@ int opening_read(struct opening *opening, struct handle *handle, PyObject *sourc
 	options->sample_weights_count = (size_t)opening->weights.len / sizeof(double);
 	handle_lend_callbacks(handle, options);
 	for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(sources); i++) {
-		char *source;
+		Py_ssize_t size;
+		char *many;
 
-		if (PyBytes_AsStringAndSize(PyTuple_GET_ITEM(sources, i), &source, NULL) < 0)
+		if (PyBytes_AsStringAndSize(PyTuple_GET_ITEM(sources, i), &many, &size) < 0)
 			return -1;
-		if (vec_push(&opening->sources, source) < 0) {
-			PyErr_NoMemory();
-			return -1;
+		for (char *source = many; source <= many + size; source += strlen(source) + 1) {
+			if (vec_push(&opening->sources, source) < 0) {
+				PyErr_NoMemory();
+				return -1;
+			}
 		}
 	}
 	return 0;

@@ -390,7 +390,9 @@ class Loader(Preparable):
         if "epoch" in self._settings:
             asked["epoch"] = self._settings["epoch"]
         settings = {name: it for name, it in asked.items() if name not in _PLACING}
-        whole = Dataset(self._sources, output=self._unpacker.output, **settings)
+        whole = Dataset(
+            _options.each_source(self._sources), output=self._unpacker.output, **settings
+        )
         return whole if self._indices is None else whole.subset(self._indices)
 
     @property

@@ -2,6 +2,7 @@
 
 import difflib
 import functools
+import itertools
 import logging
 import os
 from collections.abc import Iterable, Mapping
@@ -67,18 +68,27 @@ def _absolute(path: bytes) -> bytes:
 
 
 def anchor_sources(source: Any) -> tuple[bytes, ...]:
-    """They mean the same from any directory. One that names a file is never a join."""
+    """They mean the same from any directory. One that names a file is never a join.
+
+    Each item holds many, with NULs between them, since there may be a million images.
+    """
     here = functools.cache(lambda: _absolute(b".")[:-1])
     exists = functools.lru_cache(1)(os.path.lexists)
 
-    # It may be called for a million images.
     def anchor(spec: bytes) -> bytes:
+        if b"\0" in spec:
+            raise ValueError(f"a path cannot hold a NUL: {spec!r}")
         name, equals, path = spec.partition(b"=")
         if not equals or b"/" in name or exists(spec.partition(b"/")[0]):
             name, equals, path = b"", b"", spec
         return spec if path[:1] in (b"", b"/") else name + equals + here() + path
 
-    return tuple(map(anchor, _encode_sources(source)))
+    specs = map(anchor, _encode_sources(source))
+    return tuple(map(b"\0".join, iter(lambda: list(itertools.islice(specs, 4096)), [])))
+
+
+def each_source(anchored: Iterable[bytes]) -> list[bytes]:
+    return [spec for many in anchored for spec in many.split(b"\0")]
 
 
 def anchor_options(options: Mapping[str, Any]) -> dict[str, Any]:

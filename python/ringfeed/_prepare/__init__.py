@@ -80,7 +80,7 @@ def _check_apart(source: NativeSource | ArrowSource, folder: Folder) -> None:
 
 def _check_outside(source: NativeSource | ArrowSource, folder: Folder) -> None:
     """Among images it would be taken for a class, and the source would no longer open."""
-    for path in map(os.fsdecode, source.sources):
+    for path in map(os.fsdecode, _options.each_source(source.sources)):
         if Path(path).resolve() in folder.path.resolve().parents:
             raise ValueError(f"out is inside the source, {path}; choose another folder for out")
 

@@ -79,7 +79,9 @@ class NativeSource:
     def __init__(self, source: Any, options: dict[str, Any]) -> None:
         indices = options.pop("indices", None)
         if isinstance(source, Dataset):
-            self._dataset = Dataset(source._sources, **{**source._options, **options})
+            self._dataset = Dataset(
+                _options.each_source(source._sources), **{**source._options, **options}
+            )
             self._dataset._indices = source._indices
         else:
             self._dataset = Dataset(source, **options)
@@ -109,7 +111,7 @@ class NativeSource:
 
     def check_files(self) -> None:
         """Workers expand patterns and folders afresh, and a new file would shift their rows."""
-        now: Any = Dataset(self.sources, **self._dataset._options)._native
+        now: Any = Dataset(_options.each_source(self.sources), **self._dataset._options)._native
         if now.files() != self.files:
             raise DataChangedError("the source's files changed while it was being prepared")
 
