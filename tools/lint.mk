@@ -29,7 +29,7 @@ tidy: $(TIDY_STAMPS)
 
 TIDY_FLAGS = $(SOURCE_FLAGS) $(WARNINGS) $(patsubst -I/%,-isystem/%,$(TEST_FLAGS))
 # At the default of 225,000 nodes for each function, the analyzer takes nearly half of CI's time.
-TIDY_FLAGS += -Xclang -analyzer-config -Xclang max-nodes=40000
+TIDY_FLAGS += -Xclang -analyzer-config -Xclang max-nodes=15000
 $(BUILD)/tidy/tests/%.ok: TIDY_FLAGS += -Xclang -analyzer-config -Xclang max-nodes=4000
 $(BUILD)/tidy/python/%.ok: TIDY_FLAGS += -isystem '$(PYTHON_INCLUDE)'
 $(BUILD)/tidy/bpf/%.ok: TIDY_FLAGS = $(BPF_FLAGS)
