@@ -127,12 +127,15 @@ static void a_list_beside_a_rec_gives_its_own_labels(void **state)
 {
 	struct records records = { .count = 3, .least = 4 };
 
+	/* Every record that this writes has the id 0. */
 	write_records(&records, "d/train");
-	write_text("d/train.lst", "0\t0\ta/1.jpg\n1\t1.0\ta/1.jpg\n2\t2\ta/1.jpg\n\n");
+	write_text("d/train.lst", "0\t0\ta/1.jpg\n0\t1.0\ta/1.jpg\n0\t2\ta/1.jpg\n\n");
 	assert_string_equal(labels_of(scratch("d/train.lst"), "dtype=label:int64"), "012");
-	write_text("d/train.lst", "0\t0\ta/1.jpg\n1\t1\ta/1.jpg\n");
+	write_text("d/train.lst", "0\t0\ta/1.jpg\n0\t1\ta/1.jpg\n");
 	assert_fails(try_reading(scratch("d/train.lst"), ""), ENOENT, "naming the .rec beside it");
-	write_text("d/train.lst", "0\t0\ta/1.jpg\n1\t7\ta/1.jpg\n2\t2\ta/1.jpg\n");
+	write_text("d/train.lst", "0\t0\ta/1.jpg\n9\t1\ta/1.jpg\n0\t2\ta/1.jpg\n");
+	assert_fails(try_reading(scratch("d/train.lst"), ""), ENOENT, "naming the .rec beside it");
+	write_text("d/train.lst", "0\t0\ta/1.jpg\n0\t7\ta/1.jpg\n0\t2\ta/1.jpg\n");
 	assert_fails(try_reading(scratch("d/train.lst"), ""), ENOENT, "naming the .rec beside it");
 	write_text("d/train.lst", "0\t5\ta/1.jpg\n");
 	assert_fails(try_reading(scratch("d/train.lst"), ""), ENOENT, "naming the .rec beside it");
