@@ -23,8 +23,8 @@
 #define bpf_core_field_offset(field) __builtin_preserve_field_info(field, BPF_FIELD_BYTE_OFFSET)
 #endif
 
-#define MOST_CGROUP_DEPTH 16
-#define MOST_GENERATIONS 16
+#define MAX_CGROUP_DEPTH 16
+#define MAX_GENERATIONS 16
 
 /* The kernel lets only GPL-compatible programs read its memory. */
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -114,15 +114,15 @@ int identify_server(void *context)
 	server_level = BPF_CORE_READ(task, thread_pid, level);
 	upid = upid_at_server_level(task);
 	server_namespace = (__u64)BPF_CORE_READ(upid, ns);
-	for (__u32 level = 0; level < MOST_CGROUP_DEPTH && level < levels_up; level++)
+	for (__u32 level = 0; level < MAX_CGROUP_DEPTH && level < levels_up; level++)
 		cgroup = BPF_CORE_READ(cgroup, parent);
-	watched_cgroup = levels_up < MOST_CGROUP_DEPTH ? (__u64)cgroup : 0;
+	watched_cgroup = levels_up < MAX_CGROUP_DEPTH ? (__u64)cgroup : 0;
 	return 0;
 }
 
 static int is_in_tree(struct task_struct *task)
 {
-	for (int generation = 0; generation < MOST_GENERATIONS; generation++) {
+	for (int generation = 0; generation < MAX_GENERATIONS; generation++) {
 		__s32 pid = pid_as_server_sees_it(task);
 
 		if (!pid)
@@ -308,7 +308,7 @@ static int in_watched_cgroup(void)
 	if (!watched_cgroup)
 		return 1;
 	cgroup = memory_cgroup(current_task());
-	for (int level = 0; level < MOST_CGROUP_DEPTH && cgroup; level++) {
+	for (int level = 0; level < MAX_CGROUP_DEPTH && cgroup; level++) {
 		if ((__u64)cgroup == watched_cgroup)
 			return 1;
 		cgroup = BPF_CORE_READ(cgroup, parent);

@@ -2,7 +2,7 @@
 
 #include "base/cleanup.h"
 #include "client/random_access.h"
-#include "format/loose.h"
+#include "format/file_list.h"
 
 struct dataset_object {
 	PyObject ob_base;
@@ -100,7 +100,7 @@ static int add_files(string_vec *paths, const struct dataset *dataset, const str
 	int err = strings_add(paths, "%s", shard->path);
 
 	for (uint64_t i = 0; err == 0 && shard->loose && i < shard->count; i++) {
-		const char *name = loose_name(shard, i);
+		const char *name = sample_file_name(shard, i);
 
 		err = *name == '/' ? strings_add(paths, "%s", name)
 				   : strings_add(paths, "%s/%s",

@@ -140,10 +140,10 @@ static int do_next(struct rf_loader *loader, struct call *call)
 
 	if (result <= 0)
 		return result;
-	pthread_mutex_lock(&loader->lender->lock);
-	call->is_crowded = loader->lender->held >= (uint64_t)loader->options.max_held ||
-			   loader->lender->held_bytes > loader->stats.memory_budget / 2;
-	pthread_mutex_unlock(&loader->lender->lock);
+	pthread_mutex_lock(&loader->slot_map->lock);
+	call->is_crowded = loader->slot_map->held >= (uint64_t)loader->options.max_held ||
+			   loader->slot_map->held_bytes > loader->stats.memory_budget / 2;
+	pthread_mutex_unlock(&loader->slot_map->lock);
 	/* Other trainers may be keeping batches too. */
 	call->is_crowded |= loader->feed == &feed_shared &&
 			    loader->stats.memory_used > loader->stats.memory_budget / 2;

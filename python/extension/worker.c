@@ -59,7 +59,7 @@ static pid_t fork_interpreter(void)
 	return pid;
 }
 
-static int start_in_python(unsigned seat, unsigned seats, int stack_fd)
+static int start_in_python(unsigned worker_id, unsigned workers, int stack_fd)
 {
 	scoped_object PyObject *faulthandler = PyImport_ImportModule("faulthandler");
 	scoped_object PyObject *registered = faulthandler
@@ -69,7 +69,8 @@ static int start_in_python(unsigned seat, unsigned seats, int stack_fd)
 						     : NULL;
 
 	own_progress->tells_stack = registered;
-	producer = registered ? PyObject_CallFunction(start_producer, "II", seat, seats) : NULL;
+	producer = registered ? PyObject_CallFunction(start_producer, "II", worker_id, workers)
+			      : NULL;
 	return producer ? 0 : fail_with_exception(ECHILD);
 }
 
@@ -82,18 +83,19 @@ static void keep_freed_memory(void)
 #endif
 }
 
-static int start_worker(unsigned seat, unsigned seats, struct progress *progress, int stack_fd)
+static int start_worker(unsigned worker_id, unsigned workers, struct progress *progress,
+			int stack_fd)
 {
 	int err;
 
 	own_progress = progress;
 	keep_freed_memory();
-	err = start_in_python(seat, seats, stack_fd);
+	err = start_in_python(worker_id, workers, stack_fd);
 	PyEval_SaveThread();
 	return err;
 }
 
-static PyObject *blame_of(const struct guest_request *request)
+static PyObject *blame_of(const struct external_request *request)
 {
 	scoped_object PyObject *blamed = PyDict_New();
 
@@ -133,7 +135,7 @@ static int save_latest(void)
 }
 
 /* The producer gives (size, samples, write), or (row, message) for a damaged row. */
-static int make_in_python(const struct guest_request *request, struct guest_result *result)
+static int make_in_python(const struct external_request *request, struct external_result *result)
 {
 	const struct wire_ticket *ticket = request->ticket;
 	PyObject *source = request->batch
@@ -159,7 +161,7 @@ static int make_in_python(const struct guest_request *request, struct guest_resu
 	return 0;
 }
 
-static int make_batch(const struct guest_request *request, struct guest_result *result)
+static int make_batch(const struct external_request *request, struct external_result *result)
 {
 	int err = latest ? WITH_GIL(save_latest()) : 0;
 

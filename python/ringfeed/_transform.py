@@ -9,7 +9,7 @@ from typing import Any
 from . import _core, _options
 from ._batch._collate import collate
 from ._batch._padding import Padding
-from ._batch._parcel import Failure, Parcel, say_where
+from ._batch._serialized import Failure, SerializedBatch, say_where
 from ._fields import Ragged, unpack_fields
 from ._seeding import Seeder
 from ._torchvision import SkippedInput, Watch
@@ -152,11 +152,11 @@ class Transform:
             try:
                 result = self._run(unpack_fields(batch, self.output), scene, True)
                 scene.stage = "while sending the batch"
-                return Parcel(result).made(batch.samples)
+                return SerializedBatch(result).made(batch.samples)
             except BaseException as error:
                 if refusal := self._refusal(error, scene):
                     return refusal
                 failure = Failure.catch(error, f"{scene}, step {step}, worker {worker_id}")
-                return Parcel(failure).made(batch.samples)
+                return SerializedBatch(failure).made(batch.samples)
 
         return produce

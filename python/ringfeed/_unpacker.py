@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from . import _core, _options
-from ._batch import _model_inputs, _parcel
+from ._batch import _model_inputs, _serialized
 from ._batch._tensors import as_tensors
 from ._fields import RECIPES, unpack_fields
 from ._transform import Transform
@@ -51,8 +51,8 @@ class Unpacker:
         if not self._transform:
             result = unpack_fields(batch, self.output, must_copy)
         elif self.zygote:
-            result = _parcel.unpack(batch, must_copy)
-            if isinstance(result, _parcel.Failure):
+            result = _serialized.unpack(batch, must_copy)
+            if isinstance(result, _serialized.Failure):
                 del batch  # the traceback would hold its slot
                 result.throw()
         else:

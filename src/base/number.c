@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 /* No double needs more to be rounded correctly, given a last digit that stands for the rest. */
-#define MOST_DIGITS 780
-#define MOST_EXPONENT 1000000000
+#define MAX_DIGITS 780
+#define MAX_EXPONENT 1000000000
 
 static bool is_digit(char c)
 {
@@ -42,7 +42,7 @@ static size_t parse_exponent(const char *text, size_t size, int64_t *exponent)
 	if (at >= size || (text[0] | 0x20) != 'e' || !is_digit(text[at]))
 		return 0;
 	for (; at < size && is_digit(text[at]); at++)
-		*exponent = MIN(*exponent * 10 + (text[at] - '0'), MOST_EXPONENT);
+		*exponent = MIN(*exponent * 10 + (text[at] - '0'), MAX_EXPONENT);
 	*exponent = text[1] == '-' ? -*exponent : *exponent;
 	return at;
 }
@@ -50,13 +50,13 @@ static size_t parse_exponent(const char *text, size_t size, int64_t *exponent)
 /* With the decimal mark left out, strtod() has nothing to ask the locale. */
 static double round_slowly(const char *digits, size_t size, int64_t exponent)
 {
-	char plain[MOST_DIGITS + 32];
+	char plain[MAX_DIGITS + 32];
 	size_t count = 0;
 
 	for (size_t i = 0; i < size; i++) {
 		if (!is_digit(digits[i]) || (!count && digits[i] == '0'))
 			continue;
-		if (count < MOST_DIGITS) {
+		if (count < MAX_DIGITS) {
 			plain[count++] = digits[i];
 			continue;
 		}

@@ -19,8 +19,8 @@
 /* The struct as first released: nothing smaller was ever valid. */
 #define SMALLEST_STRUCT 464
 
-#define LEAST_SECONDS 0.001
-#define MOST_SECONDS 1e9
+#define MIN_SECONDS 0.001
+#define MAX_SECONDS 1e9
 
 const struct option_spec option_specs[] = {
 	{ MEMBER(batch_size, OPTION_COUNT), .heading = "Order", .initial = "1", .least = 1,
@@ -31,12 +31,12 @@ const struct option_spec option_specs[] = {
 	{ MEMBER(last_batch, OPTION_CHOICE), .initial = "keep",
 	  CHOICES("keep", "discard", "rollover", "pad"),
 	  .help = "what becomes of an epoch's last batch if it isn't full" },
-	{ MEMBER(rank, OPTION_COUNT), .initial = "auto", .least = 0, .most = MOST_RANKS - 1,
+	{ MEMBER(rank, OPTION_COUNT), .initial = "auto", .least = 0, .most = MAX_RANKS - 1,
 	  .help = "this process's rank; auto asks torchrun, mpirun or srun" },
-	{ MEMBER(world_size, OPTION_COUNT), .initial = "auto", .least = 1, .most = MOST_RANKS,
+	{ MEMBER(world_size, OPTION_COUNT), .initial = "auto", .least = 1, .most = MAX_RANKS,
 	  .help = "the ranks that share each epoch" },
 	{ MEMBER(epoch, OPTION_COUNT), .scope = SCOPE_SERVER, .initial = "0", .least = 0,
-	  .most = MOST_EPOCHS, .help = "the epoch to start at" },
+	  .most = MAX_EPOCHS, .help = "the epoch to start at" },
 	{ MEMBER(state, OPTION_TEXT), .scope = SCOPE_TRAINER,
 	  .help = "the text of a resume state to start from" },
 	{ MEMBER(shuffle_block, OPTION_SIZE), .initial = "none", .least = 1, .most = INT64_MAX,
@@ -123,7 +123,7 @@ const struct option_spec option_specs[] = {
 	  .initial = "auto", .least = 0, .most = 1024,
 	  .help = "worker processes; 0 reads in the caller, unsupervised" },
 	{ MEMBER(threads, OPTION_COUNT), .scope = SCOPE_SERVER, .initial = "auto", .least = 1,
-	  .most = MOST_PARALLEL_THREADS,
+	  .most = MAX_PARALLEL_THREADS,
 	  .help = "threads that share a batch's image ops and plugin, in each worker" },
 	{ MEMBER(prefetch, OPTION_COUNT), .scope = SCOPE_SERVER, .initial = "auto", .least = 1,
 	  .most = 4096, .help = "batches made ahead, by all workers together" },
@@ -305,7 +305,7 @@ static bool parse(const struct option_spec *spec, const char *text, void *member
 		return true;
 	case OPTION_SECONDS:
 		if (!take_decimal(&text, &seconds) || *text ||
-		    !(seconds >= LEAST_SECONDS && seconds <= MOST_SECONDS))
+		    !(seconds >= MIN_SECONDS && seconds <= MAX_SECONDS))
 			return false;
 		*(double *)member = seconds;
 		return true;
@@ -355,7 +355,7 @@ static void format_seconds(double seconds, struct phrase *phrase)
 {
 	uint64_t ns;
 
-	if (!(seconds >= LEAST_SECONDS && seconds <= MOST_SECONDS)) {
+	if (!(seconds >= MIN_SECONDS && seconds <= MAX_SECONDS)) {
 		snprintf(phrase->text, sizeof(phrase->text), "%g", seconds);
 		return;
 	}

@@ -8,8 +8,8 @@
 #include "ringfeed.h"
 
 #define MAX_BATCH_SIZE (1 << 24)
-#define MOST_RANKS (1 << 20)
-#define MOST_EPOCHS INT32_MAX
+#define MAX_RANKS (1 << 20)
+#define MAX_EPOCHS INT32_MAX
 
 enum option_type {
 	OPTION_FLAG,

@@ -68,8 +68,8 @@ int parallel_run(const struct parallel *parallel)
 {
 	struct team team = { parallel, .lock = PTHREAD_MUTEX_INITIALIZER,
 			     .member_left = PTHREAD_COND_INITIALIZER, .failed_job = SIZE_MAX };
-	size_t wanted = MIN(MIN(parallel->threads, parallel->jobs), MOST_PARALLEL_THREADS);
-	pthread_t threads[MOST_PARALLEL_THREADS];
+	size_t wanted = MIN(MIN(parallel->threads, parallel->jobs), MAX_PARALLEL_THREADS);
+	pthread_t threads[MAX_PARALLEL_THREADS];
 	unsigned started = 0;
 
 	while (wanted > 1 && started < wanted &&

@@ -2,7 +2,7 @@
 
 #include "base/util.h"
 
-#define MOST_PARALLEL_THREADS 64
+#define MAX_PARALLEL_THREADS 64
 
 /* Independent jobs, taken in order by threads that last only as long as they do. */
 struct parallel {
@@ -10,7 +10,7 @@ struct parallel {
 	unsigned threads; /* with one, or one job, the caller does them itself */
 	void *context;
 
-	/* `thread` is below MOST_PARALLEL_THREADS. No job starts after one has failed. */
+	/* `thread` is below MAX_PARALLEL_THREADS. No job starts after one has failed. */
 	int (*run)(void *context, size_t job, unsigned thread);
 
 	/* Called ten times a second on the caller's thread, while others work. May be NULL. */

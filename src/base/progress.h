@@ -12,8 +12,8 @@
 #define NO_FILE UINT32_MAX
 
 struct progress {
-	_Atomic uint64_t beats;	 /* rises with every piece of work done */
-	_Atomic uint64_t ticket; /* the id of the ticket in hand, or 0 */
+	_Atomic uint64_t heartbeats; /* rises with every piece of work done */
+	_Atomic uint64_t ticket;     /* the id of the ticket in hand, or 0 */
 	_Atomic int64_t sample;
 	_Atomic uint32_t file;	  /* while `sample` is being read from it */
 	_Atomic bool tells_stack; /* see worker/zygote.h */
@@ -24,16 +24,16 @@ struct progress {
 };
 
 /* Callers take turns, so no locked instruction is needed on this path. */
-static inline void progress_beat(struct progress *progress)
+static inline void progress_heartbeat(struct progress *progress)
 {
-	uint64_t beats = atomic_load_explicit(&progress->beats, memory_order_relaxed);
+	uint64_t heartbeats = atomic_load_explicit(&progress->heartbeats, memory_order_relaxed);
 
-	atomic_store_explicit(&progress->beats, beats + 1, memory_order_relaxed);
+	atomic_store_explicit(&progress->heartbeats, heartbeats + 1, memory_order_relaxed);
 }
 
 static inline void progress_at(struct progress *progress, int64_t sample, uint32_t file)
 {
 	atomic_store_explicit(&progress->sample, sample, memory_order_relaxed);
 	atomic_store_explicit(&progress->file, file, memory_order_relaxed);
-	progress_beat(progress);
+	progress_heartbeat(progress);
 }

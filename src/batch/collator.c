@@ -180,16 +180,16 @@ static int put_absent(struct collator *collator, const struct column *column)
 {
 	const struct field *field = &column->field;
 	static const double not_a_number = NAN;
-	struct value stand_in = { &(int64_t){ -1 }, 8, RF_INT64 };
+	struct value fallback = { &(int64_t){ -1 }, 8, RF_INT64 };
 
 	if (field->ragged) {
 		point_at(collator, column, NULL, 0);
 		return 0;
 	}
 	if (field->rule != FIELD_CLASS)
-		stand_in = (struct value){ &not_a_number, 8, RF_FLOAT64 };
+		fallback = (struct value){ &not_a_number, 8, RF_FLOAT64 };
 	if ((field->rule == FIELD_CLASS || field->rule == FIELD_JSON) &&
-	    put_dense(collator, column, &stand_in, false) == 0)
+	    put_dense(collator, column, &fallback, false) == 0)
 		return 0;
 	return fail(EBADMSG, "it has no %s%s", field->name, survey_hint(collator));
 }

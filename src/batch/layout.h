@@ -22,7 +22,7 @@ struct layout_header {
 	uint64_t record_bytes;
 	uint64_t notes_at; /* a NUL-terminated line for each damaged sample that was replaced */
 	uint64_t notes_size;
-	uint64_t opaque_at; /* what a guest made, in a batch with no fields */
+	uint64_t opaque_at; /* what an external source made, in a batch with no fields */
 	uint64_t opaque_size;
 };
 

@@ -157,9 +157,10 @@ static void ignore(const struct model_inputs *inputs, const struct target *targe
 		     element);
 }
 
-static bool stands_in(const struct deal *deal, const uint8_t *substitutions, size_t which)
+static bool stands_in(const struct batch_indices *indices, const uint8_t *substitutions,
+		      size_t which)
 {
-	return substitutions && (which >= deal->real || substitutions[which]);
+	return substitutions && (which >= indices->real || substitutions[which]);
 }
 
 static void number_sequence(int64_t *positions, int32_t *numbers, uint64_t length, int32_t number)
@@ -175,18 +176,18 @@ static void number_sequence(int64_t *positions, int32_t *numbers, uint64_t lengt
  * None is longer than the row's longest document, which is all that the model is known to have room
  * for.
  */
-static void number_sequences(const struct deal *deal, uint64_t width, int64_t *positions,
-			     int32_t *numbers)
+static void number_sequences(const struct batch_indices *indices, uint64_t width,
+			     int64_t *positions, int32_t *numbers)
 {
 	uint64_t at = 0, row_end = 0;
 	int32_t number = 0;
 	size_t which = 0;
 
-	vec_each (end, &deal->row_ends) {
+	vec_each (end, &indices->row_ends) {
 		uint64_t longest = 1;
 
 		for (row_end += width; which < *end || at < row_end;) {
-			uint64_t length = which < *end ? deal->pieces.at[which++].length
+			uint64_t length = which < *end ? indices->pieces.at[which++].length
 						       : MIN(longest, row_end - at);
 
 			number_sequence(positions + at, numbers + at, length, number);
@@ -198,20 +199,21 @@ static void number_sequences(const struct deal *deal, uint64_t width, int64_t *p
 }
 
 /* Each label is predicted from the token before, which for a first is another document's. */
-static void ignore_between_documents(const struct model_inputs *inputs, const struct deal *deal,
+static void ignore_between_documents(const struct model_inputs *inputs,
+				     const struct batch_indices *indices,
 				     const uint8_t *substitutions, const struct target *target,
 				     const struct layout_field *labels)
 {
 	uint64_t at = 0, row_end = 0;
 	size_t which = 0;
 
-	vec_each (end, &deal->row_ends) {
+	vec_each (end, &indices->row_ends) {
 		for (; which < *end; which++) {
-			uint32_t length = deal->pieces.at[which].length;
+			uint32_t length = indices->pieces.at[which].length;
 
 			ignore(inputs, target, labels, at,
-			       at + (stands_in(deal, substitutions, which) ? length
-									   : MIN(length, 1)));
+			       at + (stands_in(indices, substitutions, which) ? length
+									      : MIN(length, 1)));
 			at += length;
 		}
 		row_end += inputs->row_length;
@@ -231,18 +233,18 @@ static void copy_as(const struct target *target, const struct layout_field *to,
 		memset(data_of(target, to), 0xff, to->bytes); /* -1 or NaN, which no loss takes */
 }
 
-static void finish_packed(const struct model_inputs *inputs, const struct deal *deal,
+static void finish_packed(const struct model_inputs *inputs, const struct batch_indices *indices,
 			  const uint8_t *substitutions, const struct target *target,
 			  const struct layout_field *fields)
 {
 	const struct layout_field *added = fields + inputs->first_field;
 
-	number_sequences(deal, inputs->row_length, data_of(target, &added[0]),
+	number_sequences(indices, inputs->row_length, data_of(target, &added[0]),
 			 data_of(target, &added[1]));
 	if (inputs->makes_labels)
 		copy_as(target, &added[2], &fields[inputs->ids]);
 	if (inputs->makes_labels || inputs->labels != NO_COLUMN)
-		ignore_between_documents(inputs, deal, substitutions, target,
+		ignore_between_documents(inputs, indices, substitutions, target,
 					 inputs->makes_labels ? &added[2]
 							      : &fields[inputs->labels]);
 }
@@ -259,7 +261,7 @@ static void make_mask(const struct target *target, const struct layout_field *fi
 	}
 }
 
-static void finish_padded(const struct model_inputs *inputs, const struct deal *deal,
+static void finish_padded(const struct model_inputs *inputs, const struct batch_indices *indices,
 			  const uint8_t *substitutions, const struct target *target,
 			  const struct layout_field *fields)
 {
@@ -276,12 +278,12 @@ static void finish_padded(const struct model_inputs *inputs, const struct deal *
 	else
 		return;
 	for (size_t row = 0; row < target->rows && is_signed(labels->dtype); row++)
-		if (stands_in(deal, substitutions, row))
+		if (stands_in(indices, substitutions, row))
 			ignore(inputs, target, labels, row * width_of(labels),
 			       (row + 1) * width_of(labels));
 }
 
-void model_inputs_apply(const struct model_inputs *inputs, const struct deal *deal,
+void model_inputs_apply(const struct model_inputs *inputs, const struct batch_indices *indices,
 			const uint8_t *substitutions, struct target *target,
 			struct layout_field *fields)
 {
@@ -289,6 +291,6 @@ void model_inputs_apply(const struct model_inputs *inputs, const struct deal *de
 		padding_claim(target, &fields[inputs->first_field], target->rows,
 			      fields[inputs->ids].shape[0]);
 	if (inputs->applies && heap_is_whole(&target->heap))
-		(inputs->row_length ? finish_packed : finish_padded)(inputs, deal, substitutions,
+		(inputs->row_length ? finish_packed : finish_padded)(inputs, indices, substitutions,
 								     target, fields);
 }

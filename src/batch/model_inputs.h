@@ -33,6 +33,6 @@ int model_inputs_check(const struct model_inputs *inputs, const struct target *t
  * Follows padding_apply(), and likewise only counts if the heap is too small. `substitutions` is
  * NULL unless samples that stand in for others are to have no targets.
  */
-void model_inputs_apply(const struct model_inputs *inputs, const struct deal *deal,
+void model_inputs_apply(const struct model_inputs *inputs, const struct batch_indices *indices,
 			const uint8_t *substitutions, struct target *target,
 			struct layout_field *fields);

@@ -231,16 +231,16 @@ static void pad_rows(const struct target *target, const struct layout_field *fie
 }
 
 static void pack_rows(const struct target *target, const struct layout_field *field, uint64_t value,
-		      uint8_t *rows, uint64_t width, const struct deal *deal)
+		      uint8_t *rows, uint64_t width, const struct batch_indices *indices)
 {
 	size_t element = rf_dtype_size(field->dtype);
 	size_t which = 0;
 
-	vec_each (end, &deal->row_ends) {
+	vec_each (end, &indices->row_ends) {
 		uint8_t *to = rows;
 
 		for (; which < *end; which++) {
-			const struct piece *piece = &deal->pieces.at[which];
+			const struct piece *piece = &indices->pieces.at[which];
 			/* Where it can be, only the piece is read. */
 			uint64_t start = ragged_length(target, field, which) == piece->length
 						 ? 0
@@ -255,16 +255,16 @@ static void pack_rows(const struct target *target, const struct layout_field *fi
 }
 
 /* Segments count from 1, so that 0 marks padding. */
-static void number_tokens(const struct deal *deal, uint64_t width, int32_t *segments,
+static void number_tokens(const struct batch_indices *indices, uint64_t width, int32_t *segments,
 			  int32_t *positions)
 {
 	size_t which = 0;
 
-	vec_each (end, &deal->row_ends) {
+	vec_each (end, &indices->row_ends) {
 		uint64_t at = 0;
 
 		for (int32_t segment = 1; which < *end; which++) {
-			uint32_t length = deal->pieces.at[which].length;
+			uint32_t length = indices->pieces.at[which].length;
 
 			for (uint32_t i = 0; i < length; i++) {
 				segments[at + i] = segment;
@@ -304,10 +304,11 @@ uint8_t *padding_claim(struct target *target, struct layout_field *field, size_t
 	return to;
 }
 
-void padding_apply(const struct padding *padding, const struct deal *deal, struct target *target,
-		   struct layout_field *columns, const struct layout_field *added)
+void padding_apply(const struct padding *padding, const struct batch_indices *indices,
+		   struct target *target, struct layout_field *columns,
+		   const struct layout_field *added)
 {
-	size_t rows = padding->row_length ? deal->row_ends.count : target->rows;
+	size_t rows = padding->row_length ? indices->row_ends.count : target->rows;
 
 	for (size_t i = 0; i < padding->columns.count; i++) {
 		const struct padded_column *padded = &padding->columns.at[i];
@@ -317,13 +318,13 @@ void padding_apply(const struct padding *padding, const struct deal *deal, struc
 		uint8_t *to = padding_claim(target, &columns[padded->column], rows, width);
 
 		if (to && padding->row_length)
-			pack_rows(target, &ragged, padded->value, to, width, deal);
+			pack_rows(target, &ragged, padded->value, to, width, indices);
 		else if (to)
 			pad_rows(target, &ragged, padded->value, to, width,
 				 (int64_t *)(target->memory + added[i].data_at));
 	}
 	if (padding->row_length)
-		number_tokens(deal, padding->row_length,
+		number_tokens(indices, padding->row_length,
 			      (int32_t *)(target->memory + added[0].data_at),
 			      (int32_t *)(target->memory + added[1].data_at));
 }

@@ -62,5 +62,6 @@ uint8_t *padding_claim(struct target *target, struct layout_field *field, size_t
  * Rewrites the columns into the heap, and fills in `added`. If the heap proves too small it only
  * counts what is needed.
  */
-void padding_apply(const struct padding *padding, const struct deal *deal, struct target *target,
-		   struct layout_field *columns, const struct layout_field *added);
+void padding_apply(const struct padding *padding, const struct batch_indices *indices,
+		   struct target *target, struct layout_field *columns,
+		   const struct layout_field *added);

@@ -65,7 +65,7 @@ static void populate(const struct slot *slot, struct progress *progress)
 		collapses = collapses && length == HUGE_PAGE &&
 			    madvise(slot->memory + at, length, MADV_COLLAPSE) == 0;
 		madvise(slot->memory + at, length, MADV_POPULATE_WRITE);
-		progress_beat(progress);
+		progress_heartbeat(progress);
 	}
 }
 
@@ -123,7 +123,7 @@ int slot_share(struct slot *slot, enum rf_seal seal)
 	return fd;
 }
 
-int slot_map(int fd, enum rf_seal seal, bool writable, const uint8_t **memory, uint64_t *size)
+int slot_mmap(int fd, enum rf_seal seal, bool writable, const uint8_t **memory, uint64_t *size)
 {
 	int err = memfd_check(fd, seal == RF_SEAL_STRICT ? SEALS_FROZEN : SEALS_RECYCLED, size);
 

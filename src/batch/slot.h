@@ -24,7 +24,7 @@ void slot_destroy(struct slot *slot);
 int slot_share(struct slot *slot, enum rf_seal seal);
 
 /* The consumer's side: checks the seals and maps the slot read-only. The caller keeps `fd`. */
-int slot_map(int fd, enum rf_seal seal, bool writable, const uint8_t **memory, uint64_t *size);
+int slot_mmap(int fd, enum rf_seal seal, bool writable, const uint8_t **memory, uint64_t *size);
 
 /* Makes a writable mapping show what is in the slot again. */
 int slot_forget_writes(const uint8_t *memory, uint64_t size);

@@ -11,14 +11,14 @@
 #include "base/clock.h"
 #include "base/crc32c.h"
 #include "base/text.h"
-#include "cache/provenance.h"
+#include "cache/validators.h"
 #include "io/listing.h"
 
 #define LOCK_POLL (5 * MILLISECOND)
 #define KEPT_SECONDS (24L * 60 * 60)
 
 /* A quarter of the mappings that a process may have by default. */
-#define MOST_HOLDS 16384
+#define MAX_HOLDS 16384
 
 void cache_init(struct cache *cache, const struct rf_options *options)
 {
@@ -85,16 +85,18 @@ void cache_set_copy(struct cache *cache, const char *source)
 {
 	struct file file;
 	scoped_fd int fd = file_open_or_folder(&file, source);
-	struct stamp stamp = stamp_of(&file);
+	struct file_version version = file_version_of(&file);
 	struct statx status;
 
 	if (fd >= 0 && !file.on_fuse && statx(fd, "", AT_EMPTY_PATH, STATX_BTIME, &status) == 0 &&
 	    (status.stx_mask & STATX_BTIME) && status.stx_btime.tv_sec)
-		stamp = (struct stamp){ .identity.inode = file.identity.inode,
-					.changed_ns = (uint64_t)status.stx_btime.tv_sec * SECOND +
-						      status.stx_btime.tv_nsec };
+		version = (struct file_version){ .identity.inode = file.identity.inode,
+						 .changed_ns = (uint64_t)status.stx_btime.tv_sec *
+								       SECOND +
+							       status.stx_btime.tv_nsec };
 	snprintf(cache->copy, sizeof(cache->copy), "%08x.%08x.",
-		 file.on_fuse ? 0 : cache_folder_mark(source), crc32c(0, &stamp, sizeof(stamp)));
+		 file.on_fuse ? 0 : cache_folder_mark(source),
+		 crc32c(0, &version, sizeof(version)));
 	file_free(&file);
 }
 
@@ -127,8 +129,8 @@ bool cache_hold(int fd)
 /* A mapping keeps the file open, and so locked, and doesn't count against ulimit -n. */
 void cache_hold_without_fd(struct cache *cache, int fd)
 {
-	void *map = cache->holds.count < MOST_HOLDS ? mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0)
-						    : MAP_FAILED;
+	void *map = cache->holds.count < MAX_HOLDS ? mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0)
+						   : MAP_FAILED;
 
 	if (map != MAP_FAILED && vec_push(&cache->holds, map) < 0)
 		munmap(map, 1);

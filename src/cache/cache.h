@@ -12,7 +12,7 @@ struct cache {
 	char copy[24];		     /* which copy of the data this is: see cache_set_copy() */
 	bool is_distrusted;	     /* so every byte of it is checked before use */
 
-	/* Stand-ins that need a descriptor: see stand_in.h. */
+	/* Cached copies that need a descriptor: see copy.h. */
 	pthread_mutex_t lock;
 	unsigned descriptors_held;
 	int shared_fd;
@@ -34,7 +34,8 @@ struct cache_path cache_path(const struct cache *cache, const byte_vec *key, con
 
 /*
  * Nodes that share the cache may each have their own copy of the data at the same paths. An index
- * holds one copy's stamps, so it and its lock are named for that copy, which `source` is a file of.
+ * holds one copy's versions, so it and its lock are named for that copy, which `source` is a file
+ * of.
  */
 void cache_set_copy(struct cache *cache, const char *source);
 struct cache_path cache_copy_path(const struct cache *cache, const byte_vec *key,

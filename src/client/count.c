@@ -8,7 +8,7 @@
 
 void count_ask(struct rf_loader *loader, const struct wire_count *question, int socket)
 {
-	pthread_mutex_t *lock = &loader->lender->lock;
+	pthread_mutex_t *lock = &loader->slot_map->lock;
 	struct link *link = loader->feed_state;
 
 	pthread_mutex_lock(lock);
@@ -39,7 +39,7 @@ static int recover(struct link *link)
 	struct rf_loader *loader = link->loader;
 
 	close_fd(&link->inquiry.socket);
-	if (++link->inquiry.losses > MOST_RESTARTS_IN_A_ROW)
+	if (++link->inquiry.losses > MAX_RESTARTS_IN_A_ROW)
 		return fail(ETIMEDOUT,
 			    "the server has been asked %u times to count the epoch's steps, and "
 			    "hasn't answered",
@@ -50,14 +50,14 @@ static int recover(struct link *link)
 static bool is_silent(struct link *link)
 {
 	uint64_t silence = patience_spend(&link->inquiry.silence, now_ns(), link->limits.tick);
-	pthread_mutex_t *lock = &link->loader->lender->lock;
+	pthread_mutex_t *lock = &link->loader->slot_map->lock;
 
 	/* The question may still be queued. */
 	pthread_mutex_lock(lock);
 	link_send(link);
 	pthread_mutex_unlock(lock);
 	if (link->channel.fd < 0 ||
-	    silence >= CLAMP(link->limits.give_up, LEAST_SILENCE, MOST_SILENCE))
+	    silence >= CLAMP(link->limits.give_up, MIN_SILENCE, MAX_SILENCE))
 		return true;
 	return link->kind == &private_server && silence >= MIN(link->limits.give_up, SECOND) &&
 	       process_state(link->process.pidfd) == PROCESS_STOPPED;

@@ -19,7 +19,7 @@ struct inline_feed {
 	bool is_planned; /* the task is the next batch's already */
 	struct count_job count;
 	struct progress progress;
-	VEC(struct own_slot) slots; /* `lent`, and the vector itself, need the lender's lock */
+	VEC(struct own_slot) slots; /* `lent`, and the vector itself, need the slot map's lock */
 	uint64_t last_id;
 	int always_ready;
 };
@@ -108,7 +108,7 @@ static uint64_t drop_useless_slots(struct rf_loader *loader, uint64_t bytes, str
 		struct own_slot *own = &feed->slots.at[i];
 
 		if (!own->lent && (!own->slot.memory || own->slot.size < bytes)) {
-			lender_unmap(loader->lender, own->slot.id);
+			slot_map_unmap(loader->slot_map, own->slot.id);
 			slot_destroy(&own->slot);
 			vec_remove(&feed->slots, own);
 		}
@@ -169,9 +169,9 @@ static int produce(struct rf_loader *loader, struct slot **slot)
 	do {
 		uint64_t began = now_ns();
 
-		pthread_mutex_lock(&loader->lender->lock);
+		pthread_mutex_lock(&loader->slot_map->lock);
 		result = find_slot(loader, task->assembly.size, slot);
-		pthread_mutex_unlock(&loader->lender->lock);
+		pthread_mutex_unlock(&loader->slot_map->lock);
 		task->work.slot_ns += now_ns() - began;
 		if (result == 0)
 			result = task_start(task, feed->reader, (*slot)->memory);
@@ -202,14 +202,14 @@ static int lend(struct rf_loader *loader, struct slot *slot, struct delivery *de
 			return err;
 		delivery->ready.steps = order_steps(&feed->workload.order, &delivery->ready.next);
 	}
-	pthread_mutex_lock(&loader->lender->lock);
-	err = lender_lend(loader->lender, slot->id, fd, loader->options.seal == RF_SEAL_STRICT,
-			  &delivery->batch);
+	pthread_mutex_lock(&loader->slot_map->lock);
+	err = slot_map_lease(loader->slot_map, slot->id, fd, loader->options.seal == RF_SEAL_STRICT,
+			     &delivery->batch);
 	vec_each (own, &feed->slots) {
 		own->lent |= err == 0 && &own->slot == slot;
 		delivery->ready.status.memory_used += own->slot.size;
 	}
-	pthread_mutex_unlock(&loader->lender->lock);
+	pthread_mutex_unlock(&loader->slot_map->lock);
 	return err < 0 ? err : 1;
 }
 

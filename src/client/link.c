@@ -71,21 +71,21 @@ void link_queue_start(struct link *link)
 
 int link_attach(struct link *link, int socket, int (*greet)(struct link *, void *), void *context)
 {
-	struct lender *lender = link->loader->lender;
+	struct slot_map *slot_map = link->loader->slot_map;
 	int err;
 
-	pthread_mutex_lock(&lender->lock);
+	pthread_mutex_lock(&slot_map->lock);
 	link->session = (struct session){ .heard = true, .releases = 1 };
 	channel_close(&link->channel);
 	channel_init(&link->channel, socket);
 	hello_queue(&link->channel);
 	err = greet(link, context);
-	channel_queue_value(&link->channel, MESSAGE_CARRIED, lender->orphaned_bytes);
+	channel_queue_value(&link->channel, MESSAGE_CARRIED, slot_map->orphaned_bytes);
 	if (link->generation)
 		link_queue_start(link);
 	if (err == 0)
 		err = channel_flush(&link->channel);
-	pthread_mutex_unlock(&lender->lock);
+	pthread_mutex_unlock(&slot_map->lock);
 	if (err < 0 && err != -EPIPE && err != -EAGAIN && err != -ETOOMANYREFS)
 		return err;
 	return poll_for(link, EPOLL_CTL_ADD, socket);
@@ -93,13 +93,13 @@ int link_attach(struct link *link, int socket, int (*greet)(struct link *, void 
 
 void link_detach(struct link *link)
 {
-	struct lender *lender = link->loader->lender;
+	struct slot_map *slot_map = link->loader->slot_map;
 
 	poll_for(link, EPOLL_CTL_DEL, link->channel.fd);
-	pthread_mutex_lock(&lender->lock);
+	pthread_mutex_lock(&slot_map->lock);
 	channel_close(&link->channel);
-	lender_orphan_all(lender);
-	pthread_mutex_unlock(&lender->lock);
+	slot_map_orphan_all(slot_map);
+	pthread_mutex_unlock(&slot_map->lock);
 }
 
 static int tick(struct link *link, uint64_t now)
@@ -107,7 +107,7 @@ static int tick(struct link *link, uint64_t now)
 	struct session *session = &link->session;
 	bool was_waiting = session->pinged && !session->heard;
 
-	pthread_mutex_lock(&link->loader->lender->lock);
+	pthread_mutex_lock(&link->loader->slot_map->lock);
 	if (!was_waiting) {
 		session->pinged = !session->heard;
 		session->warned = false;
@@ -117,7 +117,7 @@ static int tick(struct link *link, uint64_t now)
 	}
 	session->heard = false;
 	link_send(link);
-	pthread_mutex_unlock(&link->loader->lender->lock);
+	pthread_mutex_unlock(&link->loader->slot_map->lock);
 	return link->kind->check(
 		link, was_waiting ? patience_spend(&session->silence, now, link->limits.tick) : 0);
 }

@@ -8,11 +8,11 @@
 #include "client/spawn.h"
 #include "wire/channel.h"
 
-#define MOST_RESTARTS_IN_A_ROW 8
+#define MAX_RESTARTS_IN_A_ROW 8
 
 /* A serving server never blocks, so its silence means more than a worker's. */
-#define LEAST_SILENCE (5 * SECOND)
-#define MOST_SILENCE (30 * SECOND)
+#define MIN_SILENCE (5 * SECOND)
+#define MAX_SILENCE (30 * SECOND)
 
 struct link;
 
@@ -56,7 +56,7 @@ struct inquiry {
 	unsigned losses;
 };
 
-/* Releases come from any thread, so the channel's queue and the counts need the lender's lock. */
+/* Releases come from any thread, so the channel's queue and the counts need the slot map's lock. */
 struct link {
 	struct rf_loader *loader;
 	const struct server_kind *kind;

@@ -96,14 +96,14 @@ static int open_feed(struct rf_loader *made, const char *const *sources, size_t 
 {
 	bool needs_share = made->feed != &feed_shared && made->options.memory == RF_AUTO;
 	uint64_t divisor;
-	int err = lender_create(made->options.seal, made->options.writable, &made->lender);
+	int err = slot_map_create(made->options.seal, made->options.writable, &made->slot_map);
 
 	if (err < 0) {
 		free(made);
 		return err;
 	}
-	made->lender->returned = made->feed->returned;
-	made->lender->context = made;
+	made->slot_map->returned = made->feed->returned;
+	made->slot_map->context = made;
 	divisor = needs_share ? memory_share_take(made) : 0;
 	err = reporter_open(made, count ? sources[0] : "a Python dataset");
 	if (err < 0 || (err = made->feed->open(made, sources, count, divisor)) < 0 ||
@@ -177,10 +177,10 @@ void rf_close(struct rf_loader *loader)
 	uint64_t began = now_ns();
 
 	/* A forked child leaves even its descriptors alone: it may have reused their numbers. */
-	if (!loader || lender_is_inherited(loader->lender))
+	if (!loader || slot_map_is_inherited(loader->slot_map))
 		return;
-	pthread_mutex_lock(&loader->lender->lock);
-	lender_close(take(loader->lender));
+	pthread_mutex_lock(&loader->slot_map->lock);
+	slot_map_close(take(loader->slot_map));
 	reporter_finish(&loader->reporter);
 	loader->feed->close(loader);
 	reporter_close(&loader->reporter, began + TIME_TO_CLOSE);
@@ -222,7 +222,7 @@ static void count_batch(struct rf_loader *loader, const struct delivery *deliver
 	set_status(stats, &delivery->ready.status);
 	/* An automatic budget grows for a batch that needs it. */
 	stats->memory_budget = MAX(stats->memory_budget,
-				   loader->reporter.board->server.memory_budget);
+				   loader->reporter.stats_page->server.memory_budget);
 	stats->engine = engine_name(work->engine);
 	if (work->engine == loader->first_engine)
 		stats->engine_reason = loader->engine_reason;
@@ -261,7 +261,7 @@ static int accept_delivery(struct rf_loader *loader, const struct delivery *deli
 
 int loader_check_usable(struct rf_loader *loader)
 {
-	if (lender_is_inherited(loader->lender))
+	if (slot_map_is_inherited(loader->slot_map))
 		return fail(EPERM, "this loader belongs to the process that opened it; open "
 				   "another after fork");
 	return loader->error ? fail(-loader->error, "%s", loader->cause) : 0;
@@ -279,9 +279,9 @@ static int check_quota(struct rf_loader *loader)
 {
 	uint64_t held;
 
-	pthread_mutex_lock(&loader->lender->lock);
-	held = loader->lender->held;
-	pthread_mutex_unlock(&loader->lender->lock);
+	pthread_mutex_lock(&loader->slot_map->lock);
+	held = loader->slot_map->held;
+	pthread_mutex_unlock(&loader->slot_map->lock);
 	if (held >= (uint64_t)loader->options.max_held)
 		return fail(ENOBUFS,
 			    "all %lu batches that max_held allows are held; release one, or raise "
@@ -349,7 +349,7 @@ uint64_t rf_sample_count(const struct rf_loader *loader)
 
 const struct rf_stats *rf_loader_stats(const struct rf_loader *loader)
 {
-	if (!lender_is_inherited(loader->lender))
+	if (!slot_map_is_inherited(loader->slot_map))
 		reporter_conclude((struct rf_loader *)loader);
 	return &loader->stats;
 }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/log.h"
-#include "client/lender.h"
 #include "client/reporter.h"
+#include "client/slot_map.h"
 #include "wire/protocol.h"
 
 #define REMEMBERED_STEPS 1024
@@ -24,7 +24,7 @@ struct submission {
 struct rf_loader {
 	struct rf_options options; /* its strings are valid only while opening */
 	struct logger log;
-	struct lender *lender;
+	struct slot_map *slot_map;
 	const struct feed *feed;
 	void *feed_state;
 
@@ -68,7 +68,7 @@ struct delivery {
 	struct wire_ready ready;
 };
 
-/* The lender's lock guards whatever `returned` touches. The other calls are made without it. */
+/* The slot map's lock guards whatever `returned` touches. The other calls are made without it. */
 struct feed {
 	int (*open)(struct rf_loader *loader, const char *const *sources, size_t count,
 		    uint64_t divisor);

@@ -49,8 +49,8 @@ int rf_seek_epoch(struct rf_loader *loader, uint64_t epoch)
 {
 	int err = loader_check_usable(loader);
 
-	if (err == 0 && epoch > MOST_EPOCHS)
-		err = fail(EINVAL, "there is no epoch %lu: the last is %d", epoch, MOST_EPOCHS);
+	if (err == 0 && epoch > MAX_EPOCHS)
+		err = fail(EINVAL, "there is no epoch %lu: the last is %d", epoch, MAX_EPOCHS);
 	return err < 0 ? err : loader_move(loader, &(struct position){ .epoch = epoch }, true);
 }
 

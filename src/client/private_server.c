@@ -13,14 +13,14 @@
 #define SILENCE_WHEN_STOPPED SECOND
 
 /* Importing a framework takes seconds, however quick a sample is. */
-#define LEAST_TIME_TO_IMPORT (120 * SECOND)
+#define MIN_TIME_TO_IMPORT (120 * SECOND)
 
 #define TIME_TO_ACKNOWLEDGE (50 * MILLISECOND)
 #define TIME_TO_END (80 * MILLISECOND)
 
 static int greet(struct link *link, void *zygote)
 {
-	scoped_fd int board = fcntl(link->loader->reporter.board_fd, F_DUPFD_CLOEXEC, 0);
+	scoped_fd int stats_page = fcntl(link->loader->reporter.stats_page_fd, F_DUPFD_CLOEXEC, 0);
 	scoped(bytes_free) byte_vec head = { 0 };
 
 	if (bytes_append(&head, &link->open, sizeof(link->open)) < 0 ||
@@ -31,9 +31,9 @@ static int greet(struct link *link, void *zygote)
 			      (struct outgoing){ .type = MESSAGE_ZYGOTE, .fd = zygote });
 	channel_queue(&link->channel, (struct outgoing){ MESSAGE_OPEN, head.at, head.count,
 							 link->sources.at, link->sources.count });
-	if (board >= 0)
+	if (stats_page >= 0)
 		channel_queue(&link->channel,
-			      (struct outgoing){ .type = MESSAGE_BOARD, .fd = &board });
+			      (struct outgoing){ .type = MESSAGE_STATS_PAGE, .fd = &stats_page });
 	return 0;
 }
 
@@ -65,11 +65,11 @@ static int replace_server(struct link *link, const char *story)
 
 	if (link->session.phase == LINK_GREETING && status != STATUS_UNKNOWN && WIFEXITED(status))
 		return fail(ECHILD, "the server, %s, %s before saying anything", link->path, story);
-	if (++link->restarts_in_a_row > MOST_RESTARTS_IN_A_ROW)
+	if (++link->restarts_in_a_row > MAX_RESTARTS_IN_A_ROW)
 		return fail(ECHILD,
 			    "%d servers in a row were lost without delivering a batch; the last "
 			    "(pid %d) %s",
-			    MOST_RESTARTS_IN_A_ROW + 1, link->process.pid, story);
+			    MAX_RESTARTS_IN_A_ROW + 1, link->process.pid, story);
 	log_line(&loader->log, RF_LOG_WARNING,
 		 "the server (pid %d) %s; starting another at step %lu of epoch %lu",
 		 link->process.pid, story, loader->next.step, loader->next.epoch);
@@ -84,7 +84,7 @@ static int check_slow_opening(struct link *link, uint64_t silence)
 	struct session *session = &link->session;
 	const char *state = process_state_name(process_state(link->process.pidfd));
 	const char *path = *session->opening ? session->opening : "the sources";
-	uint64_t least = same_text(path, OPENING_ZYGOTE) ? LEAST_TIME_TO_IMPORT : LEAST_SILENCE;
+	uint64_t least = same_text(path, OPENING_ZYGOTE) ? MIN_TIME_TO_IMPORT : MIN_SILENCE;
 
 	if (silence >= MAX(link->limits.give_up, least))
 		return fail(ETIMEDOUT,
@@ -124,7 +124,7 @@ static int check_server(struct link *link, uint64_t silence)
 	if (state != PROCESS_STOPPED && link->session.phase != LINK_SERVING)
 		return check_slow_opening(link, silence);
 	if (state != PROCESS_STOPPED &&
-	    silence < CLAMP(link->limits.give_up, LEAST_SILENCE, MOST_SILENCE))
+	    silence < CLAMP(link->limits.give_up, MIN_SILENCE, MAX_SILENCE))
 		return 0;
 	text_append(story, sizeof(story), "has been silent for %.3g s, and is %s",
 		    to_seconds(silence), process_state_name(state));

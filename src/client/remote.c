@@ -56,8 +56,8 @@ static int on_ready(struct link *link, struct message *message, struct delivery 
 	/* Otherwise the count rides with the release, or the next call sends it. */
 	if (link->epoll >= 0 || link->kind == &shared_server)
 		link_send(link);
-	err = lender_lend(link->loader->lender, ready->slot, message->fd, ready->transient,
-			  &delivery->batch);
+	err = slot_map_lease(link->loader->slot_map, ready->slot, message->fd, ready->transient,
+			     &delivery->batch);
 	close_fd(&message->fd);
 	return err < 0 ? err : 1;
 }
@@ -68,7 +68,7 @@ static int on_retire(struct link *link, struct unread body)
 	int err = unread_value(&body, &slot);
 
 	if (err == 0)
-		err = lender_unmap(link->loader->lender, slot);
+		err = slot_map_unmap(link->loader->slot_map, slot);
 	if (err < 0)
 		return err;
 	channel_queue_value(&link->channel, MESSAGE_UNMAPPED, slot);
@@ -81,7 +81,7 @@ static int on_slot_message(struct link *link, struct message *message, struct de
 	bool is_batch = message->type == MESSAGE_READY;
 	int result;
 
-	pthread_mutex_lock(&link->loader->lender->lock);
+	pthread_mutex_lock(&link->loader->slot_map->lock);
 	if (is_batch) {
 		result = on_ready(link, message, delivery);
 	} else if (message->type == MESSAGE_RETIRE) {
@@ -90,7 +90,7 @@ static int on_slot_message(struct link *link, struct message *message, struct de
 		result = unread_value(&message->body, &link->session.starved);
 		link->session.is_starved = true;
 	}
-	pthread_mutex_unlock(&link->loader->lender->lock);
+	pthread_mutex_unlock(&link->loader->slot_map->lock);
 	/* It was on its way when the loader moved. */
 	if (is_batch && result > 0 && delivery->ready.generation != link->generation) {
 		rf_batch_release(delivery->batch);
@@ -101,11 +101,11 @@ static int on_slot_message(struct link *link, struct message *message, struct de
 
 static void send_start(struct link *link, const struct wire_start *start)
 {
-	pthread_mutex_lock(&link->loader->lender->lock);
+	pthread_mutex_lock(&link->loader->slot_map->lock);
 	link->moving_to = start;
 	link_queue_start(link);
 	link_send(link);
-	pthread_mutex_unlock(&link->loader->lender->lock);
+	pthread_mutex_unlock(&link->loader->slot_map->lock);
 }
 
 /* Only a move can be refused without that being the loader's end. */
@@ -136,10 +136,10 @@ static int on_failed(struct link *link, struct unread body)
 	if (unread_value(&body, &failed) < 0 || unread_text(&body, &cause) < 0)
 		return -EPROTO;
 	if (failed.generation && failed.generation != link->generation) {
-		pthread_mutex_lock(&link->loader->lender->lock);
+		pthread_mutex_lock(&link->loader->slot_map->lock);
 		link->session.taken++;
 		link_send(link);
-		pthread_mutex_unlock(&link->loader->lender->lock);
+		pthread_mutex_unlock(&link->loader->slot_map->lock);
 		return 0;
 	}
 	/* These two would tell the caller to try again. */
@@ -197,7 +197,7 @@ static int on_terms(struct link *link, struct unread body)
 		return fail_protocol("terms that cannot be met");
 	link->recipe = terms.recipe;
 	loader->options.max_held = (int64_t)MIN((uint64_t)loader->options.max_held, terms.max_held);
-	loader->lender->seal = terms.seal == RF_SEAL_STRICT ? RF_SEAL_STRICT : RF_SEAL_RECYCLE;
+	loader->slot_map->seal = terms.seal == RF_SEAL_STRICT ? RF_SEAL_STRICT : RF_SEAL_RECYCLE;
 	loader->stats.rank = terms.rank;
 	loader->stats.world_size = terms.world_size;
 	loader->stats.server_pid = terms.pid;
@@ -315,7 +315,7 @@ static int shared_open(struct rf_loader *loader, const char *const *path, size_t
 	if (snprintf(link->path, sizeof(link->path), "%s%s%s", folder ? folder : "",
 		     folder ? "/" : "", *path) >= (int)sizeof(link->path))
 		return fail(ENAMETOOLONG, "the socket's path is too long");
-	loader->reporter.board->trainer.role = ROLE_CONSUMER;
+	loader->reporter.stats_page->trainer.role = ROLE_CONSUMER;
 	return reach_and_await_opening(link);
 }
 
@@ -338,10 +338,10 @@ static int remote_start(struct rf_loader *loader, const struct wire_start *start
 
 static void remote_submit(struct rf_loader *loader)
 {
-	pthread_mutex_lock(&loader->lender->lock);
+	pthread_mutex_lock(&loader->slot_map->lock);
 	link_queue_submissions(loader->feed_state);
 	link_send(loader->feed_state);
-	pthread_mutex_unlock(&loader->lender->lock);
+	pthread_mutex_unlock(&loader->slot_map->lock);
 }
 
 /* Tells the server how far the caller has got. Returns whether only a release can bring a batch. */
@@ -350,11 +350,11 @@ static bool report_progress(struct link *link)
 	struct session *session = &link->session;
 	bool is_starved;
 
-	pthread_mutex_lock(&link->loader->lender->lock);
+	pthread_mutex_lock(&link->loader->slot_map->lock);
 	link_queue_submissions(link);
 	link_send(link);
 	is_starved = session->is_starved && session->starved.releases == session->releases;
-	pthread_mutex_unlock(&link->loader->lender->lock);
+	pthread_mutex_unlock(&link->loader->slot_map->lock);
 	return is_starved;
 }
 
@@ -392,7 +392,7 @@ static void remote_returned(void *context, uint64_t slot, enum return_kind kind)
 
 	if (kind == RETURN_ORPHANED)
 		channel_queue_value(&link->channel, MESSAGE_CARRIED,
-				    loader->lender->orphaned_bytes);
+				    loader->slot_map->orphaned_bytes);
 	else
 		channel_queue_value(&link->channel,
 				    kind == RETURN_FORFEITED ? MESSAGE_FORFEIT : MESSAGE_RELEASE,

@@ -30,18 +30,18 @@ static void log_and_trace(void *context, enum rf_log_level level, const char *li
 int reporter_open(struct rf_loader *loader, const char *source)
 {
 	struct reporter *reporter = &loader->reporter;
-	struct board_trainer *trainer;
+	struct stats_page_trainer *trainer;
 
 	*reporter = (struct reporter){
-		.trace.fd = -1, .scribe.pidfd = -1, .scribe_socket = -1, .log = loader->log
+		.trace.fd = -1, .exporter.pidfd = -1, .exporter_socket = -1, .log = loader->log
 	};
 	if (loader->options.trace)
 		loader->log = (struct logger){ log_and_trace, reporter };
-	reporter->board_fd = board_create(&reporter->board);
-	if (reporter->board_fd < 0)
-		return reporter->board_fd;
-	descriptor_keep_from_children(reporter->board_fd);
-	trainer = &reporter->board->trainer;
+	reporter->stats_page_fd = stats_page_create(&reporter->stats_page);
+	if (reporter->stats_page_fd < 0)
+		return reporter->stats_page_fd;
+	descriptor_keep_from_children(reporter->stats_page_fd);
+	trainer = &reporter->stats_page->trainer;
 	trainer->pid = getpid();
 	snprintf(trainer->source, sizeof(trainer->source), "%s", source);
 	return 0;
@@ -49,7 +49,7 @@ int reporter_open(struct rf_loader *loader, const char *source)
 
 static void publish_place(struct rf_loader *loader)
 {
-	struct board_trainer *trainer = &loader->reporter.board->trainer;
+	struct stats_page_trainer *trainer = &loader->reporter.stats_page->trainer;
 	const struct rf_stats *stats = &loader->stats;
 
 	trainer->epoch = loader->next.epoch;
@@ -63,21 +63,22 @@ static void publish_place(struct rf_loader *loader)
 }
 
 /* The trainer may be busy or stuck, and the server may not block, so a third writes it. */
-static int start_scribe(struct reporter *reporter, const char *path)
+static int start_exporter(struct reporter *reporter, const char *path)
 {
 	char executable[PATH_MAX];
 	struct channel channel;
-	int board, err = locate_server(executable);
+	int stats_page, err = locate_server(executable);
 
-	if (err < 0 || (err = server_spawn(executable, SCRIBE_SUBCOMMAND, &reporter->scribe)) < 0)
+	if (err < 0 ||
+	    (err = server_spawn(executable, EXPORTER_SUBCOMMAND, &reporter->exporter)) < 0)
 		return err;
-	reporter->scribe_socket = err;
-	board = fcntl(reporter->board_fd, F_DUPFD_CLOEXEC, 0);
-	if (board < 0)
+	reporter->exporter_socket = err;
+	stats_page = fcntl(reporter->stats_page_fd, F_DUPFD_CLOEXEC, 0);
+	if (stats_page < 0)
 		return fail_errno("cannot keep %s current", path);
-	channel_init(&channel, reporter->scribe_socket);
-	channel_queue(&channel,
-		      (struct outgoing){ MESSAGE_BOARD, path, strlen(path) + 1, .fd = &board });
+	channel_init(&channel, reporter->exporter_socket);
+	channel_queue(&channel, (struct outgoing){ MESSAGE_STATS_PAGE, path, strlen(path) + 1,
+						   .fd = &stats_page });
 	err = channel_flush(&channel);
 	channel.fd = -1;
 	channel_close(&channel);
@@ -88,7 +89,7 @@ int reporter_open_files(struct rf_loader *loader)
 {
 	const struct rf_options *options = &loader->options;
 	struct reporter *reporter = &loader->reporter;
-	struct board_trainer *trainer = &reporter->board->trainer;
+	struct stats_page_trainer *trainer = &reporter->stats_page->trainer;
 	char path[PATH_MAX];
 	int err = 0;
 
@@ -105,8 +106,8 @@ int reporter_open_files(struct rf_loader *loader)
 	if (options->metrics) {
 		err = outlet_choose(path, options->metrics, trainer->rank, trainer->world_size,
 				    METRICS_SIGNATURE);
-		if (err < 0 || (err = metrics_write(path, reporter->board, true)) < 0 ||
-		    (err = start_scribe(reporter, path)) < 0)
+		if (err < 0 || (err = metrics_write(path, reporter->stats_page, true)) < 0 ||
+		    (err = start_exporter(reporter, path)) < 0)
 			return fail_within(err, "metrics");
 	}
 	return 0;
@@ -114,13 +115,13 @@ int reporter_open_files(struct rf_loader *loader)
 
 void reporter_begin_wait(struct reporter *reporter, uint64_t now)
 {
-	reporter->board->trainer.waiting_since = now;
+	reporter->stats_page->trainer.waiting_since = now;
 }
 
 void reporter_end_wait(struct rf_loader *loader, uint64_t now)
 {
 	struct reporter *reporter = &loader->reporter;
-	struct board_trainer *trainer = &reporter->board->trainer;
+	struct stats_page_trainer *trainer = &reporter->stats_page->trainer;
 	uint64_t began = trainer->waiting_since;
 
 	trainer->waiting_since = 0;
@@ -137,7 +138,7 @@ void reporter_end_wait(struct rf_loader *loader, uint64_t now)
 void reporter_count_batch(struct rf_loader *loader, const struct wire_ready *ready, uint64_t now)
 {
 	struct reporter *reporter = &loader->reporter;
-	struct board_trainer *trainer = &reporter->board->trainer;
+	struct stats_page_trainer *trainer = &reporter->stats_page->trainer;
 	const struct rf_stats *stats = &loader->stats;
 	bool was_cached = ready->work.engine == RF_ENGINE_MMAP &&
 			  loader->options.engine == RF_ENGINE_AUTO;
@@ -159,7 +160,7 @@ void reporter_count_batch(struct rf_loader *loader, const struct wire_ready *rea
 		trainer->latest.asleep_ns + ready->work.asleep_ns,
 	};
 	if (stats->batches == 1)
-		trainer->first = board_tally(reporter->board, now);
+		trainer->first = stats_page_tally(reporter->stats_page, now);
 	waits_add(&trainer->waits, reporter->unfinished_wait);
 	reporter->unfinished_wait = 0;
 	publish_place(loader);
@@ -172,26 +173,26 @@ void reporter_conclude(struct rf_loader *loader)
 	struct reporter *reporter = &loader->reporter;
 	struct rf_stats *stats = &loader->stats;
 
-	reporter->verdict = verdict_so_far(reporter->board);
-	stats->wait_median_ns = waits_quantile(&reporter->board->trainer.waits, 0.5);
-	stats->wait_p99_ns = waits_quantile(&reporter->board->trainer.waits, 0.99);
+	reporter->verdict = verdict_so_far(reporter->stats_page);
+	stats->wait_median_ns = waits_quantile(&reporter->stats_page->trainer.waits, 0.5);
+	stats->wait_p99_ns = waits_quantile(&reporter->stats_page->trainer.waits, 0.99);
 	stats->bound = bound_name(reporter->verdict.bound);
 	stats->verdict = reporter->verdict.sentence;
 }
 
 void reporter_finish(struct reporter *reporter)
 {
-	if (reporter->scribe_socket >= 0)
-		shutdown(reporter->scribe_socket, SHUT_WR);
+	if (reporter->exporter_socket >= 0)
+		shutdown(reporter->exporter_socket, SHUT_WR);
 	trace_close(&reporter->trace);
 }
 
 void reporter_close(struct reporter *reporter, uint64_t deadline)
 {
-	server_reap(&reporter->scribe, deadline);
-	close_fd(&reporter->scribe_socket);
-	if (reporter->board_fd >= 0)
-		descriptor_forget(reporter->board_fd);
-	close_fd(&reporter->board_fd);
-	board_unmap(take(reporter->board));
+	server_reap(&reporter->exporter, deadline);
+	close_fd(&reporter->exporter_socket);
+	if (reporter->stats_page_fd >= 0)
+		descriptor_forget(reporter->stats_page_fd);
+	close_fd(&reporter->stats_page_fd);
+	stats_page_unmap(take(reporter->stats_page));
 }

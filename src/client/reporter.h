@@ -1,4 +1,4 @@
-/* The trainer's side of a loader's figures: its board, its trace and its metrics file. */
+/* The trainer's side of a loader's figures: its stats page, its trace and its metrics file. */
 #pragma once
 
 #include "base/log.h"
@@ -9,13 +9,13 @@
 struct rf_loader;
 
 struct reporter {
-	struct board *board;
-	int board_fd;
+	struct stats_page *stats_page;
+	int stats_page_fd;
 	uint64_t unfinished_wait; /* in calls that ended without the batch */
 	struct verdict verdict;
 	struct trace trace;
-	struct server_process scribe; /* which keeps the metrics file current */
-	int scribe_socket;
+	struct server_process exporter; /* which keeps the metrics file current */
+	int exporter_socket;
 	struct logger log; /* the caller's */
 };
 
@@ -29,7 +29,7 @@ void reporter_begin_wait(struct reporter *reporter, uint64_t now);
 void reporter_end_wait(struct rf_loader *loader, uint64_t now);
 void reporter_count_batch(struct rf_loader *loader, const struct wire_ready *ready, uint64_t now);
 
-/* Brings the members of rf_stats that take working out up to date. */
+/* Brings the clients of rf_stats that take working out up to date. */
 void reporter_conclude(struct rf_loader *loader);
 
 /* In two steps, so that the last metrics are written while the server ends. */

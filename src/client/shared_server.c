@@ -81,9 +81,9 @@ static int lose(struct link *link, const char *story)
 		 "epoch %lu",
 		 link->path, story ? story : "has gone", to_seconds(longest_absence(link)),
 		 loader->next.step, loader->next.epoch);
-	if (++link->restarts_in_a_row > MOST_RESTARTS_IN_A_ROW)
+	if (++link->restarts_in_a_row > MAX_RESTARTS_IN_A_ROW)
 		return fail(ECONNRESET, "%d servers in a row at %s were lost without a batch",
-			    MOST_RESTARTS_IN_A_ROW + 1, link->path);
+			    MAX_RESTARTS_IN_A_ROW + 1, link->path);
 	return 0;
 }
 
@@ -108,12 +108,12 @@ static int check(struct link *link, uint64_t silence)
 		return look_for_another(link);
 	/* It listens before it has opened its sources. */
 	if (link->session.phase != LINK_SERVING)
-		return silence < MAX(link->limits.give_up, LEAST_SILENCE)
+		return silence < MAX(link->limits.give_up, MIN_SILENCE)
 			       ? 0
 			       : fail(ETIMEDOUT,
 				      "the server at %s hasn't answered in %.3g s (stall_timeout)",
 				      link->path, to_seconds(silence));
-	if (silence < CLAMP(link->limits.give_up, LEAST_SILENCE, MOST_SILENCE))
+	if (silence < CLAMP(link->limits.give_up, MIN_SILENCE, MAX_SILENCE))
 		return 0;
 	text_append(story, sizeof(story), "has been silent for %.3g s", to_seconds(silence));
 	return lose(link, story);

@@ -39,7 +39,7 @@ static const struct signature {
 };
 
 /* Below this, 16-bit grey scales to 0 or 1. */
-#define LEAST_VISIBLE 512
+#define MIN_VISIBLE 512
 
 #define DECODABLE "JPEG, PNG, WebP, AVIF, TIFF, GIF, BMP or binary PBM, PGM or PPM"
 
@@ -95,9 +95,9 @@ int check_pixel_count(struct size size)
 {
 	if (!size.width || !size.height)
 		return fail(EBADMSG, "its size is %u by %u", size.width, size.height);
-	if ((uint64_t)size.width * size.height > MOST_PIXELS)
+	if ((uint64_t)size.width * size.height > MAX_PIXELS)
 		return fail(EBADMSG, "%u by %u is over the limit of %u pixels", size.width,
-			    size.height, MOST_PIXELS);
+			    size.height, MAX_PIXELS);
 	return 0;
 }
 
@@ -164,11 +164,11 @@ static int check_is_visible(const struct picture *whole)
 {
 	uint16_t most = 0;
 
-	for (size_t y = 0; y < whole->height && most < LEAST_VISIBLE; y++)
+	for (size_t y = 0; y < whole->height && most < MIN_VISIBLE; y++)
 		for (size_t x = 0; x < whole->width; x++)
 			if (deep_pixel(whole, x, y) != UINT16_MAX)
 				most = MAX(most, deep_pixel(whole, x, y));
-	if (!most || most >= LEAST_VISIBLE)
+	if (!most || most >= MIN_VISIBLE)
 		return 0;
 	return fail(EINVAL,
 		    "it is 16-bit grey with values up to %u, which scaling would make black: add "

@@ -36,7 +36,7 @@ void jpeg_reader_free(struct jpeg_reader *reader);
 
 #define fail_truncated() fail(EBADMSG, "it is truncated")
 
-/* Refuses an empty image, and one with more than MOST_PIXELS. */
+/* Refuses an empty image, and one with more than MAX_PIXELS. */
 int check_pixel_count(struct size size);
 
 /* Refuses an image whose pixels need at least `needed` bytes when it has fewer. */

@@ -9,7 +9,7 @@
 #define FIRST_CHUNK 8
 #define CHUNK_OVERHEAD 12 /* its size, type and checksum */
 #define HEADER_SIZE 13
-#define DEFLATE_MOST_RATIO 1032
+#define DEFLATE_MAX_RATIO 1032
 #define MAX_TEXT MIB /* as in Pillow */
 
 struct chunk {
@@ -156,7 +156,7 @@ static int begin(struct decoding *decoding, struct image_facts *facts)
 		return err;
 	decoding->is_deep_grey = chunk.data[8] == 16 && !(chunk.data[9] & PNG_COLOR_MASK_COLOR);
 	bits = bits_in_pixel(chunk.data) * facts->size.width * facts->size.height;
-	return check_fillable(facts->size, bits / 8 / DEFLATE_MOST_RATIO, decoding->size)
+	return check_fillable(facts->size, bits / 8 / DEFLATE_MAX_RATIO, decoding->size)
 		       ?: find_orientation(decoding, &facts->orientation);
 }
 
@@ -241,7 +241,7 @@ static int read_part(struct decoding *decoding, png_structp png, png_infop info,
 	struct picture rows;
 	int passes;
 
-	png_set_user_limits(png, MOST_PIXELS, MOST_PIXELS);
+	png_set_user_limits(png, MAX_PIXELS, MAX_PIXELS);
 	png_set_crc_action(png, PNG_CRC_QUIET_USE, PNG_CRC_QUIET_USE);
 	png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
 	png_read_info(png, info);

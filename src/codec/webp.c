@@ -68,7 +68,7 @@ static uint32_t load_le24(const uint8_t *from)
 	return load_le16(from) | (uint32_t)from[2] << 16;
 }
 
-/* An animation's first frame is a still image, somewhere on a black canvas. */
+/* An animation's first frame is a still image, somewhere on a black lazy image. */
 static int decode_frame(struct decoding *decoding, struct rect part, struct picture *picture)
 {
 	struct metadata frame = find_chunk(decoding, "ANMF");

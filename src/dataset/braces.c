@@ -5,8 +5,8 @@
 
 #include "base/text.h"
 
-#define MOST_EXPANSIONS 1000000
-#define MOST_GROUPS 32
+#define MAX_EXPANSIONS 1000000
+#define MAX_GROUPS 32
 
 struct group {
 	const char *pattern;
@@ -84,9 +84,9 @@ static int expand_range(const struct group *group, struct range range, unsigned 
 
 static int expand(const char *pattern, unsigned depth, string_vec *expansions)
 {
-	if (depth > MOST_GROUPS || expansions->count >= MOST_EXPANSIONS)
-		return fail(E2BIG, "the pattern has over %d groups or %d expansions", MOST_GROUPS,
-			    MOST_EXPANSIONS);
+	if (depth > MAX_GROUPS || expansions->count >= MAX_EXPANSIONS)
+		return fail(E2BIG, "the pattern has over %d groups or %d expansions", MAX_GROUPS,
+			    MAX_EXPANSIONS);
 	for (const char *open = strchr(pattern, '{'); open; open = strchr(open + 1, '{')) {
 		struct group group = { pattern, open, find_outside_braces(open + 1, "}") };
 		struct range range;

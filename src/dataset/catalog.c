@@ -11,8 +11,8 @@
 
 #define REPORT_INTERVAL (5 * SECOND)
 #define LOCK_INTERVAL (100 * MILLISECOND)
-#define LEAST_PATIENCE (2 * SECOND)
-#define MOST_PATIENCE (60 * SECOND)
+#define MIN_PATIENCE (2 * SECOND)
+#define MAX_PATIENCE (60 * SECOND)
 
 /* Below this, scanning again costs too little to complain of a cache that cannot be written. */
 #define NOTICEABLE_SCAN SECOND
@@ -21,10 +21,10 @@
 #define MANY_FILES 16
 
 struct lane {
-	struct pulse pulse;
+	struct heartbeat heartbeat;
 	struct opening *opening;
 	_Atomic size_t source; /* the one in hand, or the last */
-	uint64_t beats_seen;
+	uint64_t heartbeats_seen;
 };
 
 struct opening {
@@ -39,7 +39,7 @@ struct opening {
 	uint64_t total;
 	_Atomic uint64_t done;
 	_Atomic size_t scanned;
-	struct lane lanes[MOST_PARALLEL_THREADS];
+	struct lane lanes[MAX_PARALLEL_THREADS];
 };
 
 /* Stays silent when no thread has got anywhere, so that a hung mount shows as one. */
@@ -50,14 +50,14 @@ static void report(void *context)
 	uint64_t now = now_ns(), done = opening->done;
 	const char *path = NULL;
 
-	for (struct lane *lane = opening->lanes; lane < opening->lanes + MOST_PARALLEL_THREADS;
+	for (struct lane *lane = opening->lanes; lane < opening->lanes + MAX_PARALLEL_THREADS;
 	     lane++) {
-		uint64_t beats = lane->pulse.beats;
+		uint64_t heartbeats = lane->heartbeat.heartbeats;
 
-		done += lane->pulse.offset;
-		if (beats != lane->beats_seen)
+		done += lane->heartbeat.offset;
+		if (heartbeats != lane->heartbeats_seen)
 			path = opening->sources->at[lane->source].path;
-		lane->beats_seen = beats;
+		lane->heartbeats_seen = heartbeats;
 	}
 	done = MIN(done, opening->total);
 	if (path && opener->working_on)
@@ -68,7 +68,7 @@ static void report(void *context)
 	}
 	if (now - opening->cancel_asked_at > LOCK_INTERVAL && opener->options->cancel_open) {
 		opening->cancel_asked_at = now;
-		opening->lanes->pulse.cancelled |=
+		opening->lanes->heartbeat.cancelled |=
 			opener->options->cancel_open(opener->options->cancel_context);
 	}
 	if (path && opening->total && now - opening->reported_at > REPORT_INTERVAL) {
@@ -78,9 +78,9 @@ static void report(void *context)
 	}
 }
 
-static void report_if_alone(struct pulse *pulse)
+static void report_if_alone(struct heartbeat *heartbeat)
 {
-	struct opening *opening = ((struct lane *)pulse)->opening;
+	struct opening *opening = ((struct lane *)heartbeat)->opening;
 
 	if (pthread_equal(pthread_self(), opening->thread))
 		report(opening);
@@ -90,7 +90,7 @@ static void report_waiting(void *context)
 {
 	const struct opening *opening = context;
 
-	opener_beat(opening->opener, opening->sources->at[0].path);
+	opener_heartbeat(opening->opener, opening->sources->at[0].path);
 }
 
 static int open_one(void *context, size_t which, unsigned thread)
@@ -103,11 +103,11 @@ static int open_one(void *context, size_t which, unsigned thread)
 	if (entry->is_open)
 		return 0;
 	lane->source = which;
-	lane->pulse.beats++;
-	report_if_alone(&lane->pulse);
+	lane->heartbeat.heartbeats++;
+	report_if_alone(&lane->heartbeat);
 	result = entry_open(entry, &opening->sources->at[which], which, &opening->plan,
-			    &lane->pulse);
-	lane->pulse.offset = 0;
+			    &lane->heartbeat);
+	lane->heartbeat.offset = 0;
 	opening->done += entry->file.identity.size;
 	opening->scanned += result > 0;
 	if (result >= 0)
@@ -120,9 +120,9 @@ static int open_one(void *context, size_t which, unsigned thread)
 		return 0;
 	}
 	/* Earlier sources go on, so that the same error is reported every time. */
-	for (lane = opening->lanes; lane < opening->lanes + MOST_PARALLEL_THREADS; lane++)
+	for (lane = opening->lanes; lane < opening->lanes + MAX_PARALLEL_THREADS; lane++)
 		if (lane->source > which)
-			lane->pulse.cancelled = true;
+			lane->heartbeat.cancelled = true;
 	return result;
 }
 
@@ -146,7 +146,7 @@ static int open_all(struct opening *opening, const struct index_file *index, boo
 	opening->plan.may_scan = may_scan;
 	opening->plan.threads = count == 1 ? parallel.threads : 1;
 	opening->done = 0;
-	for (size_t i = 0; i < MOST_PARALLEL_THREADS; i++)
+	for (size_t i = 0; i < MAX_PARALLEL_THREADS; i++)
 		opening->lanes[i].source = 0;
 	err = parallel_run(&parallel);
 	vec_each (entry, &opening->catalog->entries)
@@ -235,7 +235,7 @@ static bool is_worth_caching(const struct catalog *catalog)
 {
 	vec_each (entry, &catalog->entries)
 		if (entry->shard.offsets.count || entry->shard.notes.count ||
-		    entry->shard.lengths.count || entry->provenance.rewritings.count)
+		    entry->shard.lengths.count || entry->validators.rewritings.count)
 			return true;
 	return catalog->entries.count > MANY_FILES;
 }
@@ -281,7 +281,7 @@ static int scan_rest(struct opening *opening, const struct index_file *index)
 	vec_each (source, opening->sources) {
 		struct stat status;
 
-		opener_beat(opening->opener, source->path);
+		opener_heartbeat(opening->opener, source->path);
 		opening->total += stat(source->path, &status) == 0 && S_ISREG(status.st_mode)
 					  ? (uint64_t)status.st_size
 					  : 0;
@@ -304,7 +304,7 @@ static void take_lock(struct opening *opening, const byte_vec *key)
 	uint64_t patience = stall_limits_from(opening->options.stall_timeout).give_up;
 
 	cache_lock_take(&opening->lock, &opening->catalog->cache, key,
-			CLAMP(patience, LEAST_PATIENCE, MOST_PATIENCE), report_waiting, opening);
+			CLAMP(patience, MIN_PATIENCE, MAX_PATIENCE), report_waiting, opening);
 }
 
 /* What it gives is only taken on trust, so none of it goes into a cached index. */
@@ -389,7 +389,7 @@ static int open_entries(struct opening *opening)
 	}
 	if (result < 0)
 		return result;
-	opener_beat(opening->opener, opening->sources->at[0].path);
+	opener_heartbeat(opening->opener, opening->sources->at[0].path);
 	cache_set_copy(&catalog->cache, opening->sources->at[0].path);
 	return (opening->options.index ? open_through_given : open_through_cache)(opening, &key);
 }
@@ -401,10 +401,10 @@ static void prune_copies(const struct catalog *catalog)
 	bool has_added = false;
 
 	vec_each (entry, &catalog->entries)
-		has_added |= entry->provenance.was_digested;
+		has_added |= entry->validators.was_digested;
 	vec_each (entry, &catalog->entries)
 		if (has_added && entry->is_open &&
-		    copies_note_in_use(&in_use, entry->file.path, &entry->provenance.rewritings) <
+		    copies_note_in_use(&in_use, entry->file.path, &entry->validators.rewritings) <
 			    0)
 			return;
 	copies_prune(&catalog->cache, &in_use);
@@ -427,13 +427,13 @@ int catalog_open(struct catalog *catalog, source_vec *sources, const struct open
 	scanning.options = &opening.options;
 	*catalog = (struct catalog){ 0 };
 	opening.began = opening.reported_at = now_ns();
-	for (size_t i = 0; i < MOST_PARALLEL_THREADS; i++)
-		opening.lanes[i] = (struct lane){ .pulse.on_beat = report_if_alone,
+	for (size_t i = 0; i < MAX_PARALLEL_THREADS; i++)
+		opening.lanes[i] = (struct lane){ .heartbeat.on_heartbeat = report_if_alone,
 						  .opening = &opening };
 	if (vec_resize(&catalog->entries, sources->count) < 0)
 		return -ENOMEM;
 	vec_each (entry, &catalog->entries)
-		*entry = (struct entry){ .file.stand_in_fd = -1 };
+		*entry = (struct entry){ .file.copy_fd = -1 };
 	cache_init(&catalog->cache, opener->options);
 	catalog->cache.is_distrusted = opener->on_damage;
 	err = index_options(opener->options, &catalog->options);
@@ -443,15 +443,15 @@ int catalog_open(struct catalog *catalog, source_vec *sources, const struct open
 	if (err == 0)
 		prune_copies(catalog);
 	vec_each (entry, &catalog->entries) {
-		const byte_vec *warnings = &entry->provenance.warnings;
+		const byte_vec *warnings = &entry->validators.warnings;
 
 		for (size_t at = 0; entry->is_open && at < warnings->count;
 		     at += strlen((char *)warnings->at + at) + 1)
 			log_line(&opener->log, RF_LOG_WARNING, "%s: %s", entry->file.path,
 				 warnings->at + at);
-		if (entry->provenance.loss.count)
+		if (entry->validators.loss.count)
 			opener_pass_over(opener, fail(EBADMSG, "%s: %s", entry->file.path,
-						      entry->provenance.loss.at));
+						      entry->validators.loss.at));
 		prefer_huge_pages(entry->shard.offsets.at, entry->shard.offsets.capacity
 								   ? entry->shard.offsets.count * 8
 								   : 0);

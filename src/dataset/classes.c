@@ -3,10 +3,10 @@
 #include "base/cleanup.h"
 #include "base/utf8.h"
 #include "dataset/splits.h"
+#include "format/file_list.h"
 #include "format/identify.h"
 #include "format/images/image_folder.h"
 #include "format/images/list.h"
-#include "format/loose.h"
 #include "io/listing.h"
 
 static int read_names(const char *path, string_vec *classes)
@@ -50,10 +50,10 @@ static int read_given(const char *given, string_vec *classes)
 
 static int list_classes(const struct shard *shard, string_vec *classes)
 {
-	const char *name = loose_names(shard);
-	const char *end = name + loose_names_size(shard);
+	const char *name = file_list_names(shard);
+	const char *end = name + file_list_names_size(shard);
 
-	for (uint32_t i = 0; i < loose_header(shard)->classes; i++, name += strlen(name) + 1) {
+	for (uint32_t i = 0; i < file_list_header(shard)->classes; i++, name += strlen(name) + 1) {
 		if (name == end)
 			return fail(EBADMSG, "%s: its index is damaged", shard->path);
 		if (strings_add(classes, "%s", name) < 0)
@@ -77,11 +77,11 @@ static bool class_has_files(const struct shard *shard, uint32_t class)
 {
 	uint64_t low = 0;
 
-	if (loose_header(shard)->is_flat)
+	if (file_list_header(shard)->is_flat)
 		return true;
 	for (uint64_t count = shard->count; count > 1; count -= count / 2)
-		low += loose_file(shard, low + count / 2)->label <= class ? count / 2 : 0;
-	return shard->format != &format_folder || loose_file(shard, low)->label == class;
+		low += sample_file(shard, low + count / 2)->label <= class ? count / 2 : 0;
+	return shard->format != &format_folder || sample_file(shard, low)->label == class;
 }
 
 static int relabel(struct shard *shard, const string_vec *sorted, const uint32_t *numbers,
@@ -98,7 +98,7 @@ static int relabel(struct shard *shard, const string_vec *sorted, const uint32_t
 		bool has_files = class_has_files(shard, i);
 
 		shard->relabelling[i] = found < 0 ? UINT32_MAX : numbers[found];
-		if (found < 0 && has_files && !loose_header(shard)->is_flat &&
+		if (found < 0 && has_files && !file_list_header(shard)->is_flat &&
 		    (given || sorted->count))
 			return fail(EINVAL, "%s: its class %s isn't among the classes of %s",
 				    shard->path, own.at[i], given);
@@ -136,9 +136,9 @@ static struct folder_path split_of(const struct shard *shard, uint64_t record)
 	char file[2 * PATH_MAX];
 
 	snprintf(path.text, sizeof(path.text), "%s", shard->path);
-	if (!loose_header(shard)->is_flat)
+	if (!file_list_header(shard)->is_flat)
 		return path;
-	snprintf(file, sizeof(file), "%s/%s", shard->path, loose_name(shard, record));
+	snprintf(file, sizeof(file), "%s/%s", shard->path, sample_file_name(shard, record));
 	return folder_parent(folder_parent(path_is_folder(shard->path) ? file : shard->path).text);
 }
 
@@ -160,30 +160,30 @@ static bool picks_classes(const struct table *table, const char *split)
 }
 
 struct list_reader {
-	struct pulse pulse;
+	struct heartbeat heartbeat;
 	const struct opener *opener;
 	const struct cache *cache;
 	const char *path;
 };
 
-static void show_reading(struct pulse *pulse)
+static void show_reading(struct heartbeat *heartbeat)
 {
-	const struct list_reader *reader = (struct list_reader *)pulse;
+	const struct list_reader *reader = (struct list_reader *)heartbeat;
 
-	opener_beat(reader->opener, reader->path);
+	opener_heartbeat(reader->opener, reader->path);
 }
 
 static int read_list_or_folder(const void *context, const char *path, string_vec *classes)
 {
 	struct list_reader reader = *(const struct list_reader *)context;
-	scoped(provenance_free) struct provenance provenance = { 0 };
-	scoped(file_free) struct file file = { .stand_in_fd = -1 };
+	scoped(validators_free) struct validators validators = { 0 };
+	scoped(file_free) struct file file = { .copy_fd = -1 };
 	scoped(scanner_free) struct scanner scanner = {
 		.options = reader.opener->options,
 		.file = &file,
-		.provenance = &provenance,
+		.validators = &validators,
 		.cache = reader.cache,
-		.pulse = &reader.pulse,
+		.heartbeat = &reader.heartbeat,
 		.fd = -1,
 	};
 	const struct format *format;
@@ -206,7 +206,7 @@ static int follow_training_split(struct table *table, const struct opener *opene
 				 const struct cache *cache, char training[PATH_MAX])
 {
 	struct folder_path split = split_of(table->shards.at, 0);
-	struct list_reader reader = { { .on_beat = show_reading }, opener, cache, split.text };
+	struct list_reader reader = { { .on_heartbeat = show_reading }, opener, cache, split.text };
 
 	vec_each (shard, &table->shards)
 		if (!same_text(split_of(shard, 0).text, split.text) ||
@@ -215,7 +215,7 @@ static int follow_training_split(struct table *table, const struct opener *opene
 	if (table->format == &format_list)
 		return take_training_classes_by(read_list_or_folder, &reader, split.text,
 						&table->classes, training);
-	if (loose_header(table->shards.at)->is_flat && picks_classes(table, split.text))
+	if (file_list_header(table->shards.at)->is_flat && picks_classes(table, split.text))
 		return 0;
 	return take_training_classes(split.text, &table->classes, training);
 }
@@ -228,8 +228,8 @@ int classes_number(struct table *table, const struct opener *opener, const struc
 	int err = 0;
 
 	vec_each (shard, &table->shards) {
-		with_classes += shard->loose && shard->variant == LOOSE_CLASS;
-		flat += shard->loose && loose_header(shard)->is_flat;
+		with_classes += shard->loose && shard->variant == LABELS_CLASS;
+		flat += shard->loose && file_list_header(shard)->is_flat;
 		if (err == 0 && shard->loose && !given)
 			err = add_own_classes(shard, &table->classes);
 	}

@@ -6,8 +6,8 @@
 #include "dataset/lengths.h"
 #include "dataset/pairing.h"
 #include "dataset/tar_seams.h"
-#include "format/loose.h"
-#include "format/stand_in.h"
+#include "format/cached_copy.h"
+#include "format/file_list.h"
 #include "format/windows.h"
 
 static struct table *find_or_add_table(struct dataset *dataset, const char *name)
@@ -23,11 +23,11 @@ static struct table *find_or_add_table(struct dataset *dataset, const char *name
 		       : &dataset->tables.at[dataset->tables.count - 1];
 }
 
-/* Stand-ins that were given no descriptor of their own are all in the first file. */
-static int add_shared_stand_in(struct dataset *dataset)
+/* Cached copies that were given no descriptor of their own are all in the first file. */
+static int add_shared_copy(struct dataset *dataset)
 {
 	struct cache *cache = &dataset->catalog.cache;
-	struct file file = { .size = cache->shared_size, .stand_in_fd = cache->shared_fd };
+	struct file file = { .size = cache->shared_size, .copy_fd = cache->shared_fd };
 
 	if (cache->shared_fd < 0)
 		return 0;
@@ -40,25 +40,25 @@ static int add_shared_stand_in(struct dataset *dataset)
 	return 0;
 }
 
-/* A loose shard is read through its folder, which its neighbours may share. */
+/* A file-per-sample shard is read through its folder, which its neighbours may share. */
 static int add_loose_entry(struct dataset *dataset, struct entry *entry,
 			   const struct rf_options *options)
 {
-	struct file folder = { .stand_in_fd = -1, .is_folder = true };
+	struct file folder = { .copy_fd = -1, .is_folder = true };
 	const file_vec *files = &dataset->files;
-	int err = loose_check(&entry->shard);
+	int err = file_list_check(&entry->shard);
 
 	if (err < 0 ||
-	    (err = loose_root(&entry->file, entry->shard.format, options, &folder.path)) < 0)
+	    (err = file_list_root(&entry->file, entry->shard.format, options, &folder.path)) < 0)
 		return err;
 	if ((files->count && files->at[files->count - 1].is_folder &&
 	     same_text(files->at[files->count - 1].path, folder.path)) ||
 	    (err = vec_push(&dataset->files, folder)) < 0)
 		file_free(&folder);
-	close_fd(&entry->file.stand_in_fd);
+	close_fd(&entry->file.copy_fd);
 	entry->shard.path = entry->file.path;
 	entry->shard.file = (uint32_t)files->count - 1;
-	dataset->bytes += loose_header(&entry->shard)->bytes;
+	dataset->bytes += file_list_header(&entry->shard)->bytes;
 	dataset->file_count += entry->shard.count;
 	return err;
 }
@@ -77,12 +77,12 @@ static int add_entry(struct dataset *dataset, struct table *table, struct entry 
 	shard->length = shard->stride;
 	if (options->seq_len != RF_NONE && !options->packing)
 		table->has_windows |= windows_cut(shard, options);
-	shard->file = shard->file == SHARED_STAND_IN ? 0 : (uint32_t)dataset->files.count;
+	shard->file = shard->file == SHARED_COPY ? 0 : (uint32_t)dataset->files.count;
 	if (vec_push(&dataset->files, entry->file) < 0)
 		return -ENOMEM;
 	dataset->bytes += entry->file.identity.size;
 	dataset->file_count++;
-	entry->file = (struct file){ .stand_in_fd = -1 };
+	entry->file = (struct file){ .copy_fd = -1 };
 	return shard->count ? table_add(table, shard) : 0;
 }
 
@@ -150,7 +150,7 @@ int dataset_open(struct dataset *dataset, source_vec *sources, const struct open
 	if (err < 0)
 		return err;
 	dataset->digest = digest_of(&dataset->catalog, opener);
-	err = add_shared_stand_in(dataset);
+	err = add_shared_copy(dataset);
 	for (size_t i = 0; err == 0 && i < sources->count; i++) {
 		struct table *table = find_or_add_table(dataset, sources->at[i].name);
 		struct entry *entry = &dataset->catalog.entries.at[i];
@@ -217,7 +217,8 @@ const string_vec *dataset_classes(const struct dataset *dataset)
 static struct sample_path path_in(const struct dataset *dataset, const struct shard *shard,
 				  uint64_t sample)
 {
-	const char *name = shard->loose ? loose_name(shard, sample - shard->first) : shard->path;
+	const char *name = shard->loose ? sample_file_name(shard, sample - shard->first)
+					: shard->path;
 	const char *folder = dataset->files.at[shard->file].path;
 
 	if (!shard->loose || *name == '/')

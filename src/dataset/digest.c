@@ -2,13 +2,13 @@
 
 #include "base/cleanup.h"
 #include "base/crc32c.h"
-#include "format/loose.h"
+#include "format/file_list.h"
 
 #define GLANCE (4 * KIB)
 
 static bool is_loose(const struct shard *shard)
 {
-	return shard->loose && loose_check(shard) == 0;
+	return shard->loose && file_list_check(shard) == 0;
 }
 
 static size_t part_of(const struct digest *digest, uint64_t number)
@@ -43,7 +43,7 @@ static void add_file(struct digest *digest, uint64_t *number, uint32_t crc)
 /* Sizes alone wouldn't tell uncompressed images apart. */
 static uint16_t glance_at(const char *path)
 {
-	scoped(file_free) struct file file = { .stand_in_fd = -1 };
+	scoped(file_free) struct file file = { .copy_fd = -1 };
 	scoped_fd int fd = file_open(&file, path);
 	size_t length = MIN(file.size, GLANCE);
 	uint8_t bytes[GLANCE];
@@ -59,11 +59,11 @@ static void note_image(struct digest *digest, uint64_t number, const struct entr
 	scoped_free char *root = NULL;
 	char path[2 * PATH_MAX];
 
-	if (loose_root(&entry->file, entry->shard.format, opener->options, &root) < 0)
+	if (file_list_root(&entry->file, entry->shard.format, opener->options, &root) < 0)
 		return;
 	snprintf(path, sizeof(path), "%s%s%s", *name == '/' ? "" : root, *name == '/' ? "" : "/",
 		 name);
-	opener_beat(opener, path);
+	opener_heartbeat(opener, path);
 	note_path(digest, number, path);
 	digest->contents[part_of(digest, number)] = glance_at(path);
 }
@@ -71,24 +71,24 @@ static void note_image(struct digest *digest, uint64_t number, const struct entr
 /* The folder that all of a list's files are in moves with the data. */
 static size_t common_folder_length(const struct shard *shard)
 {
-	const char *one = shard->count ? loose_name(shard, 0) : "";
+	const char *one = shard->count ? sample_file_name(shard, 0) : "";
 	size_t length = shard->format == &format_list ? strlen(one) : 0;
 
 	for (uint64_t i = 0; length && i < shard->count; i++)
-		while (length &&
-		       (one[length - 1] != '/' || strncmp(one, loose_name(shard, i), length) != 0))
+		while (length && (one[length - 1] != '/' ||
+				  strncmp(one, sample_file_name(shard, i), length) != 0))
 			length--;
 	return length;
 }
 
 static uint32_t digest_label(const struct shard *shard, uint64_t record)
 {
-	uint32_t label = loose_file(shard, record)->label;
-	const char *name = loose_name(shard, record), *numbers = name + strlen(name) + 1;
-	size_t room = loose_names_size(shard) - (size_t)(numbers - loose_names(shard));
-	size_t size = shard->variant == LOOSE_WHOLE    ? sizeof(int64_t)
-		      : shard->variant == LOOSE_FLOATS ? label * sizeof(float)
-						       : 0;
+	uint32_t label = sample_file(shard, record)->label;
+	const char *name = sample_file_name(shard, record), *numbers = name + strlen(name) + 1;
+	size_t room = file_list_names_size(shard) - (size_t)(numbers - file_list_names(shard));
+	size_t size = shard->variant == LABELS_WHOLE	? sizeof(int64_t)
+		      : shard->variant == LABELS_FLOATS ? label * sizeof(float)
+							: 0;
 
 	return crc32c(label, numbers, MIN(size, room));
 }
@@ -102,8 +102,8 @@ static void add_loose_files(struct digest *digest, uint64_t *number, const struc
 
 	digest->has_images = true;
 	for (uint64_t i = 0; i < shard->count; i++) {
-		struct loose_file file = *loose_file(shard, i);
-		const char *name = loose_name(shard, i);
+		struct sample_file file = *sample_file(shard, i);
+		const char *name = sample_file_name(shard, i);
 		const char *dot = strrchr(name + common, '.');
 		size_t length = dot && !strchr(dot, '/') ? (size_t)(dot - name) : strlen(name);
 
@@ -111,9 +111,9 @@ static void add_loose_files(struct digest *digest, uint64_t *number, const struc
 			note_image(digest, *number, entry, name, opener);
 		add_file(digest, number,
 			 crc32c(digest_label(shard, i), name + common, length - common));
-		file.label = loose_header(shard)->is_flat ? 0 : file.label;
+		file.label = file_list_header(shard)->is_flat ? 0 : file.label;
 		digest->with_sizes = crc32c(digest->with_sizes, &file,
-					    offsetof(struct loose_file, name_at));
+					    offsetof(struct sample_file, name_at));
 	}
 }
 
@@ -126,7 +126,7 @@ struct digest digest_of(const struct catalog *catalog, const struct opener *open
 		digest.files += is_loose(&entry->shard) ? entry->shard.count : 1;
 	vec_each (entry, &catalog->entries) {
 		uint64_t marks[] = { entry->shard.count, entry->file.identity.size,
-				     entry->provenance.fingerprint };
+				     entry->validators.fingerprint };
 
 		if (is_loose(&entry->shard)) {
 			add_loose_files(&digest, &number, entry, opener);

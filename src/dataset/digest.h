@@ -6,7 +6,7 @@
 #define DIGEST_PARTS 16
 
 struct digest {
-	/* Loose files go by their folders, names and labels, so that one can be repaired. */
+	/* Sample files go by their folders, names and labels, so that one can be repaired. */
 	uint32_t whole;
 	/* The same, but they go by their sizes and labels. A state's `fingerprint` is this. */
 	uint32_t with_sizes;

@@ -6,32 +6,32 @@
 #include "dataset/image_run.h"
 #include "dataset/index_upgrade.h"
 #include "dataset/lengths.h"
+#include "format/cached_copy.h"
+#include "format/file_list.h"
 #include "format/identify.h"
 #include "format/images/folder.h"
-#include "format/loose.h"
-#include "format/stand_in.h"
 
 void entry_free(struct entry *entry)
 {
 	file_free(&entry->file);
 	shard_free(&entry->shard);
-	provenance_free(&entry->provenance);
+	validators_free(&entry->validators);
 	entry->is_open = false;
 }
 
 static bool is_current(struct scanner *scanner, const struct indexed *indexed)
 {
-	const struct provenance *then = &indexed->provenance;
-	struct stamp now = stamp_of(scanner->file);
+	const struct validators *then = &indexed->validators;
+	struct file_version now = file_version_of(scanner->file);
 
 	if (!same_text(indexed->path, scanner->file->path) ||
-	    memcmp(&then->stamp, &now, sizeof(now)) != 0 ||
+	    memcmp(&then->version, &now, sizeof(now)) != 0 ||
 	    (then->has_damage && scanner->tolerance == TOLERATE_NOTHING))
 		return false;
-	for (size_t at = 0, size; at < then->witnesses.count; at += size) {
-		size = witness_check(then->witnesses.at + at, then->witnesses.count - at,
-				     scanner->file->on_fuse);
-		if (!size || scanner_beat(scanner) < 0)
+	for (size_t at = 0, size; at < then->dependencies.count; at += size) {
+		size = dependency_check(then->dependencies.at + at, then->dependencies.count - at,
+					scanner->file->on_fuse);
+		if (!size || scanner_heartbeat(scanner) < 0)
 			return false;
 	}
 	return true;
@@ -42,15 +42,15 @@ static int is_same_folder(const struct scanner *scanner, const struct indexed *i
 	scoped(shard_free) struct shard shard = { 0 };
 	int err = indexed_shard(indexed, &shard);
 
-	if (err < 0 || !shard.loose || (err = loose_check(&shard)) < 0)
+	if (err < 0 || !shard.loose || (err = file_list_check(&shard)) < 0)
 		return err;
-	return loose_seem_to_be_in(&shard, scanner->fd);
+	return file_list_seem_to_be_in(&shard, scanner->fd);
 }
 
 /* Copying a file changes its time, so then only its bytes can say that it is the same. */
 static int is_same_data(struct scanner *scanner, const struct indexed *indexed)
 {
-	const struct file_identity *then = &indexed->provenance.stamp.identity;
+	const struct file_identity *then = &indexed->validators.version.identity;
 	const struct file *file = scanner->file;
 	uint32_t fingerprint;
 	int err;
@@ -62,7 +62,7 @@ static int is_same_data(struct scanner *scanner, const struct indexed *indexed)
 	if (then->modified_ns == file->identity.modified_ns)
 		return true;
 	err = fingerprint_take(file, scanner->fd, &fingerprint);
-	return err < 0 ? err : fingerprint == indexed->provenance.fingerprint;
+	return err < 0 ? err : fingerprint == indexed->validators.fingerprint;
 }
 
 /* The same sources in the same order are the usual case, so the search starts there. */
@@ -98,9 +98,9 @@ static int copy_bytes(byte_vec *to, const byte_vec *from)
 /* Returns 1, or 0 if it has to be scanned after all. */
 static int adopt(struct entry *entry, struct scanner *scanner, const struct indexed *indexed)
 {
-	const struct provenance *then = &indexed->provenance;
-	struct provenance *now = &entry->provenance;
-	int result = then->rewritings.count ? stand_in_find(scanner, then) : 1;
+	const struct validators *then = &indexed->validators;
+	struct validators *now = &entry->validators;
+	int result = then->rewritings.count ? cached_copy_find(scanner, then) : 1;
 
 	if (result <= 0)
 		return result;
@@ -108,7 +108,7 @@ static int adopt(struct entry *entry, struct scanner *scanner, const struct inde
 		return 0;
 	now->fingerprint = then->fingerprint;
 	now->has_damage = then->has_damage;
-	if (copy_bytes(&now->witnesses, &then->witnesses) < 0 ||
+	if (copy_bytes(&now->dependencies, &then->dependencies) < 0 ||
 	    copy_bytes(&now->warnings, &then->warnings) < 0 ||
 	    copy_bytes(&now->rewritings, &then->rewritings) < 0)
 		return -ENOMEM;
@@ -123,7 +123,7 @@ static int has_every_image(struct scanner *scanner, const struct source *source,
 	scoped(shard_free) struct shard shard = { 0 };
 	int err = indexed_shard(indexed, &shard);
 
-	if (err < 0 || !shard.loose || (err = loose_check(&shard)) < 0)
+	if (err < 0 || !shard.loose || (err = file_list_check(&shard)) < 0)
 		return err;
 	if (source->images.count)
 		return image_run_is(source, &shard);
@@ -163,10 +163,10 @@ static int scan(struct entry *entry, struct scanner *scanner, const struct sourc
 	struct shard *shard = &entry->shard;
 	int err;
 
-	provenance_settle(&entry->provenance, &entry->provenance.stamp);
+	validators_settle(&entry->validators, &entry->validators.version);
 	/* The scanner decides how far to read, and the kernel can't guess better. */
 	posix_fadvise(scanner->fd, 0, 0, POSIX_FADV_RANDOM);
-	err = fingerprint_take(&entry->file, scanner->fd, &entry->provenance.fingerprint);
+	err = fingerprint_take(&entry->file, scanner->fd, &entry->validators.fingerprint);
 	if (err == 0 && source->images.count)
 		err = image_run_open(source, scanner, shard);
 	else if (err == 0 && (err = format_identify(scanner, &shard->format)) == 0)
@@ -198,15 +198,15 @@ static enum tolerance tolerance_of(const struct opener *opener)
 }
 
 int entry_open(struct entry *entry, struct source *source, size_t position,
-	       const struct entry_plan *plan, struct pulse *pulse)
+	       const struct entry_plan *plan, struct heartbeat *heartbeat)
 {
 	scoped(scanner_free) struct scanner scanner = {
 		.options = plan->opener->options,
 		.tolerance = tolerance_of(plan->opener),
 		.file = &entry->file,
-		.provenance = &entry->provenance,
+		.validators = &entry->validators,
 		.cache = plan->cache,
-		.pulse = pulse,
+		.heartbeat = heartbeat,
 		.threads = plan->threads,
 		.fd = file_open_or_folder(&entry->file, source->path),
 	};
@@ -216,7 +216,7 @@ int entry_open(struct entry *entry, struct source *source, size_t position,
 		err = file_identity_verify(source->path, &source->identity, &entry->file.identity);
 	if (err < 0)
 		return err;
-	entry->provenance.stamp = stamp_of(&entry->file);
+	entry->validators.version = file_version_of(&entry->file);
 	err = indexed = use_index(entry, &scanner, source, plan, position);
 	if (!indexed && !plan->may_scan) {
 		entry_free(entry);
@@ -227,10 +227,10 @@ int entry_open(struct entry *entry, struct source *source, size_t position,
 	if (err >= 0)
 		err = check_shapes(&entry->shard, entry->file.size);
 	if (err >= 0)
-		err = stand_in_settle(plan->cache, &entry->file, &entry->shard);
+		err = cached_copy_settle(plan->cache, &entry->file, &entry->shard);
 	if (err < 0)
 		return fail_within(err, "%s", source->path);
-	entry->file.fingerprint = entry->provenance.fingerprint;
+	entry->file.fingerprint = entry->validators.fingerprint;
 	source->known = true;
 	source->identity = entry->file.identity;
 	entry->is_open = true;

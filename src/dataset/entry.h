@@ -17,6 +17,6 @@ struct entry_plan {
 
 /* Leaves `is_open` false if it would have to scan and may not. Returns 1 if it scanned. */
 int entry_open(struct entry *entry, struct source *source, size_t position,
-	       const struct entry_plan *plan, struct pulse *pulse);
+	       const struct entry_plan *plan, struct heartbeat *heartbeat);
 
 void entry_free(struct entry *entry);

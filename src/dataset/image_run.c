@@ -2,8 +2,8 @@
 
 #include "base/cleanup.h"
 #include "dataset/index_file.h"
+#include "format/file_list.h"
 #include "format/images/image_folder.h"
-#include "format/loose.h"
 #include "io/listing.h"
 
 #define each_image(name, source) \
@@ -105,7 +105,8 @@ static bool find_class(const char *root, const char *name, const char *last,
 
 int image_run_open(const struct source *source, struct scanner *scanner, struct shard *shard)
 {
-	scoped(loose_builder_free) struct loose_builder builder = { .header.is_flat = true };
+	scoped(file_list_builder_free) struct file_list_builder builder = { .header.is_flat =
+										    true };
 	scoped(strings_free) string_vec classes = { 0 };
 	struct folder_name class;
 	const char *last = NULL;
@@ -120,17 +121,17 @@ int image_run_open(const struct source *source, struct scanner *scanner, struct 
 	}
 	strings_sort_unique(&classes);
 	for (size_t i = 0; err == 0 && i < classes.count; i++)
-		err = loose_add_class(&builder, classes.at[i]);
+		err = file_list_add_class(&builder, classes.at[i]);
 	last = NULL;
 	each_image (name, source) {
 		if (find_class(source->path, name, last, &class))
 			label = (uint32_t)strings_search(&classes, class.text);
-		if (err < 0 || (err = loose_add_file(&builder, name, label)) < 0)
+		if (err < 0 || (err = file_list_add_file(&builder, name, label)) < 0)
 			return err;
 		last = name;
 	}
 	shard->format = &format_folder;
-	return loose_finish_classes(&builder, scanner, source->path, shard);
+	return file_list_finish_classes(&builder, scanner, source->path, shard);
 }
 
 bool image_run_is(const struct source *source, const struct shard *shard)
@@ -138,7 +139,7 @@ bool image_run_is(const struct source *source, const struct shard *shard)
 	uint64_t record = 0;
 
 	each_image (name, source)
-		if (record == shard->count || !same_text(name, loose_name(shard, record++)))
+		if (record == shard->count || !same_text(name, sample_file_name(shard, record++)))
 			return false;
-	return record == shard->count && loose_header(shard)->is_flat;
+	return record == shard->count && file_list_header(shard)->is_flat;
 }

@@ -14,5 +14,5 @@ int image_run_add(source_vec *sources, const char *name, const char *path, bool 
 /* Each image's class is the name of the folder that it is in. */
 int image_run_open(const struct source *source, struct scanner *scanner, struct shard *shard);
 
-/* Whether a loose shard has just those images. */
+/* Whether a file-per-sample shard has just those images. */
 bool image_run_is(const struct source *source, const struct shard *shard);

@@ -27,7 +27,7 @@ enum {
 
 /* The first of an entry's blobs. */
 struct stored_entry {
-	struct stamp stamp;
+	struct file_version version;
 	uint64_t count, start, stride;
 	uint32_t fingerprint, variant;
 	uint32_t flags, length_field;
@@ -37,7 +37,7 @@ enum blob {
 	HEAD,
 	PATH,
 	FORMAT,
-	WITNESSES,
+	DEPENDENCIES,
 	WARNINGS,
 	REWRITINGS,
 	FIELDS,
@@ -141,31 +141,31 @@ static int store_fields(const field_vec *fields, byte_vec *bytes)
 
 static void write_entry(struct writer *writer, const struct entry *entry)
 {
-	const struct provenance *provenance = &entry->provenance;
+	const struct validators *validators = &entry->validators;
 	const struct shard *shard = &entry->shard;
 	scoped(bytes_free) byte_vec fields = { 0 };
 	struct stored_entry stored = {
-		.stamp = provenance->stamp,
+		.version = validators->version,
 		.count = shard->count,
 		.start = shard->start,
 		.stride = shard->stride,
-		.fingerprint = provenance->fingerprint,
+		.fingerprint = validators->fingerprint,
 		.variant = shard->variant,
 		.length_field = shard->length_field,
-		.flags = provenance->has_damage * ENTRY_HAS_DAMAGE | shard->loose * ENTRY_LOOSE |
+		.flags = validators->has_damage * ENTRY_HAS_DAMAGE | shard->loose * ENTRY_LOOSE |
 			 shard->sampled * ENTRY_SAMPLED,
 	};
 
-	if (provenance->is_too_fresh)
-		stored.stamp.identity.modified_ns = 0;
+	if (validators->is_too_fresh)
+		stored.version.identity.modified_ns = 0;
 	if (store_fields(&shard->fields, &fields) < 0)
 		writer->error = -ENOMEM;
 	write_blob(writer, &stored, sizeof(stored));
 	write_blob(writer, entry->file.path, strlen(entry->file.path) + 1);
 	write_blob(writer, shard->format->name, strlen(shard->format->name) + 1);
-	write_blob(writer, provenance->witnesses.at, provenance->witnesses.count);
-	write_blob(writer, provenance->warnings.at, provenance->warnings.count);
-	write_blob(writer, provenance->rewritings.at, provenance->rewritings.count);
+	write_blob(writer, validators->dependencies.at, validators->dependencies.count);
+	write_blob(writer, validators->warnings.at, validators->warnings.count);
+	write_blob(writer, validators->rewritings.at, validators->rewritings.count);
 	write_blob(writer, fields.at, fields.count);
 	write_blob(writer, shard->notes.at, shard->notes.count);
 	write_blob(writer, shard->offsets.at,
@@ -232,8 +232,8 @@ static bool take_entry(const struct index_file *index, size_t *at, struct indexe
 		.version = ((const struct stored_header *)index->map)->version,
 		.path = (const char *)blobs[PATH].at,
 		.format = (const char *)blobs[FORMAT].at,
-		.provenance = { stored->stamp, stored->fingerprint,
-				stored->flags & ENTRY_HAS_DAMAGE, false, false, blobs[WITNESSES],
+		.validators = { stored->version, stored->fingerprint,
+				stored->flags & ENTRY_HAS_DAMAGE, false, false, blobs[DEPENDENCIES],
 				blobs[WARNINGS], blobs[REWRITINGS] },
 		.fields = blobs[FIELDS],
 		.notes = blobs[NOTES],

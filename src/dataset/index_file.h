@@ -4,14 +4,14 @@
  */
 #pragma once
 
-#include "cache/provenance.h"
+#include "cache/validators.h"
 #include "format/shard.h"
 
 /* One source, opened. */
 struct entry {
 	struct file file;
 	struct shard shard;
-	struct provenance provenance;
+	struct validators validators;
 	bool is_open;
 };
 
@@ -21,7 +21,7 @@ struct indexed {
 	uint32_t version; /* of its file */
 	const char *path;
 	const char *format;
-	struct provenance provenance;
+	struct validators validators;
 	byte_vec fields, notes, lengths;
 	offset_vec offsets;
 };

@@ -6,12 +6,12 @@
 
 static bool may_be_table(struct scanner *scanner)
 {
-	struct glimpse glimpse = { .size = MIN(scanner->file->size, GLIMPSE_MAX),
-				   .content_size = scanner->file->size };
+	struct probe_data probe = { .size = MIN(scanner->file->size, PROBE_MAX),
+				    .content_size = scanner->file->size };
 
 	return scanner->options->delimiter ||
-	       scanner_peek(scanner, 0, glimpse.size, &glimpse.head) < 0 ||
-	       csv_likeness(&glimpse) != UNLIKE_A_TABLE;
+	       scanner_peek(scanner, 0, probe.size, &probe.head) < 0 ||
+	       csv_likeness(&probe) != UNLIKE_A_TABLE;
 }
 
 /* Their scans read next to nothing. */
@@ -46,7 +46,7 @@ static bool misleads(struct scanner *scanner, const struct indexed *indexed)
 
 	if (indexed->version > 1 || indexed_shard(indexed, &shard) < 0)
 		return false;
-	if (!indexed->provenance.warnings.count && !may_be_misread(scanner, &shard))
+	if (!indexed->validators.warnings.count && !may_be_misread(scanner, &shard))
 		return may_be_mistyped_tokens(&shard);
 	if (scanner->options->index)
 		scanner_warn(scanner, "it is scanned, since the release that made its index may "
@@ -59,6 +59,6 @@ bool index_is_outdated(struct scanner *scanner, const struct indexed *indexed)
 	if (!misleads(scanner, indexed))
 		return false;
 	scanner->window.count = 0;
-	file_set_stand_in(scanner->file, -1, scanner->file->identity.size, NULL);
+	file_set_copy(scanner->file, -1, scanner->file->identity.size, NULL);
 	return true;
 }

@@ -10,7 +10,7 @@
 #include "format/unpack.h"
 #include "io/listing.h"
 
-#define MOST_PREVIEWS 4
+#define MAX_PREVIEWS 4
 
 /* Shards may lie beside a million images, and this search runs at every opening. */
 #define FOLDERS_SEARCHED 64
@@ -77,7 +77,7 @@ bool are_only_previews(const char *const *names, size_t count)
 		const char *name = basename(names[i]);
 
 		if (is_image_name(name) &&
-		    (++images > MOST_PREVIEWS || strpbrk(name, DIGITS) ||
+		    (++images > MAX_PREVIEWS || strpbrk(name, DIGITS) ||
 		     !has_word(name, WORDS("preview", "cover", "banner", "logo", "teaser", "sample",
 					   "example", "overview", "readme", "thumbnail", "figure",
 					   "plot", "distribution", "dataset", "folder", "demo"))))
@@ -104,10 +104,10 @@ static int add_entry(struct layout *layout, size_t at, const struct opener *open
 	struct long_path path;
 
 	/* Once there are too many for previews, a folder that is named as one changes nothing. */
-	if (is_image_name(name) && layout->images.count > MOST_PREVIEWS)
+	if (is_image_name(name) && layout->images.count > MAX_PREVIEWS)
 		return vec_push(&layout->images, name);
 	if (opener)
-		opener_beat(opener, layout->folder);
+		opener_heartbeat(opener, layout->folder);
 	path = path_join(layout->folder, name);
 	if (accompanies_data(path.text))
 		return 0;

@@ -1,7 +1,7 @@
 #include "dataset/lengths.h"
 
 #include "base/cleanup.h"
-#include "format/survey.h"
+#include "format/inference.h"
 
 struct gauge {
 	struct sink sink;

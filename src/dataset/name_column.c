@@ -90,9 +90,9 @@ static int put_name(struct sink *sink, uint32_t field, const struct value *value
 static int read_rows(struct reading *reading, const struct shard *shard, uint64_t count,
 		     struct file file)
 {
-	struct pulse pulse = { 0 };
+	struct heartbeat heartbeat = { 0 };
 	scoped(scanner_free) struct scanner scanner = { .file = &file,
-							.pulse = &pulse,
+							.heartbeat = &heartbeat,
 							.fd = file_reopen(&file, 0) };
 	int err = scanner.fd < 0 ? fail(-scanner.fd, "%s", strerror(-scanner.fd)) : 0;
 
@@ -154,7 +154,7 @@ static int choose_columns(struct reading *reading, const struct names *wanted)
 
 			if (*value && has_extension(reading, value) != bare &&
 			    is_wanted[search_stem(&stems, value) + 1] &&
-			    columns->count < MOST_NAME_COLUMNS)
+			    columns->count < MAX_NAME_COLUMNS)
 				columns->at[columns->count++] = (struct name_column){ i, true };
 		}
 	}
@@ -180,7 +180,7 @@ int name_columns_read(struct name_columns *columns, const struct table *table,
 		return err;
 	reading.sink.put = put_name;
 	for (size_t i = 0; err == 0 && columns->count && i < table->shards.count; i++) {
-		opener_beat(opener, first[i].path);
+		opener_heartbeat(opener, first[i].path);
 		err = read_rows(&reading, &first[i], first[i].count, files->at[first[i].file]);
 	}
 	return err;

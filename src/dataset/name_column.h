@@ -4,7 +4,7 @@
 #include "dataset/namesakes.h"
 #include "dataset/table.h"
 
-#define MOST_NAME_COLUMNS 4
+#define MAX_NAME_COLUMNS 4
 
 struct name_column {
 	uint32_t field;
@@ -13,7 +13,7 @@ struct name_column {
 };
 
 struct name_columns {
-	struct name_column at[MOST_NAME_COLUMNS];
+	struct name_column at[MAX_NAME_COLUMNS];
 	size_t count;
 };
 

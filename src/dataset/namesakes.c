@@ -12,8 +12,8 @@
 #include "dataset/splits.h"
 #include "format/unpack.h"
 
-#define MOST_PARTS 16
-#define MOST_WORDS 64
+#define MAX_PARTS 16
+#define MAX_WORDS 64
 
 struct span {
 	const char *at;
@@ -30,8 +30,8 @@ struct side {
 	const struct names *names;
 	size_t root;  /* the length of the folder that all are in */
 	size_t depth; /* how many parts below it count */
-	struct trim trims[MOST_PARTS];
-	struct span words[MOST_WORDS]; /* that every name has */
+	struct trim trims[MAX_PARTS];
+	struct span words[MAX_WORDS]; /* that every name has */
 	size_t word_count;
 	struct names keys;
 	VEC(size_t) order;
@@ -105,7 +105,7 @@ static bool take_word(struct span *rest, struct span *word)
 }
 
 /* Returns how many parts it has. Those that it lacks are empty. */
-static size_t split(const struct side *side, size_t which, struct span parts[MOST_PARTS])
+static size_t split(const struct side *side, size_t which, struct span parts[MAX_PARTS])
 {
 	const char *path = names_at(side->names, which) + side->root;
 	size_t count = 1;
@@ -113,9 +113,8 @@ static size_t split(const struct side *side, size_t which, struct span parts[MOS
 	parts[0].at = name_stem(path, &parts[0].length);
 	for (; count < side->depth && parts[count - 1].at > path; count++) {
 		const char *end = parts[count - 1].at - 1;
-		const char *slash = count + 1 < MOST_PARTS
-					    ? memrchr(path, '/', (size_t)(end - path))
-					    : NULL;
+		const char *slash = count + 1 < MAX_PARTS ? memrchr(path, '/', (size_t)(end - path))
+							  : NULL;
 
 		parts[count].at = slash ? slash + 1 : path;
 		parts[count].length = (size_t)(end - parts[count].at);
@@ -128,7 +127,7 @@ static size_t split(const struct side *side, size_t which, struct span parts[MOS
 static void find_root(struct side *side)
 {
 	const char *one = names_at(side->names, 0);
-	struct span parts[MOST_PARTS];
+	struct span parts[MAX_PARTS];
 	size_t root = strlen(one), depth = 1;
 
 	for (size_t i = 0; i < side->names->starts.count; i++)
@@ -155,7 +154,7 @@ static void narrow(struct trim *trim, struct span part, bool is_tail)
 
 static void narrow_all(struct side *side, bool is_tail)
 {
-	struct span parts[MOST_PARTS];
+	struct span parts[MAX_PARTS];
 
 	for (size_t i = 0; i < side->names->starts.count; i++) {
 		split(side, i, parts);
@@ -167,8 +166,8 @@ static void narrow_all(struct side *side, bool is_tail)
 /* No part of a number that varies is trimmed. */
 static void find_trims(struct side *side)
 {
-	struct span parts[MOST_PARTS];
-	bool varies[MOST_PARTS] = { false };
+	struct span parts[MAX_PARTS];
+	bool varies[MAX_PARTS] = { false };
 
 	split(side, 0, parts);
 	for (size_t part = 0; part < side->depth; part++)
@@ -191,7 +190,7 @@ static void find_trims(struct side *side)
 			trim->tail--;
 }
 
-static void split_and_trim(const struct side *side, size_t which, struct span parts[MOST_PARTS])
+static void split_and_trim(const struct side *side, size_t which, struct span parts[MAX_PARTS])
 {
 	split(side, which, parts);
 	for (size_t i = 0; i < side->depth; i++) {
@@ -211,12 +210,12 @@ static bool has_word(const struct span *parts, size_t depth, struct span wanted)
 
 static void find_words(struct side *side)
 {
-	struct span parts[MOST_PARTS];
+	struct span parts[MAX_PARTS];
 
 	split_and_trim(side, 0, parts);
 	for (size_t i = 0; i < side->depth; i++)
 		for (struct span rest = parts[i], word; take_word(&rest, &word);)
-			if (!is_digit(*word.at) && side->word_count < MOST_WORDS)
+			if (!is_digit(*word.at) && side->word_count < MAX_WORDS)
 				side->words[side->word_count++] = word;
 	for (size_t i = 1; side->word_count && i < side->names->starts.count; i++) {
 		size_t kept = 0;
@@ -229,7 +228,7 @@ static void find_words(struct side *side)
 	}
 }
 
-static struct side survey(const struct names *names, size_t depth)
+static struct side inference(const struct names *names, size_t depth)
 {
 	struct side side = { names, .depth = depth };
 
@@ -242,7 +241,7 @@ static struct side survey(const struct names *names, size_t depth)
 static int make_keys(struct side *side, const struct side *other)
 {
 	byte_vec *text = &side->keys.text;
-	struct span parts[MOST_PARTS];
+	struct span parts[MAX_PARTS];
 
 	for (size_t i = 0; i < side->names->starts.count; i++) {
 		if (vec_push(&side->keys.starts, text->count) < 0 || vec_push(&side->order, i) < 0)
@@ -325,8 +324,8 @@ static int match_sides(struct side *first, struct side *second, struct matching 
 static int match_without_folders(const struct names *first, const struct names *second,
 				 struct matching *matching)
 {
-	scoped(side_free) struct side a = survey(first, 1);
-	scoped(side_free) struct side b = survey(second, 1);
+	scoped(side_free) struct side a = inference(first, 1);
+	scoped(side_free) struct side b = inference(second, 1);
 	scoped(matching_free) struct matching found = { 0 };
 
 	if (match_sides(&a, &b, &found) < 0)
@@ -342,8 +341,8 @@ static int match_without_folders(const struct names *first, const struct names *
 
 int names_match(const struct names *first, const struct names *second, struct matching *matching)
 {
-	scoped(side_free) struct side a = survey(first, MOST_PARTS);
-	scoped(side_free) struct side b = survey(second, MOST_PARTS);
+	scoped(side_free) struct side a = inference(first, MAX_PARTS);
+	scoped(side_free) struct side b = inference(second, MAX_PARTS);
 	int err = match_sides(&a, &b, matching);
 
 	/* Images may be in class folders, and their masks all in one. */
@@ -362,7 +361,7 @@ static bool is_split(struct span word)
 
 bool names_are_of_others(const struct names *first, const struct names *second)
 {
-	struct trim a = survey(first, 1).trims[0], b = survey(second, 1).trims[0];
+	struct trim a = inference(first, 1).trims[0], b = inference(second, 1).trims[0];
 	struct span rests[] = { { a.one.at, a.head }, { b.one.at, b.head } }, one, other;
 
 	/* Names that are all alike, as in 1/t1.png and 1/t2.png, only say which side they are. */

@@ -3,7 +3,7 @@
 #include "base/cleanup.h"
 #include "dataset/name_column.h"
 #include "dataset/namesakes.h"
-#include "format/loose.h"
+#include "format/file_list.h"
 
 /* A table, and a name for each of its files: its images, or else its shards. */
 struct side {
@@ -36,7 +36,7 @@ static int list_files(struct side *side, const file_vec *files)
 {
 	vec_each (shard, &side->table->shards) {
 		for (uint64_t i = 0; i < (shard->loose ? shard->count : 1); i++) {
-			const char *name = shard->loose ? loose_name(shard, i) : shard->path;
+			const char *name = shard->loose ? sample_file_name(shard, i) : shard->path;
 			const char *folder = *name == '/' ? NULL : files->at[shard->file].path;
 
 			if (names_add(&side->names, folder, name) < 0)
@@ -46,17 +46,17 @@ static int list_files(struct side *side, const file_vec *files)
 	return 0;
 }
 
-/* The notes may lie in a mapped index. Loose shards have no lengths. */
+/* The notes may lie in a mapped index. File-per-sample shards have no lengths. */
 static int reorder_images(struct shard *shard, const size_t *places, uint64_t first)
 {
 	byte_vec notes = { 0 };
-	struct loose_file *files;
+	struct sample_file *files;
 
 	if (bytes_append(&notes, shard->notes.at, shard->notes.count) < 0)
 		return -ENOMEM;
-	files = (struct loose_file *)(notes.at + sizeof(struct loose_header));
+	files = (struct sample_file *)(notes.at + sizeof(struct file_list_header));
 	for (size_t i = 0; i < shard->count; i++)
-		files[places[i] - first] = *loose_file(shard, i);
+		files[places[i] - first] = *sample_file(shard, i);
 	free(shard->notes.capacity ? shard->notes.at : NULL);
 	shard->notes = notes;
 	return 0;

@@ -229,7 +229,7 @@ static void announce(const source_vec *sources, const char *path, const struct o
 {
 	if (!sources->count || !sources->at[sources->count - 1].images.count ||
 	    !has_image_extension(path) || strpbrk(path, "*?["))
-		opener_beat(opener, path);
+		opener_heartbeat(opener, path);
 }
 
 /* Text that names a file is taken as that, before any reading as a pattern or as NAME=PATH. */

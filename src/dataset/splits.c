@@ -8,8 +8,8 @@
 #include "io/listing.h"
 
 /* As far up as val/data/images. */
-#define MOST_LEVELS 3
-#define MOST_WORDS 16
+#define MAX_LEVELS 3
+#define MAX_WORDS 16
 
 static const char training_words[] = " train training trainset traindata ";
 static const char held_out_words[] = " val valid validation valset dev test testing testset "
@@ -20,7 +20,7 @@ static const char plain_words[] = " set data dataset split image images img imgs
 struct words {
 	bool is_training, is_held_out;
 	size_t count, plain_count;
-	struct phrase others[MOST_WORDS]; /* those in none of the lists above */
+	struct phrase others[MAX_WORDS]; /* those in none of the lists above */
 };
 
 static int kind_of(char c)
@@ -61,7 +61,7 @@ static struct words words_of(const char *name)
 			words.is_held_out = true;
 		else if (strstr(plain_words, word.text))
 			words.plain_count++;
-		else if (words.count < MOST_WORDS)
+		else if (words.count < MAX_WORDS)
 			words.others[words.count++] = word;
 	}
 	return words;
@@ -208,7 +208,7 @@ static int search_beside(struct search *search, const char *parent, const struct
 	vec_each (name, &names)
 		if (distance_to(own, *name) >= 0 && strings_add(&related, "%s", *name) < 0)
 			return -ENOMEM;
-	for (int distance = 0; distance <= MOST_WORDS && !search->found.count; distance++) {
+	for (int distance = 0; distance <= MAX_WORDS && !search->found.count; distance++) {
 		vec_each (name, &related) {
 			char path[PATH_MAX] = "";
 
@@ -231,7 +231,7 @@ int take_training_classes_by(class_lister *lister, const void *context, const ch
 
 	search.training = training;
 	snprintf(at.text, sizeof(at.text), "%s", split);
-	for (int level = 0; level < MOST_LEVELS && classes->count && !search.found.count; level++) {
+	for (int level = 0; level < MAX_LEVELS && classes->count && !search.found.count; level++) {
 		struct folder_name name = folder_name(at.text);
 		struct words own = words_of(name.text);
 		struct folder_path longer = { "" };

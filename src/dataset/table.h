@@ -10,7 +10,7 @@ struct table {
 	VEC(struct shard) shards;    /* none is empty */
 	field_vec fields;	     /* as the format names them, merged over the shards */
 	const struct field **wanted; /* for each of those, its column, or NULL */
-	string_vec classes;	     /* what the labels of loose files stand for */
+	string_vec classes;	     /* what the labels of sample files stand for */
 	uint64_t samples;
 	uint32_t sources, last_spec; /* as the user listed them */
 	bool has_variants;	     /* some shard's variant isn't 0 */

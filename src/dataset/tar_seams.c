@@ -54,9 +54,9 @@ static int add_end(end_vec *ends, struct scanner *scanner, const struct shard *s
 
 static int add_ends(end_vec *ends, const struct shard *shard, struct file *file)
 {
-	struct pulse pulse = { 0 };
+	struct heartbeat heartbeat = { 0 };
 	scoped(scanner_free) struct scanner scanner = { .file = file,
-							.pulse = &pulse,
+							.heartbeat = &heartbeat,
 							.fd = file_reopen(file, O_RDONLY) };
 	int err = scanner.fd < 0 ? fail(-scanner.fd, "%s: %s", shard->path, strerror(-scanner.fd))
 				 : add_end(ends, &scanner, shard, 0);
@@ -139,7 +139,7 @@ int tar_check_seams(const struct table *table, const file_vec *files, const stru
 	vec_each (shard, &table->shards) {
 		int err;
 
-		opener_beat(opener, shard->path);
+		opener_heartbeat(opener, shard->path);
 		if ((err = add_ends(&ends, shard, &files->at[shard->file])) < 0)
 			return err;
 	}

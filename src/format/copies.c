@@ -76,7 +76,7 @@ bool copies_source_is_unchanged(const struct scanner *scanner)
 	const struct file *file = scanner->file;
 	struct stat status;
 
-	return !scanner->provenance->is_too_fresh && fstat(scanner->fd, &status) == 0 &&
+	return !scanner->validators->is_too_fresh && fstat(scanner->fd, &status) == 0 &&
 	       (uint64_t)status.st_size == file->identity.size &&
 	       from_timespec(status.st_mtim) == file->identity.modified_ns &&
 	       (file->on_fuse || from_timespec(status.st_ctim) == file->changed_ns);
@@ -100,23 +100,23 @@ static int read_digest(struct scanner *scanner, struct phrase *digest)
 			return fail_reading(err, at);
 		castagnoli = crc32c(castagnoli, buffer, length);
 		ieee = crc32_z(ieee, buffer, length);
-		err = scanner_beat(scanner);
+		err = scanner_heartbeat(scanner);
 		if (err < 0)
 			return err;
 	}
 	snprintf(digest->text, sizeof(digest->text), DIGEST_PREFIX "%lu:%08x%08lx", size,
 		 castagnoli, ieee);
-	scanner->provenance->was_digested = true;
+	scanner->validators->was_digested = true;
 	return 0;
 }
 
 /*
  * A cached index keeps the digest, but an index file cannot keep that of a file which has been
- * copied since. A symlink that is named for the stamp then does, so that the file is read once.
+ * copied since. A symlink that is named for the version then does, so that the file is read once.
  */
 int copies_digest_source(struct scanner *scanner, struct phrase *digest)
 {
-	struct stamp stamp = stamp_of(scanner->file);
+	struct file_version version = file_version_of(scanner->file);
 	struct cache_path note;
 	char ending[64] = "";
 	int err;
@@ -124,12 +124,12 @@ int copies_digest_source(struct scanner *scanner, struct phrase *digest)
 	*digest = (struct phrase){ "" };
 	if (!scanner->options->index || scanner->cache->is_distrusted)
 		return read_digest(scanner, digest);
-	text_append(ending, sizeof(ending), "%s.digest", hash_of(&stamp, sizeof(stamp)).text);
+	text_append(ending, sizeof(ending), "%s.digest", hash_of(&version, sizeof(version)).text);
 	note = path_for_source(scanner->cache, scanner->file->path, ending);
 	if (readlink(note.text, digest->text, sizeof(digest->text) - 1) > 0 &&
 	    copies_have_digest(&(byte_vec){ (uint8_t *)digest->text, 1 }))
 		return 0;
-	provenance_settle(scanner->provenance, &stamp);
+	validators_settle(scanner->validators, &version);
 	err = read_digest(scanner, digest);
 	if (err == 0 && copies_source_is_unchanged(scanner) && symlink(digest->text, note.text) < 0)
 		return 0; /* It only saves time. */

@@ -10,11 +10,12 @@
 
 #define TRAILER_MAGIC "RFUNPACK"
 #define TRAILER_VERSION 2
-#define STAMPED_VERSION 1 /* its key has no digest, so it is good only for the source's stamp */
+#define UNDIGESTED_VERSION \
+	1 /* its key has no digest, so it is good only for the source's version */
 
 /* A copy is the content, then its key, from version 2 copies_maker(), and then this. */
 struct trailer {
-	struct stamp source; /* as its maker saw it */
+	struct file_version source; /* as its maker saw it */
 	uint64_t size;
 	uint32_t checksum; /* CRC-32C of the content and, from version 2, maker and `source` */
 	uint32_t version;
@@ -32,7 +33,7 @@ uint32_t copies_maker(const char *source);
 
 int copies_digest_source(struct scanner *scanner, struct phrase *digest);
 
-/* Whether the bytes that have been read are surely those that its stamp is of. */
+/* Whether the bytes that have been read are surely those that its version is of. */
 bool copies_source_is_unchanged(const struct scanner *scanner);
 
 /* Removes copies of what the noted sources held at other times, unless they are in use. */

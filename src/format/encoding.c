@@ -4,7 +4,7 @@
 
 #include "base/cleanup.h"
 #include "base/utf8.h"
-#include "format/stand_in.h"
+#include "format/cached_copy.h"
 
 #define CHUNK_SIZE (256 * KIB)
 #define NAME_SIZE 64
@@ -40,13 +40,13 @@ static bool is_control(uint32_t code)
 	return code < '\t' || (code > '\r' && code < ' ' && code != ESCAPE);
 }
 
-static const char *encoding_by_bom(const struct glimpse *glimpse)
+static const char *encoding_by_bom(const struct probe_data *probe)
 {
-	if (bom_size(glimpse->head, glimpse->size))
+	if (bom_size(probe->head, probe->size))
 		return "UTF-8";
 	for (size_t i = 0; i < ARRAY_SIZE(wide_encodings); i++)
-		if (glimpse->size >= wide_encodings[i].unit &&
-		    unit_at(&wide_encodings[i], glimpse->head) == 0xfeff)
+		if (probe->size >= wide_encodings[i].unit &&
+		    unit_at(&wide_encodings[i], probe->head) == 0xfeff)
 			return wide_encodings[i].name;
 	return NULL;
 }
@@ -65,7 +65,7 @@ static int fail_to_recode(const struct recoding *recoding, int cause, uint64_t o
 		    offset, recoding->name);
 }
 
-static int recode(struct scanner *scanner, struct stand_in *stand_in, void *context)
+static int recode(struct scanner *scanner, struct copy_writer *copy, void *context)
 {
 	const struct recoding *recoding = context;
 	scoped_free char *buffer = malloc(CHUNK_SIZE);
@@ -92,7 +92,7 @@ static int recode(struct scanner *scanner, struct stand_in *stand_in, void *cont
 		    (errno == EILSEQ || left == size))
 			return fail_to_recode(recoding, errno, offset + size - left);
 		offset += size - left;
-		err = stand_in_write(stand_in, buffer, CHUNK_SIZE - room);
+		err = copy_write(copy, buffer, CHUNK_SIZE - room);
 	} while (size && err == 0);
 	return err;
 }
@@ -114,9 +114,9 @@ static bool open_converter(const char *name, iconv_t *converter)
 	return (intptr_t)*converter != -1;
 }
 
-int encoding_make_utf8(struct scanner *scanner, const struct glimpse *glimpse)
+int encoding_make_utf8(struct scanner *scanner, const struct probe_data *probe)
 {
-	struct recoding recoding = { encoding_by_bom(glimpse) };
+	struct recoding recoding = { encoding_by_bom(probe) };
 	char plain[NAME_SIZE], how[NAME_SIZE + 8];
 	int err;
 
@@ -134,36 +134,35 @@ int encoding_make_utf8(struct scanner *scanner, const struct glimpse *glimpse)
 		return fail(EINVAL, "encoding '%s' isn't one that `iconv -l` lists on this system",
 			    recoding.name);
 	snprintf(how, sizeof(how), "from %s", recoding.name);
-	err = stand_in_use(scanner, how, recode, &recoding);
+	err = cached_copy_use(scanner, how, recode, &recoding);
 	iconv_close(recoding.converter);
 	return err;
 }
 
-bool encoding_is_text(const struct glimpse *glimpse)
+bool encoding_is_text(const struct probe_data *probe)
 {
-	const char *delimiter = glimpse->options->delimiter;
+	const char *delimiter = probe->options->delimiter;
 	size_t controls = 0;
 
-	for (size_t i = 0; i < glimpse->size; i++)
-		controls += is_control(glimpse->head[i]) &&
-			    !(delimiter && glimpse->head[i] == (uint8_t)*delimiter);
+	for (size_t i = 0; i < probe->size; i++)
+		controls += is_control(probe->head[i]) &&
+			    !(delimiter && probe->head[i] == (uint8_t)*delimiter);
 	/* Random bytes have one in 10. */
-	return controls <= (glimpse->size >= 16) + glimpse->size / 64;
+	return controls <= (probe->size >= 16) + probe->size / 64;
 }
 
-int encoding_check(const struct glimpse *glimpse)
+int encoding_check(const struct probe_data *probe)
 {
-	size_t valid = utf8_valid_prefix(glimpse->head, glimpse->size);
+	size_t valid = utf8_valid_prefix(probe->head, probe->size);
 	uint64_t line = 1;
 
-	if (valid == glimpse->size ||
-	    (glimpse->size < glimpse->content_size && glimpse->size - valid < 4))
+	if (valid == probe->size || (probe->size < probe->content_size && probe->size - valid < 4))
 		return 0;
 	for (size_t i = 0; i < valid; i++)
-		line += glimpse->head[i] == '\n' ||
-			(glimpse->head[i] == '\r' && glimpse->head[i + 1] != '\n');
+		line += probe->head[i] == '\n' ||
+			(probe->head[i] == '\r' && probe->head[i + 1] != '\n');
 	return fail(EBADMSG, "line %lu isn't valid UTF-8, at byte 0x%02x; " ENCODING_HINT, line,
-		    glimpse->head[valid]);
+		    probe->head[valid]);
 }
 
 int text_check(const void *text, size_t size)

@@ -4,8 +4,8 @@
 
 int fields_add(field_vec *fields, const char *name, size_t length, struct field field)
 {
-	if (fields->count >= MOST_FIELDS)
-		return fail(E2BIG, "it has more fields than the limit of %d", MOST_FIELDS);
+	if (fields->count >= MAX_FIELDS)
+		return fail(E2BIG, "it has more fields than the limit of %d", MAX_FIELDS);
 	if (length >= FIELD_NAME_MAX)
 		return fail(EBADMSG, "the field name '%.32s...' is over the limit of %d bytes",
 			    name, FIELD_NAME_MAX - 1);

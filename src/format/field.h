@@ -5,7 +5,7 @@
 #include "ringfeed.h"
 
 #define FIELD_NAME_MAX 256
-#define MOST_FIELDS 16384
+#define MAX_FIELDS 16384
 
 /* What becomes of a field whose records, or files, disagree. Index files hold these numbers. */
 enum field_rule {

@@ -44,12 +44,12 @@ int format_by_name(const char *name, const struct format **format)
 		    suggestion_phrase(&suggestion).text);
 }
 
-const struct format *format_probe(const struct glimpse *glimpse, const struct format *named,
+const struct format *format_probe(const struct probe_data *probe, const struct format *named,
 				  bool as_text)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
 		if ((!named || named == formats[i]) && formats[i]->is_text == as_text &&
-		    formats[i]->probe(glimpse))
+		    formats[i]->probe(probe))
 			return formats[i];
 	return NULL;
 }

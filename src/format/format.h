@@ -5,12 +5,12 @@
 #include "format/shard.h"
 #include "format/sink.h"
 
-#define GLIMPSE_MAX (64 * KIB)
+#define PROBE_MAX (64 * KIB)
 
 /* The start of a file's content, after any unpacking. */
-struct glimpse {
+struct probe_data {
 	const uint8_t *head;
-	size_t size; /* of `head`: 512 bytes, or GLIMPSE_MAX for a text format, or else all */
+	size_t size; /* of `head`: 512 bytes, or PROBE_MAX for a text format, or else all */
 	uint64_t content_size;
 	const char *path;
 	const char *extension; /* in lower case, and less any ".gz": "csv", or "" */
@@ -27,7 +27,7 @@ struct format {
 	const char *name;
 
 	/* Whether the content is in this format. When the user names one, open() has to check. */
-	bool (*probe)(const struct glimpse *glimpse);
+	bool (*probe)(const struct probe_data *probe);
 
 	/*
 	 * Fills in the first half of a zeroed shard. Several files are opened at once, on threads.
@@ -67,7 +67,7 @@ extern const struct format format_csv, format_folder, format_idx, format_jsonl, 
 int format_by_name(const char *name, const struct format **format);
 
 /* The first text or binary format that fits, or NULL. If `named` is set, no other is tried. */
-const struct format *format_probe(const struct glimpse *glimpse, const struct format *named,
+const struct format *format_probe(const struct probe_data *probe, const struct format *named,
 				  bool as_text);
 
 /* "megatron, tokens, npy, ..." */

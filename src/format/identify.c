@@ -8,8 +8,8 @@
 #include "format/unpack.h"
 #include "io/listing.h"
 
-#define BINARY_GLIMPSE 512
-#define MOST_LAYERS 2
+#define BINARY_PROBE 512
+#define MAX_LAYERS 2
 
 struct phrase path_extension(const char *path)
 {
@@ -23,52 +23,52 @@ struct phrase path_extension(const char *path)
 	return extension;
 }
 
-static int take_glimpse(struct scanner *scanner, size_t most, struct glimpse *glimpse)
+static int read_probe_data(struct scanner *scanner, size_t most, struct probe_data *probe)
 {
-	glimpse->content_size = scanner->file->size;
-	glimpse->size = MIN(glimpse->content_size, most);
-	return scanner_peek(scanner, 0, glimpse->size, &glimpse->head);
+	probe->content_size = scanner->file->size;
+	probe->size = MIN(probe->content_size, most);
+	return scanner_peek(scanner, 0, probe->size, &probe->head);
 }
 
 /* OLMo's bare tokens are named .npy. */
-static bool is_named_as_tokens(const struct glimpse *glimpse)
+static bool is_named_as_tokens(const struct probe_data *probe)
 {
-	return same_text(glimpse->extension, "bin") || same_text(glimpse->extension, "npy");
+	return same_text(probe->extension, "bin") || same_text(probe->extension, "npy");
 }
 
-static int fail_unknown(const struct glimpse *glimpse, const char *hint)
+static int fail_unknown(const struct probe_data *probe, const char *hint)
 {
 	char first_bytes[32] = "";
 
-	if (glimpse->size >= 2 && glimpse->head[0] == 0x80 && glimpse->head[1] >= 2 &&
-	    glimpse->head[1] <= 5 && !same_text(glimpse->extension, "bin"))
+	if (probe->size >= 2 && probe->head[0] == 0x80 && probe->head[1] >= 2 &&
+	    probe->head[1] <= 5 && !same_text(probe->extension, "bin"))
 		return fail(ENOTSUP, "holds pickled Python objects, which ringfeed never loads");
-	for (size_t i = 0; i < MIN(glimpse->size, 8); i++)
-		text_append(first_bytes, sizeof(first_bytes), " %02x", glimpse->head[i]);
+	for (size_t i = 0; i < MIN(probe->size, 8); i++)
+		text_append(first_bytes, sizeof(first_bytes), " %02x", probe->head[i]);
 	return fail(ENOTSUP, "not in a format that ringfeed reads (%s): it begins with%s%s",
 		    known_format_names().text, first_bytes,
-		    is_named_as_tokens(glimpse)
+		    is_named_as_tokens(probe)
 			    ? "; if it holds bare tokens, set format=tokens and token_dtype"
 			    : hint);
 }
 
-static bool begins_with(const struct glimpse *glimpse, const char *start)
+static bool begins_with(const struct probe_data *probe, const char *start)
 {
-	size_t at = bom_size(glimpse->head, glimpse->size), size = strlen(start);
+	size_t at = bom_size(probe->head, probe->size), size = strlen(start);
 	struct phrase found = { "" };
 
-	while (at < glimpse->size && is_blank(glimpse->head[at]))
+	while (at < probe->size && is_blank(probe->head[at]))
 		at++;
-	memcpy(found.text, glimpse->head + at, MIN(size, glimpse->size - at));
+	memcpy(found.text, probe->head + at, MIN(size, probe->size - at));
 	return same_text_in_any_case(found.text, start);
 }
 
 /* What a failed download leaves would pass for lines, or for a table of one column. */
-static int refuse_placeholder(const struct glimpse *glimpse, const struct format *named)
+static int refuse_placeholder(const struct probe_data *probe, const struct format *named)
 {
-	if (begins_with(glimpse, "version https://git-lfs.github.com/spec/"))
+	if (begins_with(probe, "version https://git-lfs.github.com/spec/"))
 		return fail(ENOTSUP, "it is a Git LFS pointer, not the data: run git lfs pull");
-	if (!named && (begins_with(glimpse, "<!doctype html") || begins_with(glimpse, "<html")))
+	if (!named && (begins_with(probe, "<!doctype html") || begins_with(probe, "<html")))
 		return fail(ENOTSUP,
 			    "it is a web page, as a failed download leaves; if not, set format");
 	return 0;
@@ -76,49 +76,49 @@ static int refuse_placeholder(const struct glimpse *glimpse, const struct format
 
 /* A named format may hold any UTF-8, but NULs may as well be UTF-16, so they need `encoding` too.
  */
-static bool is_text(const struct glimpse *glimpse, const struct format *named)
+static bool is_text(const struct probe_data *probe, const struct format *named)
 {
-	return encoding_is_text(glimpse) ||
-	       (named && encoding_check(glimpse) == 0 &&
-		(glimpse->options->encoding || !memchr(glimpse->head, 0, glimpse->size)));
+	return encoding_is_text(probe) ||
+	       (named && encoding_check(probe) == 0 &&
+		(probe->options->encoding || !memchr(probe->head, 0, probe->size)));
 }
 
-static int identify_text(struct scanner *scanner, struct glimpse *glimpse,
+static int identify_text(struct scanner *scanner, struct probe_data *probe,
 			 const struct format *named, const struct format **format)
 {
-	int err = encoding_make_utf8(scanner, glimpse);
+	int err = encoding_make_utf8(scanner, probe);
 
 	if (err == 0)
-		err = take_glimpse(scanner, GLIMPSE_MAX, glimpse);
+		err = read_probe_data(scanner, PROBE_MAX, probe);
 	if (err == 0)
-		err = refuse_placeholder(glimpse, named);
+		err = refuse_placeholder(probe, named);
 	if (err < 0)
 		return err;
-	if (!is_text(glimpse, named))
-		return fail_unknown(glimpse,
+	if (!is_text(probe, named))
+		return fail_unknown(probe,
 				    "; if it is text, name its encoding, as in encoding=utf-16le");
-	*format = named ? named : format_probe(glimpse, NULL, true);
-	if (!named && *format == &format_lines && csv_likeness(glimpse) != UNLIKE_A_TABLE)
+	*format = named ? named : format_probe(probe, NULL, true);
+	if (!named && *format == &format_lines && csv_likeness(probe) != UNLIKE_A_TABLE)
 		return fail(EINVAL,
 			    "it could be a table with a header, or lines of text: set format=csv "
 			    "or format=lines. A table with no header needs header=off too");
 	if (*format)
-		return scanner->tolerance == TOLERATE_NOTHING ? encoding_check(glimpse) : 0;
-	return fail_unknown(glimpse, "; to read it as text, set format=lines or format=csv");
+		return scanner->tolerance == TOLERATE_NOTHING ? encoding_check(probe) : 0;
+	return fail_unknown(probe, "; to read it as text, set format=lines or format=csv");
 }
 
 /*
  * A writer that is given no records leaves an empty shard. Where even that has a header, as in a
  * gzip, tar or .npy file, an empty one has been cut short.
  */
-static int identify_empty(struct scanner *scanner, const struct glimpse *glimpse,
+static int identify_empty(struct scanner *scanner, const struct probe_data *probe,
 			  const struct format *named, const struct format **format)
 {
 	bool lacks_packing = !scanner->file->identity.size &&
-			     unpacked_name_length(glimpse->path) < strlen(glimpse->path);
+			     unpacked_name_length(probe->path) < strlen(probe->path);
 
-	*format = named ? named : format_probe(glimpse, NULL, true);
-	if (!*format && same_text(glimpse->extension, "rec"))
+	*format = named ? named : format_probe(probe, NULL, true);
+	if (!*format && same_text(probe->extension, "rec"))
 		*format = &format_recordio;
 	if (lacks_packing || !*format ||
 	    !((*format)->is_text || *format == &format_recordio || *format == &format_tokens))
@@ -138,7 +138,7 @@ static int identify(struct scanner *scanner, const struct format **format)
 	const struct rf_options *options = scanner->options;
 	const char *path = scanner->file->path;
 	struct phrase extension = path_extension(path);
-	struct glimpse glimpse = { .path = path, .extension = extension.text, .options = options };
+	struct probe_data probe = { .path = path, .extension = extension.text, .options = options };
 	const struct format *named = NULL;
 	int result = options->format ? format_by_name(options->format, &named) : 0;
 
@@ -147,15 +147,15 @@ static int identify(struct scanner *scanner, const struct format **format)
 		return result;
 	}
 	for (int layer = 0; result >= 0; layer++) {
-		result = take_glimpse(scanner, BINARY_GLIMPSE, &glimpse);
+		result = read_probe_data(scanner, BINARY_PROBE, &probe);
 		if (result < 0)
 			return result;
-		*format = format_probe(&glimpse, named, false);
+		*format = format_probe(&probe, named, false);
 		if (*format)
 			return 0;
-		if (!glimpse.size)
-			return identify_empty(scanner, &glimpse, named, format);
-		if (layer == MOST_LAYERS || !may_be_compressed(named, path))
+		if (!probe.size)
+			return identify_empty(scanner, &probe, named, format);
+		if (layer == MAX_LAYERS || !may_be_compressed(named, path))
 			break;
 		result = unpack_if_compressed(scanner);
 		if (result == 0)
@@ -166,13 +166,13 @@ static int identify(struct scanner *scanner, const struct format **format)
 	*format = named;
 	if (named && !named->is_text)
 		return 0;
-	result = take_glimpse(scanner, GLIMPSE_MAX, &glimpse);
+	result = read_probe_data(scanner, PROBE_MAX, &probe);
 	if (result < 0)
 		return result;
 	/* Bare tokens can look just like UTF-16. */
-	if (!named && is_named_as_tokens(&glimpse))
-		return fail_unknown(&glimpse, "");
-	return identify_text(scanner, &glimpse, named, format);
+	if (!named && is_named_as_tokens(&probe))
+		return fail_unknown(&probe, "");
+	return identify_text(scanner, &probe, named, format);
 }
 
 /* nanoGPT leaves a script and a pickle beside its tokens, and those are opened first. */

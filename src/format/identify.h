@@ -6,5 +6,5 @@
 /* Unpacks and recodes the scanner's content as far as is needed, and says what it then is. */
 int format_identify(struct scanner *scanner, const struct format **format);
 
-/* Of an absolute path, as a glimpse has it. */
+/* Of an absolute path, as a probe data has it. */
 struct phrase path_extension(const char *path);

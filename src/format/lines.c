@@ -3,10 +3,10 @@
 #include "format/line_index.h"
 
 /* Any text has lines, so under other names it is more likely a mistake, such as an error page. */
-static bool lines_probe(const struct glimpse *glimpse)
+static bool lines_probe(const struct probe_data *probe)
 {
-	return !*glimpse->extension || same_text(glimpse->extension, "txt") ||
-	       same_text(glimpse->extension, "text");
+	return !*probe->extension || same_text(probe->extension, "txt") ||
+	       same_text(probe->extension, "text");
 }
 
 static int lines_open(struct scanner *scanner, struct shard *shard)

@@ -20,7 +20,7 @@ struct opener {
 	void (*on_damage)(void *context, const char *message);
 };
 
-static inline void opener_beat(const struct opener *opener, const char *path)
+static inline void opener_heartbeat(const struct opener *opener, const char *path)
 {
 	if (opener->working_on)
 		opener->working_on(opener->context, path, 0, 0);

@@ -6,8 +6,8 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 
-#define LEAST_REACH 512
-#define MOST_REACH (256 * KIB)
+#define MIN_REACH 512
+#define MAX_REACH (256 * KIB)
 
 /* Reading through a gap this small is cheaper than another system call or seek. */
 #define SMALL_GAP (16 * KIB)
@@ -18,7 +18,7 @@
 #define STREAM_AHEAD (8 * MIB)
 #define STREAM_PIECE (128 * KIB)
 
-#define MOST_WARNING_BYTES (4 * KIB)
+#define MAX_WARNING_BYTES (4 * KIB)
 
 #define FREE_RECORDS (4 * MIB)
 #define MAX_RECORDS_PER_BYTE 16
@@ -29,14 +29,14 @@ void scanner_free(struct scanner *scanner)
 	vec_free(&scanner->window);
 }
 
-int scanner_beat(struct scanner *scanner)
+int scanner_heartbeat(struct scanner *scanner)
 {
-	struct pulse *pulse = scanner->pulse;
+	struct heartbeat *heartbeat = scanner->heartbeat;
 
-	pulse->beats++;
-	if (pulse->on_beat)
-		pulse->on_beat(pulse);
-	return pulse->cancelled ? fail(EINTR, "opening was cancelled") : 0;
+	heartbeat->heartbeats++;
+	if (heartbeat->on_heartbeat)
+		heartbeat->on_heartbeat(heartbeat);
+	return heartbeat->cancelled ? fail(EINTR, "opening was cancelled") : 0;
 }
 
 /* The device then works while the walk does, however little the kernel would read ahead. */
@@ -56,21 +56,21 @@ static int refill(struct scanner *scanner, uint64_t offset, size_t length)
 	uint64_t window_end = scanner->window_start + scanner->window.count;
 	bool forward = scanner->window.count && offset >= scanner->window_start;
 	bool walking = forward && offset <= window_end + SMALL_GAP;
-	int fd = file->stand_in_fd >= 0 ? file->stand_in_fd : scanner->fd;
-	size_t reach = walking ? CLAMP(scanner->reach * 4, LEAST_REACH, MOST_REACH) : LEAST_REACH;
+	int fd = file->copy_fd >= 0 ? file->copy_fd : scanner->fd;
+	size_t reach = walking ? CLAMP(scanner->reach * 4, MIN_REACH, MAX_REACH) : MIN_REACH;
 	size_t size = MIN(MAX(length, reach), file->size - offset);
 	int err = vec_reserve(&scanner->window, MAX(size, 1));
 
-	if (err < 0 || (err = scanner_beat(scanner)) < 0)
+	if (err < 0 || (err = scanner_heartbeat(scanner)) < 0)
 		return err;
-	if ((reach == MOST_REACH) != (scanner->reach == MOST_REACH))
+	if ((reach == MAX_REACH) != (scanner->reach == MAX_REACH))
 		posix_fadvise(fd, 0, 0,
-			      reach == MOST_REACH ? POSIX_FADV_SEQUENTIAL : POSIX_FADV_RANDOM);
+			      reach == MAX_REACH ? POSIX_FADV_SEQUENTIAL : POSIX_FADV_RANDOM);
 	scanner->hops = forward && offset <= window_end + SHORT_HOP ? scanner->hops + !walking : 0;
-	if (scanner->hops >= HOPS_TO_STREAM || reach == MOST_REACH)
+	if (scanner->hops >= HOPS_TO_STREAM || reach == MAX_REACH)
 		stream_ahead(scanner, fd, offset);
 	if (walking || scanner->hops)
-		scanner->pulse->offset = file->stand_in_fd < 0 ? offset : file->identity.size;
+		scanner->heartbeat->offset = file->copy_fd < 0 ? offset : file->identity.size;
 	scanner->reach = reach;
 	scanner->window.count = 0;
 	err = read_fully(fd, scanner->window.at, size, offset);
@@ -126,27 +126,27 @@ int scanner_list_record(const struct scanner *scanner, offset_vec *offsets, uint
 
 void scanner_warn(struct scanner *scanner, const char *format, ...)
 {
-	byte_vec *warnings = &scanner->provenance->warnings;
+	byte_vec *warnings = &scanner->validators->warnings;
 	char line[MESSAGE_MAX];
 	va_list arguments;
 
-	if (warnings->count >= MOST_WARNING_BYTES)
+	if (warnings->count >= MAX_WARNING_BYTES)
 		return;
 	va_start(arguments, format);
 	vsnprintf(line, sizeof(line), format, arguments);
 	va_end(arguments);
-	if (warnings->count + strlen(line) + 1 >= MOST_WARNING_BYTES)
+	if (warnings->count + strlen(line) + 1 >= MAX_WARNING_BYTES)
 		text_append(line, sizeof(line), " (any more warnings about it are left out)");
 	bytes_append(warnings, line, strlen(line) + 1);
 }
 
 void scanner_note_damage(struct scanner *scanner, uint64_t from, uint64_t to)
 {
-	scanner->provenance->has_damage = true;
+	scanner->validators->has_damage = true;
 	scanner_warn(scanner, "offsets %lu to %lu are damaged, and count as one record", from, to);
 }
 
 void scanner_report_loss(struct scanner *scanner)
 {
-	bytes_append(&scanner->provenance->loss, rf_last_error(), strlen(rf_last_error()) + 1);
+	bytes_append(&scanner->validators->loss, rf_last_error(), strlen(rf_last_error()) + 1);
 }

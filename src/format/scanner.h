@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "cache/cache.h"
-#include "cache/provenance.h"
+#include "cache/validators.h"
 #include "format/opener.h"
 #include "format/shard.h"
 #include "io/file.h"
@@ -18,20 +18,20 @@ enum tolerance {
 };
 
 /* How a scan is getting on, for another thread to report. */
-struct pulse {
-	_Atomic uint64_t beats;
+struct heartbeat {
+	_Atomic uint64_t heartbeats;
 	_Atomic uint64_t offset; /* in the source file */
 	_Atomic bool cancelled;
-	void (*on_beat)(struct pulse *pulse); /* if there is no other thread */
+	void (*on_heartbeat)(struct heartbeat *heartbeat); /* if there is no other thread */
 };
 
 struct scanner {
 	const struct rf_options *options;
 	enum tolerance tolerance;
 	struct file *file; /* its `size` is the content's */
-	struct provenance *provenance;
+	struct validators *validators;
 	const struct cache *cache;
-	struct pulse *pulse;
+	struct heartbeat *heartbeat;
 	unsigned threads; /* that this scan may use */
 	int fd;
 	byte_vec window;
@@ -59,7 +59,7 @@ int scanner_next(struct scanner *scanner, uint64_t offset, const uint8_t **bytes
 int scanner_list_record(const struct scanner *scanner, offset_vec *offsets, uint64_t offset);
 
 /* Shows that a long loop without reads is alive. -EINTR if the scan is no longer wanted. */
-int scanner_beat(struct scanner *scanner);
+int scanner_heartbeat(struct scanner *scanner);
 
 /* Logged after the file's path, now and whenever the index is used again. */
 void scanner_warn(struct scanner *scanner, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -18,7 +18,7 @@ int sidecar_open(struct sidecar *sidecar, struct scanner *scanner, const char *s
 		 data, suffix);
 	if (same_text(path, data))
 		return 0;
-	err = provenance_witness(scanner->provenance, path, scanner->file->on_fuse);
+	err = validators_add_dependency(scanner->validators, path, scanner->file->on_fuse);
 	if (err < 0)
 		return err;
 	fd = file_open(&sidecar->file, path);

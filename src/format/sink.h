@@ -1,4 +1,5 @@
-/* Where a format puts the values that it finds in a record: into a batch, or into a survey. */
+/* Where a format puts the values that it finds in a record: into a batch, or into schema inference.
+ */
 #pragma once
 
 #include "format/field.h"
@@ -9,7 +10,7 @@ struct value {
 	uint64_t size; /* in bytes */
 	enum rf_dtype dtype;
 
-	/* Only a format that surveys sets these. */
+	/* Only a format that infers its schema sets these. */
 	bool opaque;
 	bool untyped;	/* an empty list that could be of anything */
 	uint8_t limits; /* enum integer_limit */
@@ -23,7 +24,8 @@ struct sink {
 	/* A field that is put twice keeps the last value. One that is never put is absent. */
 	int (*put)(struct sink *sink, uint32_t field, const struct value *value);
 
-	/* Gives a name's number or NOT_WANTED. A survey takes any name; a batch only its own. */
+	/* Gives a name's number or NOT_WANTED. Schema inference takes any name; a batch only its
+	 * own. */
 	int (*find)(struct sink *sink, const char *name, size_t length, uint32_t *field);
 
 	/* How each field is delivered, or NULL for one that isn't. NULL itself while opening. */

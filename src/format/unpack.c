@@ -6,14 +6,14 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "format/stand_in.h"
+#include "format/cached_copy.h"
 
 #define CHUNK (256 * KIB)
 #define SNIFFED 512
 
 /* Real data stays far below this, and a bomb is stopped within seconds. */
 #define FREE_ALLOWANCE (256 * MIB)
-#define MOST_RATIO 256
+#define MAX_RATIO 256
 
 #define ANY_HEADER_WINDOW_BITS (32 + MAX_WBITS)
 #define ZSTD_LONGEST_WINDOW_BITS 31
@@ -67,7 +67,7 @@ static const char *zstd_step(void *state, struct flow *flow)
 	return ZSTD_isError(result) ? ZSTD_getErrorName(result) : NULL;
 }
 
-static int decode(struct scanner *scanner, struct stand_in *stand_in, const struct codec *codec)
+static int decode(struct scanner *scanner, struct copy_writer *copy, const struct codec *codec)
 {
 	scoped_free uint8_t *chunk = malloc(CHUNK);
 	struct flow flow = { .out = chunk };
@@ -94,29 +94,29 @@ static int decode(struct scanner *scanner, struct stand_in *stand_in, const stru
 		if (!given && !flow.out_size && !flow.at_end)
 			return fail(EBADMSG, "truncated: the %s data stops at offset %lu",
 				    codec->name, offset);
-		if (made > FREE_ALLOWANCE + offset * MOST_RATIO)
+		if (made > FREE_ALLOWANCE + offset * MAX_RATIO)
 			return fail(EFBIG,
 				    "its first %s unpack to over %s, past the limit of %d to 1; "
 				    "if that is meant, unpack it first",
-				    size_phrase(offset).text, size_phrase(made).text, MOST_RATIO);
-		err = stand_in_write(stand_in, chunk, flow.out_size);
+				    size_phrase(offset).text, size_phrase(made).text, MAX_RATIO);
+		err = copy_write(copy, chunk, flow.out_size);
 	}
 	return err;
 }
 
-static int fill_by_inflating(struct scanner *scanner, struct stand_in *stand_in, void *name)
+static int fill_by_inflating(struct scanner *scanner, struct copy_writer *copy, void *name)
 {
 	z_stream stream = { 0 };
 	int err;
 
 	if (inflateInit2(&stream, ANY_HEADER_WINDOW_BITS) != Z_OK)
 		return fail_no_memory();
-	err = decode(scanner, stand_in, &(struct codec){ name, inflate_step, &stream });
+	err = decode(scanner, copy, &(struct codec){ name, inflate_step, &stream });
 	inflateEnd(&stream);
 	return err;
 }
 
-static int fill_from_zstd(struct scanner *scanner, struct stand_in *stand_in, void *name)
+static int fill_from_zstd(struct scanner *scanner, struct copy_writer *copy, void *name)
 {
 	ZSTD_DCtx *decoder = ZSTD_createDCtx();
 	int err;
@@ -125,7 +125,7 @@ static int fill_from_zstd(struct scanner *scanner, struct stand_in *stand_in, vo
 		return fail_no_memory();
 	/* The Pile and Pushshift were written with --long=31. */
 	ZSTD_DCtx_setParameter(decoder, ZSTD_d_windowLogMax, ZSTD_LONGEST_WINDOW_BITS);
-	err = decode(scanner, stand_in, &(struct codec){ name, zstd_step, decoder });
+	err = decode(scanner, copy, &(struct codec){ name, zstd_step, decoder });
 	ZSTD_freeDCtx(decoder);
 	return err;
 }
@@ -202,11 +202,11 @@ int unpack_if_compressed(struct scanner *scanner)
 	if (err < 0 || (err = unpack_check_supported(head, size)) < 0)
 		return err;
 	if (is_gzip(head, size))
-		err = stand_in_use(scanner, "unpacked", fill_by_inflating, "gzip");
+		err = cached_copy_use(scanner, "unpacked", fill_by_inflating, "gzip");
 	else if (is_zstd(head, size))
-		err = stand_in_use(scanner, "unpacked", fill_from_zstd, "zstd");
+		err = cached_copy_use(scanner, "unpacked", fill_from_zstd, "zstd");
 	else if (is_zlib(head, size))
-		err = stand_in_use(scanner, "unpacked", fill_by_inflating, "zlib");
+		err = cached_copy_use(scanner, "unpacked", fill_by_inflating, "zlib");
 	else
 		return 0;
 	return err < 0 ? err : 1;

@@ -8,7 +8,7 @@
 #include "ringfeed.h"
 
 /* Files that the mmap engine keeps mapped: well under the default vm.max_map_count. */
-#define MOST_MAPPED 16384
+#define MAX_MAPPED 16384
 
 struct engine_config {
 	const file_vec *files;

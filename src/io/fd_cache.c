@@ -6,7 +6,7 @@
 
 #include "base/cleanup.h"
 
-#define MOST_OPEN 16384
+#define MAX_OPEN 16384
 
 struct entry {
 	int fd;
@@ -27,7 +27,7 @@ size_t descriptor_share(void)
 	struct rlimit limit = { .rlim_cur = 256 };
 
 	getrlimit(RLIMIT_NOFILE, &limit);
-	return CLAMP(limit.rlim_cur / 4, 1, MOST_OPEN);
+	return CLAMP(limit.rlim_cur / 4, 1, MAX_OPEN);
 }
 
 int fd_cache_open(const file_vec *files, bool direct, bool random, struct fd_cache **cache)

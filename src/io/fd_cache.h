@@ -5,7 +5,7 @@
 
 struct fd_cache;
 
-/* How many descriptors a cache may hold, and how many more loose files may. */
+/* How many descriptors a cache may hold, and how many more sample files may. */
 size_t descriptor_share(void);
 
 int fd_cache_open(const file_vec *files, bool direct, bool random, struct fd_cache **cache);

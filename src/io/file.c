@@ -49,7 +49,7 @@ static int open_and_identify(struct file *file, const char *path, bool may_be_fo
 	struct stat status;
 	scoped_fd int fd = open_without_waiting(path, 0, &status);
 
-	*file = (struct file){ .stand_in_fd = -1 };
+	*file = (struct file){ .copy_fd = -1 };
 	if (fd < 0)
 		return fail(-fd, "%s: %s", path, strerror(-fd));
 	file->is_folder = may_be_folder && S_ISDIR(status.st_mode);
@@ -78,31 +78,31 @@ int file_open_or_folder(struct file *file, const char *path)
 void file_free(struct file *file)
 {
 	free(take(file->path));
-	free(take(file->stand_in_path));
-	close_fd(&file->stand_in_fd);
+	free(take(file->copy_path));
+	close_fd(&file->copy_fd);
 }
 
-int file_set_stand_in(struct file *file, int fd, uint64_t size, const char *path)
+int file_set_copy(struct file *file, int fd, uint64_t size, const char *path)
 {
 	struct stat status;
 
-	close_fd(&file->stand_in_fd);
-	free(take(file->stand_in_path));
-	file->stand_in_fd = fd;
+	close_fd(&file->copy_fd);
+	free(take(file->copy_path));
+	file->copy_fd = fd;
 	file->size = size;
 	if (!path || fstat(fd, &status) < 0)
 		return 0;
 	/* Another process may put the same content there again, under another inode. */
-	file->stand_in_identity = file_identify(&status, true);
-	file->stand_in_path = strdup(path);
-	return file->stand_in_path ? 0 : fail_no_memory();
+	file->copy_identity = file_identify(&status, true);
+	file->copy_path = strdup(path);
+	return file->copy_path ? 0 : fail_no_memory();
 }
 
-static bool is_same_stand_in(const struct file *file, const struct stat *status)
+static bool is_same_copy(const struct file *file, const struct stat *status)
 {
 	struct file_identity now = file_identify(status, true);
 
-	return memcmp(&now, &file->stand_in_identity, sizeof(now)) == 0;
+	return memcmp(&now, &file->copy_identity, sizeof(now)) == 0;
 }
 
 int file_reopen(const struct file *file, int flags)
@@ -111,13 +111,13 @@ int file_reopen(const struct file *file, int flags)
 	struct stat status;
 	scoped_fd int fd = -1;
 
-	if (file->stand_in_fd >= 0) {
-		fd = fcntl(file->stand_in_fd, F_DUPFD_CLOEXEC, 0);
+	if (file->copy_fd >= 0) {
+		fd = fcntl(file->copy_fd, F_DUPFD_CLOEXEC, 0);
 		return fd < 0 ? negative_errno() : take_fd(&fd);
 	}
-	if (file->stand_in_path) {
-		fd = open_without_waiting(file->stand_in_path, 0, &status);
-		return fd < 0 || is_same_stand_in(file, &status) ? take_fd(&fd) : -ESTALE;
+	if (file->copy_path) {
+		fd = open_without_waiting(file->copy_path, 0, &status);
+		return fd < 0 || is_same_copy(file, &status) ? take_fd(&fd) : -ESTALE;
 	}
 	fd = open_without_waiting(file->path, file->is_folder ? 0 : flags, &status);
 	if (fd < 0 || file->is_folder)
@@ -198,15 +198,14 @@ int file_verify(const struct file *file, int fd, uint64_t *seen_ns)
 	struct stat status;
 	int err;
 
-	if (file->stand_in_fd >= 0 || (file->is_folder && fd >= 0))
+	if (file->copy_fd >= 0 || (file->is_folder && fd >= 0))
 		return 0;
-	if (file->stand_in_path) {
-		if (fd >= 0 ||
-		    (stat(file->stand_in_path, &status) == 0 && is_same_stand_in(file, &status)))
+	if (file->copy_path) {
+		if (fd >= 0 || (stat(file->copy_path, &status) == 0 && is_same_copy(file, &status)))
 			return 0;
 		return fail(ESTALE,
 			    "%s: its unpacked copy, %s, left the cache while it was being read",
-			    file->path, file->stand_in_path);
+			    file->path, file->copy_path);
 	}
 	err = verify_identity(file, fd, &status);
 	/* FUSE daemons make up change times. */

@@ -14,14 +14,14 @@ struct file_identity {
 struct file {
 	char *path;
 	struct file_identity identity;
-	uint64_t size;	     /* of the content, which for a stand-in isn't the file's */
-	int stand_in_fd;     /* holds the content in a readable form (unpacked, say), or -1 */
-	char *stand_in_path; /* where the cache has the same, or NULL */
-	struct file_identity stand_in_identity;
+	uint64_t size;	 /* of the content, which for a cached copy isn't the file's */
+	int copy_fd;	 /* holds the content in a readable form (unpacked, say), or -1 */
+	char *copy_path; /* where the cache has the same, or NULL */
+	struct file_identity copy_identity;
 	uint64_t changed_ns;  /* any write moves it, and no program can set it back */
 	uint32_t fingerprint; /* which whoever opens it fills in */
 	bool on_fuse;
-	bool is_folder; /* of loose files, which may come and go, so it has no content to check */
+	bool is_folder; /* of sample files, which may come and go, so it has no content to check */
 };
 
 typedef VEC(struct file) file_vec;
@@ -36,11 +36,11 @@ void file_free(struct file *file);
 struct file_identity file_identify(const struct stat *status, bool on_fuse);
 
 /* From now on the content is read from `fd`, which the file then owns. `path` may be NULL. */
-int file_set_stand_in(struct file *file, int fd, uint64_t size, const char *path);
+int file_set_copy(struct file *file, int fd, uint64_t size, const char *path);
 
-static inline bool file_has_stand_in(const struct file *file)
+static inline bool file_has_copy(const struct file *file)
 {
-	return file->stand_in_fd >= 0 || file->stand_in_path;
+	return file->copy_fd >= 0 || file->copy_path;
 }
 
 /* Another descriptor for the content. Sets no message; -ESTALE if the file has changed. */

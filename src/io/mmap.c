@@ -69,7 +69,7 @@ static int map(struct mapper *mapper, uint32_t which)
 
 	if (fd < 0)
 		return fd;
-	while (mapper->mapped >= MOST_MAPPED)
+	while (mapper->mapped >= MAX_MAPPED)
 		unmap(mapper, mapper->hand++ % config->files->count);
 	map = mmap(NULL, file->size, PROT_READ, MAP_SHARED, fd, 0);
 	if (map == MAP_FAILED)
@@ -99,7 +99,7 @@ static bool is_worth_gathering(const struct mapper *mapper, const struct read_li
 		bytes += (uint64_t)list->reads.at[i].length *
 			 (list->reads.at[i].widens ? list->widening.widener->growth : 1);
 	/* An unfinished copy mustn't lose its mapping to make room for another. */
-	return bytes >= SMALLEST_GATHER && mapper->engine.config.files->count <= MOST_MAPPED;
+	return bytes >= SMALLEST_GATHER && mapper->engine.config.files->count <= MAX_MAPPED;
 }
 
 /* Mapping a small file costs more than reading it. */

@@ -3,7 +3,7 @@
 
 #include "io/engine.h"
 
-#define MOST_THREADS 32
+#define MAX_THREADS 32
 #define STACK_SIZE (256 * KIB)
 
 struct pool {
@@ -14,7 +14,7 @@ struct pool {
 	struct read_queue waiting;
 	bool closing;
 	unsigned thread_count;
-	pthread_t threads[MOST_THREADS];
+	pthread_t threads[MAX_THREADS];
 };
 
 static int read_one(struct fd_cache *fds, struct read *read, uint8_t *destination)
@@ -71,7 +71,7 @@ static void add_threads(struct pool *pool, size_t wanted)
 {
 	pthread_attr_t attributes;
 
-	wanted = MIN(wanted, MIN(pool->engine.config.depth - 1, MOST_THREADS));
+	wanted = MIN(wanted, MIN(pool->engine.config.depth - 1, MAX_THREADS));
 	if (pool->thread_count >= wanted)
 		return;
 	pthread_attr_init(&attributes);

@@ -46,7 +46,7 @@ static int probe_direct(struct read_plan *plan, const file_vec *files)
 		int alignment;
 
 		/* These are always read through the page cache. */
-		if (file_has_stand_in(file) || !file->size)
+		if (file_has_copy(file) || !file->size)
 			continue;
 		fd = file_reopen(file, O_DIRECT);
 		alignment = fd < 0 ? fd : find_direct_alignment(fd);
@@ -146,7 +146,7 @@ static void choose(struct read_plan *plan, const file_vec *files, uint64_t bytes
 		   uint64_t cache_room)
 {
 	/* FUSE reads aren't counted as I/O, so the reader couldn't tell when to stop mapping. */
-	bool may_map = plan->in_worker && files->count <= MOST_MAPPED;
+	bool may_map = plan->in_worker && files->count <= MAX_MAPPED;
 	bool has_uring = probe_engine(RF_ENGINE_URING, files, plan->depth) == 0;
 	struct residency residency = { 0 };
 	char why_no_uring[160] = "";

@@ -13,7 +13,7 @@
 struct read {
 	union {
 		uint64_t offset;  /* in the file */
-		const char *name; /* of a loose file, in the folder that `file` is */
+		const char *name; /* of a sample file, in the folder that `file` is */
 	};
 	uint64_t at;	/* in the destination */
 	int64_t sample; /* the first that it serves */
@@ -28,7 +28,7 @@ struct read {
 	/* A whole file of its own, which is opened, read up to `length`, and closed. */
 	bool loose;
 	bool widens; /* see struct widening */
-	int32_t got; /* of a loose file: its bytes, or why it isn't there */
+	int32_t got; /* of a sample file: its bytes, or why it isn't there */
 };
 
 /*
@@ -108,7 +108,7 @@ static inline bool loose_read_is_done(const struct read *read, uint32_t done, ss
 	return !last || done + 1 >= read->length;
 }
 
-/* Whether an error is the loose file's own, and so damage to one sample. */
+/* Whether an error is the sample file's own, and so damage to one sample. */
 static inline bool loose_error_is_damage(int err)
 {
 	return err == -ENOENT || err == -ENOTDIR || err == -EISDIR;

@@ -15,7 +15,7 @@
  */
 #define READS_WORTH_A_MISS 64
 #define PATIENCE 4096
-#define MOST_PATIENCE (1 << 22)
+#define MAX_PATIENCE (1 << 22)
 
 struct file_check {
 	uint64_t round; /* the last wait in which the file was verified */
@@ -151,7 +151,7 @@ static void adapt(struct reader *reader, const struct read_list *list)
 			   reader->lost + (maps ? 1 : -1) * (misses * READS_WORTH_A_MISS - reads));
 	if (maps && (reader->lost > PATIENCE || list->error)) {
 		/* More evidence is needed for each return, so that a cache that churns settles. */
-		reader->patience_for_mapping = MIN(reader->patience_for_mapping * 2, MOST_PATIENCE);
+		reader->patience_for_mapping = MIN(reader->patience_for_mapping * 2, MAX_PATIENCE);
 		reader->lost = 0;
 		use_engine_or_simpler(reader, reader->plan.cold);
 	} else if (!maps && reader->lost > reader->patience_for_mapping) {

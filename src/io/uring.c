@@ -5,7 +5,7 @@
 #include "io/engine.h"
 
 /* Past this a deeper queue only adds latency, and bounce buffers add up. */
-#define MOST_BYTES_IN_FLIGHT (16 * MIB)
+#define MAX_BYTES_IN_FLIGHT (16 * MIB)
 
 /* Any other read only ever reads. */
 enum loose_stage {
@@ -21,7 +21,7 @@ struct request {
 	uint32_t done; /* bytes of the read, after a short one */
 	int fd;
 	enum loose_stage stage;
-	int error; /* from reading a loose file, kept while it is closed */
+	int error; /* from reading a sample file, kept while it is closed */
 	bool bounced;
 	uint8_t *bounce;
 	size_t bounce_size;
@@ -233,7 +233,7 @@ static bool issue(struct uring *uring, struct read_list *list, size_t which)
 	struct request *request = uring->free_requests;
 	int fd;
 
-	if (!request || uring->bytes_in_flight >= MOST_BYTES_IN_FLIGHT ||
+	if (!request || uring->bytes_in_flight >= MAX_BYTES_IN_FLIGHT ||
 	    (read->loose && uring->in_flight >= uring->most_loose))
 		return false;
 	/* Opening the file may block. */

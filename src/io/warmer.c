@@ -16,7 +16,7 @@ void warmer_ask_for(struct warmer *warmer, uint32_t file, uint64_t start, uint64
 		return;
 	for (uint64_t at = start; at < end; at += PIECE) {
 		posix_fadvise(fd, (off_t)at, (off_t)MIN(PIECE, end - at), POSIX_FADV_WILLNEED);
-		progress_beat(warmer->progress);
+		progress_heartbeat(warmer->progress);
 	}
 	fd_cache_unpin(warmer->fds, file);
 }

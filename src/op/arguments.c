@@ -51,7 +51,7 @@ static double number_at(const struct argument *argument, uint32_t index)
 
 static bool read_size(const struct argument *argument, void *to)
 {
-	if (argument->count > 2 || !are_whole(argument, 1, MOST_SIDE))
+	if (argument->count > 2 || !are_whole(argument, 1, MAX_SIDE))
 		return false;
 	*(struct size *)to = (struct size){ .height = (uint32_t)number_at(argument, 0),
 					    .width = (uint32_t)number_at(argument, 1) };
@@ -77,7 +77,7 @@ static bool read_whole(const struct argument *argument, double low, double high,
 
 static bool read_side(const struct argument *argument, void *to)
 {
-	return read_whole(argument, 1, MOST_SIDE, to);
+	return read_whole(argument, 1, MAX_SIDE, to);
 }
 
 static bool read_count(const struct argument *argument, void *to)
@@ -153,7 +153,7 @@ static bool read_interpolation(const struct argument *argument, void *to)
 
 static bool read_padding(const struct argument *argument, void *to)
 {
-	if (argument->count == 3 || !are_whole(argument, 0, MOST_SIDE))
+	if (argument->count == 3 || !are_whole(argument, 0, MAX_SIDE))
 		return false;
 	*(struct margins *)to = (struct margins){ (uint32_t)number_at(argument, 0),
 						  (uint32_t)number_at(argument, 1),

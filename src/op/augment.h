@@ -2,7 +2,7 @@
 #pragma once
 
 #include "op/affine.h"
-#include "op/dice.h"
+#include "op/rng.h"
 #include "simd/resample.h"
 
 struct range {
@@ -25,6 +25,6 @@ struct rand_augment {
  * must not be where it lies now. Grey stays grey, but where `fill` has a colour. Shears,
  * moves and turns are appended to `map`.
  */
-int color_jitter(struct picture *picture, const struct color_jitter *jitter, struct dice *dice);
-int rand_augment(struct picture *picture, const struct rand_augment *augment, struct dice *dice,
+int color_jitter(struct picture *picture, const struct color_jitter *jitter, struct rng *rng);
+int rand_augment(struct picture *picture, const struct rand_augment *augment, struct rng *rng,
 		 byte_vec spare[2], struct affine *map);

@@ -79,8 +79,8 @@ static int take_number(const char **text, struct argument *argument)
 	}
 	if (divisor == 0 || !isfinite(number / divisor))
 		return fail(EINVAL, "numbers must be finite");
-	if (argument->count == MOST_NUMBERS)
-		return fail(EINVAL, "a list holds at most %d numbers", MOST_NUMBERS);
+	if (argument->count == MAX_NUMBERS)
+		return fail(EINVAL, "a list holds at most %d numbers", MAX_NUMBERS);
 	argument->numbers[argument->count++] = number / divisor;
 	return 0;
 }
@@ -141,7 +141,7 @@ static int take_arguments(const char **text, struct call *call)
 	while (!take_mark(text, ')')) {
 		if (!**text)
 			return expected("')'", *text);
-		if (call->count == MOST_ARGUMENTS)
+		if (call->count == MAX_ARGUMENTS)
 			return fail(EINVAL, "too many arguments");
 		int err = take_argument(text, &call->arguments[call->count++]);
 

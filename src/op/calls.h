@@ -4,14 +4,14 @@
 #include "base/util.h"
 
 #define WORD_MAX 48
-#define MOST_NUMBERS 4
-#define MOST_ARGUMENTS 8
+#define MAX_NUMBERS 4
+#define MAX_ARGUMENTS 8
 
 /* A word, or else finite numbers. */
 struct argument {
 	char name[WORD_MAX]; /* empty if it is positional */
 	char word[WORD_MAX];
-	double numbers[MOST_NUMBERS];
+	double numbers[MAX_NUMBERS];
 	uint32_t count;
 	const char *text; /* the value as it was written */
 	int length;
@@ -19,7 +19,7 @@ struct argument {
 
 struct call {
 	char name[WORD_MAX];
-	struct argument arguments[MOST_ARGUMENTS];
+	struct argument arguments[MAX_ARGUMENTS];
 	uint32_t count;
 };
 

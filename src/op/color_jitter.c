@@ -7,7 +7,7 @@ struct jitter_step {
 	double neutral;
 };
 
-int color_jitter(struct picture *picture, const struct color_jitter *jitter, struct dice *dice)
+int color_jitter(struct picture *picture, const struct color_jitter *jitter, struct rng *rng)
 {
 	struct jitter_step steps[] = {
 		{ adjust_brightness, jitter->brightness, 1 },
@@ -17,12 +17,12 @@ int color_jitter(struct picture *picture, const struct color_jitter *jitter, str
 	};
 
 	for (uint32_t left = ARRAY_SIZE(steps); left > 0; left--) {
-		uint32_t chosen = dice_below(dice, left);
+		uint32_t chosen = rng_below(rng, left);
 		struct jitter_step step = steps[chosen];
 
 		steps[chosen] = steps[left - 1];
 		if (step.range.low != step.neutral || step.range.high != step.neutral)
-			step.adjust(picture, dice_between(dice, step.range.low, step.range.high));
+			step.adjust(picture, rng_between(rng, step.range.low, step.range.high));
 	}
 	return 0;
 }

@@ -15,7 +15,7 @@ struct patch {
 
 /* Box and Muller's method makes two normal numbers at a time. */
 struct noise {
-	struct dice *dice;
+	struct rng *rng;
 	float kept;
 	bool has_kept;
 };
@@ -25,7 +25,7 @@ static float noise_normal(struct noise *noise)
 	noise->has_kept = !noise->has_kept;
 	if (!noise->has_kept)
 		return noise->kept;
-	uint64_t bits = dice_bits(noise->dice);
+	uint64_t bits = rng_bits(noise->rng);
 	float radius = sqrtf(-2 * logf((float)((bits >> 40) + 1) * 0x1p-24F));
 	float angle = (float)(bits & 0xffffff) * (float)(2 * M_PI * 0x1p-24);
 
@@ -44,9 +44,9 @@ static uint32_t encode(const struct patch *patch, const struct op *op, float val
 	return patch->dtype == RF_FLOAT16 ? half_from_double(value) : bfloat_from_float(value);
 }
 
-static void paint(const struct patch *patch, const struct op *op, float value, struct dice *dice)
+static void paint(const struct patch *patch, const struct op *op, float value, struct rng *rng)
 {
-	struct noise noise = { dice };
+	struct noise noise = { rng };
 	size_t size = rf_dtype_size(patch->dtype);
 	uint32_t bits = encode(patch, op, value);
 
@@ -57,7 +57,7 @@ static void paint(const struct patch *patch, const struct op *op, float value, s
 			if (op->value.is_random)
 				bits = encode(patch, op,
 					      op->follows_normalize ? noise_normal(&noise)
-								    : (float)dice_below(dice, 256));
+								    : (float)rng_below(rng, 256));
 			if (size == 4)
 				memcpy(to, &bits, 4);
 			else if (size == 2)
@@ -69,7 +69,7 @@ static void paint(const struct patch *patch, const struct op *op, float value, s
 }
 
 void erase_in_picture(const struct picture *picture, struct rect rect, const struct op *op,
-		      struct dice *dice)
+		      struct rng *rng)
 {
 	struct picture part = picture_part(picture, rect);
 
@@ -77,12 +77,12 @@ void erase_in_picture(const struct picture *picture, struct rect rect, const str
 		struct patch patch = { part.data + channel, part.pixel_size, part.stride,
 				       part.width,	    part.height,     RF_UINT8 };
 
-		paint(&patch, op, op->value.of[channel], dice);
+		paint(&patch, op, op->value.of[channel], rng);
 	}
 }
 
 void erase_in_tensor(const struct tensor *tensor, struct size size, struct rect rect,
-		     const struct op *op, struct dice *dice)
+		     const struct op *op, struct rng *rng)
 {
 	size_t element = rf_dtype_size(tensor->dtype);
 	size_t pixel_step = tensor->hwc ? element * tensor->channels : element;
@@ -100,6 +100,6 @@ void erase_in_tensor(const struct tensor *tensor, struct size size, struct rect 
 				       .scale = tensor->scale[channel],
 				       .bias = tensor->bias[channel] };
 
-		paint(&patch, op, op->value.of[channel], dice);
+		paint(&patch, op, op->value.of[channel], rng);
 	}
 }

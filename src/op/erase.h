@@ -5,6 +5,6 @@
 
 /* A grey picture takes only a grey value. */
 void erase_in_picture(const struct picture *picture, struct rect rect, const struct op *op,
-		      struct dice *dice);
+		      struct rng *rng);
 void erase_in_tensor(const struct tensor *tensor, struct size size, struct rect rect,
-		     const struct op *op, struct dice *dice);
+		     const struct op *op, struct rng *rng);

@@ -14,12 +14,12 @@ static int size_after_resize(const struct op *op, struct size *size)
 		shorter = MAX(op->max_size * shorter / longer, 1);
 		longer = op->max_size;
 	}
-	if (longer > MOST_PIXELS / shorter)
+	if (longer > MAX_PIXELS / shorter)
 		return fail(
 			EBADMSG,
 			"resize would make an image of %ux%u larger than the limit of %d pixels; "
 			"give it max_size",
-			size->width, size->height, MOST_PIXELS);
+			size->width, size->height, MAX_PIXELS);
 	size->width = (uint32_t)(is_tall ? shorter : longer);
 	size->height = (uint32_t)(is_tall ? longer : shorter);
 	return 0;
@@ -65,56 +65,56 @@ struct padded_crop choose_center_crop(const struct op *op, struct size size)
 }
 
 static struct cut random_cut(uint32_t length, uint32_t before, uint32_t after, uint32_t count,
-			     struct dice *dice)
+			     struct rng *rng)
 {
 	uint32_t padded = before + length + after;
 	uint32_t extra = count > padded ? count - padded : 0;
 
-	return (struct cut){ before, after, extra, dice_below(dice, padded + 2 * extra - count + 1),
+	return (struct cut){ before, after, extra, rng_below(rng, padded + 2 * extra - count + 1),
 			     count };
 }
 
-struct padded_crop choose_random_crop(const struct op *op, struct size size, struct dice *dice)
+struct padded_crop choose_random_crop(const struct op *op, struct size size, struct rng *rng)
 {
 	const struct margins *padding = &op->padding;
 	struct padded_crop crop = { .mode = op->padding_mode };
 
-	crop.y = random_cut(size.height, padding->top, padding->bottom, op->size.height, dice);
-	crop.x = random_cut(size.width, padding->left, padding->right, op->size.width, dice);
+	crop.y = random_cut(size.height, padding->top, padding->bottom, op->size.height, rng);
+	crop.x = random_cut(size.width, padding->left, padding->right, op->size.width, rng);
 	if (crop.mode == PADDING_CONSTANT)
 		memcpy(crop.fill, op->fill, sizeof(crop.fill));
 	return crop;
 }
 
 /* Two sides, whose product follows the op's scale and whose quotient follows its ratio. */
-static void draw_sides(const struct op *op, struct size size, struct dice *dice, double *dividend,
+static void draw_sides(const struct op *op, struct size size, struct rng *rng, double *dividend,
 		       double *divisor)
 {
 	double area = (double)size.width * size.height *
-		      dice_between(dice, op->scale.low, op->scale.high);
-	double ratio = exp(dice_between(dice, log(op->ratio.low), log(op->ratio.high)));
+		      rng_between(rng, op->scale.low, op->scale.high);
+	double ratio = exp(rng_between(rng, log(op->ratio.low), log(op->ratio.high)));
 
 	*dividend = rint(sqrt(area * ratio));
 	*divisor = rint(sqrt(area / ratio));
 }
 
-static struct rect place_anywhere(double width, double height, struct size size, struct dice *dice)
+static struct rect place_anywhere(double width, double height, struct size size, struct rng *rng)
 {
 	struct rect rect = { .width = (uint32_t)width, .height = (uint32_t)height };
 
-	rect.top = dice_below(dice, size.height - rect.height + 1);
-	rect.left = dice_below(dice, size.width - rect.width + 1);
+	rect.top = rng_below(rng, size.height - rect.height + 1);
+	rect.left = rng_below(rng, size.width - rect.width + 1);
 	return rect;
 }
 
-struct rect choose_resized_crop(const struct op *op, struct size size, struct dice *dice)
+struct rect choose_resized_crop(const struct op *op, struct size size, struct rng *rng)
 {
 	for (int i = 0; i < ATTEMPTS; i++) {
 		double width, height;
 
-		draw_sides(op, size, dice, &width, &height);
+		draw_sides(op, size, rng, &width, &height);
 		if (width > 0 && width <= size.width && height > 0 && height <= size.height)
-			return place_anywhere(width, height, size, dice);
+			return place_anywhere(width, height, size, rng);
 	}
 	double ratio = (double)size.width / size.height;
 	struct size part = size;
@@ -127,14 +127,14 @@ struct rect choose_resized_crop(const struct op *op, struct size size, struct di
 			      part.width, part.height };
 }
 
-struct rect choose_erasure(const struct op *op, struct size size, struct dice *dice)
+struct rect choose_erasure(const struct op *op, struct size size, struct rng *rng)
 {
 	for (int i = 0; i < ATTEMPTS; i++) {
 		double width, height;
 
-		draw_sides(op, size, dice, &height, &width);
+		draw_sides(op, size, rng, &height, &width);
 		if (width < size.width && height < size.height)
-			return place_anywhere(width, height, size, dice);
+			return place_anywhere(width, height, size, rng);
 	}
 	return (struct rect){ 0 };
 }

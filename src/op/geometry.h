@@ -29,6 +29,6 @@ int size_after(const struct op *op, struct size *size);
 
 /* These take only sizes that size_after() accepts. */
 struct padded_crop choose_center_crop(const struct op *op, struct size size);
-struct padded_crop choose_random_crop(const struct op *op, struct size size, struct dice *dice);
-struct rect choose_resized_crop(const struct op *op, struct size size, struct dice *dice);
-struct rect choose_erasure(const struct op *op, struct size size, struct dice *dice); /* or empty */
+struct padded_crop choose_random_crop(const struct op *op, struct size size, struct rng *rng);
+struct rect choose_resized_crop(const struct op *op, struct size size, struct rng *rng);
+struct rect choose_erasure(const struct op *op, struct size size, struct rng *rng); /* or empty */

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "op/arguments.h"
 
-#define MOST_PARAMETERS 5
+#define MAX_PARAMETERS 5
 
 struct parameter {
 	const char *name;
@@ -14,7 +14,7 @@ struct parameter {
 
 struct op_type {
 	const char *name;
-	struct parameter parameters[MOST_PARAMETERS + 1];
+	struct parameter parameters[MAX_PARAMETERS + 1];
 	bool is_random;
 	int (*settle)(struct op *op); /* what concerns more than one argument */
 };
@@ -233,7 +233,7 @@ static int read_parameter(const struct parameter *parameter, const struct argume
 
 static int read_arguments(const struct op_type *type, const struct call *call, struct op *op)
 {
-	const struct argument *given[MOST_PARAMETERS + 1] = { 0 };
+	const struct argument *given[MAX_PARAMETERS + 1] = { 0 };
 
 	for (uint32_t i = 0; i < call->count; i++) {
 		int index = find_parameter(type, call, i);
@@ -250,8 +250,8 @@ static int read_arguments(const struct op_type *type, const struct call *call, s
 		if (err < 0)
 			return err;
 	}
-	if ((uint64_t)op->size.height * (op->size.width ?: op->size.height) > MOST_PIXELS)
-		return fail(EINVAL, "size comes to more than the limit of %d pixels", MOST_PIXELS);
+	if ((uint64_t)op->size.height * (op->size.width ?: op->size.height) > MAX_PIXELS)
+		return fail(EINVAL, "size comes to more than the limit of %d pixels", MAX_PIXELS);
 	return type->settle ? type->settle(op) : 0;
 }
 

@@ -1,11 +1,11 @@
-/* A pipeline as it is parsed. */
+/* A chain as it is parsed. */
 #pragma once
 
 #include "op/augment.h"
 #include "op/calls.h"
 
-#define MOST_OPS 32
-#define MOST_SIDE 65535
+#define MAX_OPS 32
+#define MAX_SIDE 65535
 
 enum op_kind {
 	OP_RESIZE,
@@ -17,7 +17,7 @@ enum op_kind {
 	OP_GRAYSCALE,
 	OP_RAND_AUGMENT,
 	OP_RANDOM_ERASING,
-	/* The rest are settings of the whole pipeline, and aren't kept among its ops. */
+	/* The rest are settings of the whole chain, and aren't kept among its ops. */
 	OP_NORMALIZE,
 	OP_DECODE,
 	OP_EXIF,
@@ -54,7 +54,7 @@ struct color {
 /* Each kind uses the members that are named after its arguments. */
 struct op {
 	enum op_kind kind;
-	uint32_t dice_number; /* how many random ops come before it */
+	uint32_t stream; /* how many random ops come before it */
 	bool follows_normalize;
 
 	struct size size; /* resize's width is 0 if the height stands for the shorter side */
@@ -73,8 +73,8 @@ struct op {
 	struct rand_augment augment;
 };
 
-struct pipeline {
-	struct op ops[MOST_OPS];
+struct op_chain {
+	struct op ops[MAX_OPS];
 	uint32_t count;
 	uint32_t count_before_output; /* those after are erasings, done to the output itself */
 	bool ignores_orientation, is_exact, hwc, is_ragged, keeps_crop, crop_is_affine;

@@ -7,7 +7,7 @@
 #include "op/warp.h"
 
 /* The longest move, as a share of the side. */
-#define MOST_TRANSLATION (150.0 / 331)
+#define MAX_TRANSLATION (150.0 / 331)
 
 /* The magnitude's entry of torch.linspace(), which works in float32 from the nearer end. */
 static double strength(const struct rand_augment *augment, double weakest, double strongest)
@@ -48,9 +48,9 @@ static int apply_warp(struct picture *picture, const struct rand_augment *augmen
 	else if (op == AUGMENT_SHEAR_Y)
 		affine.yx = sign * strength(augment, 0, 0.3);
 	else if (op == AUGMENT_TRANSLATE_X)
-		affine.x0 = -sign * floor(strength(augment, 0, MOST_TRANSLATION * picture->width));
+		affine.x0 = -sign * floor(strength(augment, 0, MAX_TRANSLATION * picture->width));
 	else if (op == AUGMENT_TRANSLATE_Y)
-		affine.y0 = -sign * floor(strength(augment, 0, MOST_TRANSLATION * picture->height));
+		affine.y0 = -sign * floor(strength(augment, 0, MAX_TRANSLATION * picture->height));
 	else
 		affine = rotation(picture, sign * strength(augment, 0, 30));
 	affine_append(map, affine);
@@ -109,12 +109,12 @@ int apply_augment_op(struct picture *picture, const struct rand_augment *augment
 	return 0;
 }
 
-int rand_augment(struct picture *picture, const struct rand_augment *augment, struct dice *dice,
+int rand_augment(struct picture *picture, const struct rand_augment *augment, struct rng *rng,
 		 byte_vec spare[2], struct affine *map)
 {
 	for (uint32_t i = 0; i < augment->num_ops; i++) {
-		enum augment_op op = dice_below(dice, AUGMENT_OPS);
-		int sign = dice_below(dice, 2) ? -1 : 1;
+		enum augment_op op = rng_below(rng, AUGMENT_OPS);
+		int sign = rng_below(rng, 2) ? -1 : 1;
 		int err = apply_augment_op(picture, augment, op, sign, spare, map);
 
 		if (err < 0)

@@ -12,7 +12,7 @@ const struct block_layout *blocks_layout(const struct block_layout *layouts, uin
 {
 	const struct block_layout *layout = layouts;
 
-	while (layout + 1 < layouts + MOST_LAYOUTS && layout[1].world && layout[1].base <= position)
+	while (layout + 1 < layouts + MAX_LAYOUTS && layout[1].world && layout[1].base <= position)
 		layout++;
 	return layout;
 }
@@ -27,11 +27,11 @@ static uint64_t position_before(const struct block_layout *layout, uint64_t size
 	for (uint64_t count = world; count > 1; count -= count / 2) {
 		uint64_t middle = rank + count / 2;
 
-		if (dealt_below(all, world, middle) - dealt_below(used, world, middle) <= nth)
+		if (taken_below(all, world, middle) - taken_below(used, world, middle) <= nth)
 			rank = middle;
 	}
-	nth -= dealt_below(all, world, rank) - dealt_below(used, world, rank);
-	nth += dealt_below(used, world, rank + 1) - dealt_below(used, world, rank);
+	nth -= taken_below(all, world, rank) - taken_below(used, world, rank);
+	nth += taken_below(used, world, rank + 1) - taken_below(used, world, rank);
 	return base + nth * world + rank;
 }
 
@@ -126,11 +126,11 @@ int64_t blocks_member(const struct sequence *sequence, uint64_t epoch,
 
 		position = position_before(
 			layout, size,
-			dealt_below(size - layout->base, layout->world, turn % layout->world) +
+			taken_below(size - layout->base, layout->world, turn % layout->world) +
 				turn / layout->world);
 	}
-	stretch.start = dealt_below(size, world, position % world);
-	stretch.end = dealt_below(size, world, position % world + 1);
+	stretch.start = taken_below(size, world, position % world);
+	stretch.end = taken_below(size, world, position % world + 1);
 	place = stretch.start + position / world;
 	held = window_around(stretch, window, place);
 	if (lookahead && look_ahead(sequence, epoch, key, held, place, stretch.end, lookahead) < 0)
@@ -147,13 +147,13 @@ void blocks_lay_out(struct block_layout *layouts, uint64_t world, uint64_t posit
 	size_t at = (size_t)(blocks_layout(layouts, position) - layouts);
 
 	at += layouts[at].world != world && layouts[at].base < position;
-	if (at < MOST_LAYOUTS && layouts[at].world != world)
+	if (at < MAX_LAYOUTS && layouts[at].world != world)
 		layouts[at] = (struct block_layout){ world, position };
 }
 
 bool blocks_layouts_are_sound(const struct block_layout *layouts, uint64_t position)
 {
-	for (size_t i = 1; i < MOST_LAYOUTS; i++)
+	for (size_t i = 1; i < MAX_LAYOUTS; i++)
 		if (layouts[i].world
 			    ? !layouts[i - 1].world || layouts[i].base <= layouts[i - 1].base ||
 				      layouts[i].base > position || layouts[i].world > UINT32_MAX

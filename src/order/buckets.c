@@ -34,7 +34,7 @@ static struct cut best_cut(const struct window *window, uint32_t bucket)
 /* Equal shares would leave a long tail in one bucket, which is where most padding comes from. */
 static void choose_ends(struct window *window, uint32_t most_buckets)
 {
-	struct cut cuts[MOST_BUCKETS];
+	struct cut cuts[MAX_BUCKETS];
 
 	window->buckets = 1;
 	window->ends[0] = (uint32_t)window->members.count;
@@ -58,7 +58,7 @@ static void choose_ends(struct window *window, uint32_t most_buckets)
 
 int window_fill_buckets(struct window *window, uint32_t most_buckets)
 {
-	uint32_t next[MOST_BUCKETS] = { 0 };
+	uint32_t next[MAX_BUCKETS] = { 0 };
 
 	if (window_sort(window, shortest_first) < 0 ||
 	    vec_resize(&window->order, window->members.count) < 0)

@@ -17,9 +17,9 @@ struct window_memo {
 struct taker {
 	struct position at;
 	const struct window *window;
-	uint64_t key;			/* of the step */
-	uint64_t surplus;		/* what discard drops of the epoch */
-	uint32_t dropped[MOST_BUCKETS]; /* of those, from the end of each bucket */
+	uint64_t key;		       /* of the step */
+	uint64_t surplus;	       /* what discard drops of the epoch */
+	uint32_t dropped[MAX_BUCKETS]; /* of those, from the end of each bucket */
 	uint32_t bucket;
 	bool is_falling;
 	bool is_sweeping; /* no bucket had enough for the step */
@@ -98,7 +98,7 @@ static uint64_t total_taken(const struct position *at)
 {
 	uint64_t total = 0;
 
-	for (size_t i = 0; i < MOST_BUCKETS; i++)
+	for (size_t i = 0; i < MAX_BUCKETS; i++)
 		total += at->taken[i];
 	return total;
 }
@@ -126,7 +126,7 @@ int grouped_check(const struct order *order, const struct position *at)
 	int err = first % order->window ? fail(EINVAL, "no window begins at its cursor")
 					: find_window(order, at->epoch, at->cursor, &window);
 
-	for (uint32_t i = 0; err == 0 && i < MOST_BUCKETS; i++)
+	for (uint32_t i = 0; err == 0 && i < MAX_BUCKETS; i++)
 		if (at->taken[i] >
 		    (i < window->buckets ? window->ends[i] - bucket_start(window, i) : 0))
 			return fail(EINVAL, "it has taken more than its window holds");
@@ -198,7 +198,7 @@ static void set_aside(const struct order *order, struct taker *taker)
 static int begin_taking(const struct order *order, const struct position *at, uint64_t wanted,
 			struct taker *taker)
 {
-	uint32_t eligible[MOST_BUCKETS];
+	uint32_t eligible[MAX_BUCKETS];
 	uint64_t total = 0, choice;
 	int err = find_window(order, at->epoch, at->cursor, &taker->window);
 
@@ -303,30 +303,31 @@ static int longest_first(const void *a, const void *b)
 }
 
 /* Dealing them round in order of length gives every rank much the same. */
-static int deal_samples(const struct order *order, piece_vec *step, uint64_t key, struct deal *deal)
+static int take_samples(const struct order *order, piece_vec *step, uint64_t key,
+			struct batch_indices *indices)
 {
 	uint64_t rows = order->max_tokens ? 1 : order->batch_size;
 
 	qsort(step->at, step->count, sizeof(*step->at), longest_first);
 	for (size_t i = turned_rank(order, key); i < step->count; i += order->world)
-		if (vec_push(&deal->pieces, step->at[i]) < 0)
+		if (vec_push(&indices->pieces, step->at[i]) < 0)
 			return -ENOMEM;
-	deal->real = deal->pieces.count;
-	while (order->tail == RF_LAST_BATCH_PAD && deal->pieces.count < rows)
-		if (vec_push(&deal->pieces, step->at[step->count - 1]) < 0)
+	indices->real = indices->pieces.count;
+	while (order->tail == RF_LAST_BATCH_PAD && indices->pieces.count < rows)
+		if (vec_push(&indices->pieces, step->at[step->count - 1]) < 0)
 			return -ENOMEM;
 	return 0;
 }
 
-static int add_row(struct deal *deal, const struct window *window, uint32_t row)
+static int add_row(struct batch_indices *indices, const struct window *window, uint32_t row)
 {
-	if (window_row(window, row, &deal->pieces) < 0)
+	if (window_row(window, row, &indices->pieces) < 0)
 		return -ENOMEM;
-	return vec_push(&deal->row_ends, (uint32_t)deal->pieces.count);
+	return vec_push(&indices->row_ends, (uint32_t)indices->pieces.count);
 }
 
 static int take_step(const struct order *order, struct taker *taker, uint64_t count,
-		     struct deal *deal)
+		     struct batch_indices *indices)
 {
 	piece_vec *step = &order->memo->step;
 	uint32_t item = 0;
@@ -335,23 +336,23 @@ static int take_step(const struct order *order, struct taker *taker, uint64_t co
 	step->count = 0;
 	for (uint64_t i = 0; err == 0 && i < count; i++) {
 		err = take_item(order, taker, &item);
-		if (err == 0 && deal && !order->row_length)
+		if (err == 0 && indices && !order->row_length)
 			err = vec_push(step, *sample_of(taker->window, item));
-		else if (err == 0 && deal && i % order->world == order->rank)
-			err = add_row(deal, taker->window, item);
+		else if (err == 0 && indices && i % order->world == order->rank)
+			err = add_row(indices, taker->window, item);
 	}
-	if (err < 0 || !deal)
+	if (err < 0 || !indices)
 		return err;
 	if (!order->row_length)
-		return deal_samples(order, step, taker->key, deal);
-	deal->real = deal->pieces.count;
+		return take_samples(order, step, taker->key, indices);
+	indices->real = indices->pieces.count;
 	while (err == 0 && order->tail == RF_LAST_BATCH_PAD &&
-	       deal->row_ends.count < order->batch_size)
-		err = add_row(deal, taker->window, item);
+	       indices->row_ends.count < order->batch_size)
+		err = add_row(indices, taker->window, item);
 	return err;
 }
 
-int grouped_step(const struct order *order, struct position *at, struct deal *deal)
+int grouped_step(const struct order *order, struct position *at, struct batch_indices *indices)
 {
 	struct taker taker;
 	uint64_t left, count;
@@ -362,10 +363,10 @@ int grouped_step(const struct order *order, struct position *at, struct deal *de
 		err = count_by_budget(order, at, left, &count);
 	if (err == 0)
 		err = begin_taking(order, at, count, &taker);
-	if (err == 0 && deal && order->tail == RF_LAST_BATCH_KEEP && count < order->world)
+	if (err == 0 && indices && order->tail == RF_LAST_BATCH_KEEP && count < order->world)
 		err = fail_to_keep(order, left);
 	if (err == 0)
-		err = take_step(order, &taker, count, deal);
+		err = take_step(order, &taker, count, indices);
 	if (err < 0)
 		return err;
 	leave_if_empty(&taker);

@@ -15,8 +15,9 @@ int grouped_left(const struct order *order, const struct position *at, uint64_t 
 /* Moves `at` to its window's end, adding the samples or packed rows that it passes to `count`. */
 int grouped_skip_window(const struct order *order, struct position *at, uint64_t *count);
 
-/* Moves `at` past a step, but not into another epoch. `deal`, if not NULL, gets the rank's part. */
-int grouped_step(const struct order *order, struct position *at, struct deal *deal);
+/* Moves `at` past a step, but not into another epoch. `indices`, if not NULL, gets the rank's part.
+ */
+int grouped_step(const struct order *order, struct position *at, struct batch_indices *indices);
 
 /* What a batch of samples up to `length` is padded to. */
 static inline uint64_t padded_length(const struct order *order, uint32_t length)

@@ -6,17 +6,17 @@
 #include "order/tail.h"
 
 #define BUCKETS_FOR_MAX_TOKENS 16
-#define MOST_ROW_LENGTH (1 << 22)
+#define MAX_ROW_LENGTH (1 << 22)
 
 #define DRAWS_FOR_A_SUBSTITUTE 64
 
-void deal_free(struct deal *deal)
+void batch_indices_free(struct batch_indices *indices)
 {
-	vec_free(&deal->samples);
-	vec_free(&deal->positions);
-	vec_free(&deal->pieces);
-	vec_free(&deal->row_ends);
-	vec_free(&deal->lookahead.runs);
+	vec_free(&indices->samples);
+	vec_free(&indices->positions);
+	vec_free(&indices->pieces);
+	vec_free(&indices->row_ends);
+	vec_free(&indices->lookahead.runs);
 }
 
 void order_free(struct order *order)
@@ -32,9 +32,9 @@ static int check_combination(const struct order_data *data, const struct rf_opti
 	if (options->packing && groups)
 		return fail(EINVAL,
 			    "packing fills whole rows, so it takes no buckets or max_tokens");
-	if (options->packing && (options->seq_len == RF_NONE || options->seq_len > MOST_ROW_LENGTH))
+	if (options->packing && (options->seq_len == RF_NONE || options->seq_len > MAX_ROW_LENGTH))
 		return fail(EINVAL, "packing needs seq_len, the length of a row, of at most %d",
-			    MOST_ROW_LENGTH);
+			    MAX_ROW_LENGTH);
 	if (options->weigh_by != RF_WEIGH_BY_SAMPLES && !data->weights)
 		return fail(EINVAL, "weigh_by is set, but weights isn't");
 	if (data->weights && data->sample_weights)
@@ -186,11 +186,11 @@ static int check_keep(const struct order *order, struct position at, uint64_t le
 
 static int check_position(const struct order *order, const struct position *at)
 {
-	static const uint32_t nothing[MOST_BUCKETS];
+	static const uint32_t nothing[MAX_BUCKETS];
 	int64_t size = (int64_t)order->sequence.size;
 
 	if (at->cursor >= size || at->cursor < -size || (at->cursor < 0 && !at->epoch) ||
-	    at->epoch > MOST_EPOCHS)
+	    at->epoch > MAX_EPOCHS)
 		return fail(EINVAL, "its cursor, %ld, is outside an epoch of %ld samples",
 			    at->cursor, size);
 	if (order_has_windows(order))
@@ -253,8 +253,8 @@ static void fill_from(const struct sequence *sequence, uint64_t epoch, int64_t f
 }
 
 /* Positions go round the ranks, counting from where the layout began. */
-static int deal_blocks(const struct order *order, const struct position *at, uint64_t taken,
-		       struct deal *deal)
+static int assign_blocks(const struct order *order, const struct position *at, uint64_t taken,
+			 struct batch_indices *indices)
 {
 	const struct sequence *sequence = &order->sequence;
 	struct position fresh = fresh_epoch(order, at->epoch);
@@ -264,73 +264,75 @@ static int deal_blocks(const struct order *order, const struct position *at, uin
 		(int64_t)(blocks_layout(layouts, (uint64_t)MAX(at->cursor, 0))->base + order->rank);
 
 	first = at->cursor + ((first - at->cursor) % world + world) % world;
-	deal->real = first < at->cursor + (int64_t)taken
-			     ? divide_up((uint64_t)(at->cursor + (int64_t)taken - first),
-					 order->world)
-			     : 0;
+	indices->real = first < at->cursor + (int64_t)taken
+				? divide_up((uint64_t)(at->cursor + (int64_t)taken - first),
+					    order->world)
+				: 0;
 	if (order->tail != RF_LAST_BATCH_PAD)
-		deal->samples.count = deal->positions.count = deal->real;
-	for (size_t i = 0; i < deal->samples.count; i++) {
+		indices->samples.count = indices->positions.count = indices->real;
+	for (size_t i = 0; i < indices->samples.count; i++) {
 		int64_t position = first + (int64_t)i * world;
 		int64_t member = position < 0
 					 ? blocks_member(sequence, at->epoch - 1, at->layouts,
 							 sequence->size - (uint64_t)-position, NULL)
 					 : blocks_member(sequence, at->epoch, layouts,
 							 (uint64_t)position % sequence->size,
-							 i < deal->real ? &deal->lookahead : NULL);
+							 i < indices->real ? &indices->lookahead
+									   : NULL);
 
 		if (member < 0)
 			return (int)member;
-		deal->samples.at[i] = sequence_member(sequence, (uint64_t)member);
-		deal->positions.at[i] = position;
+		indices->samples.at[i] = sequence_member(sequence, (uint64_t)member);
+		indices->positions.at[i] = position;
 	}
 	return 0;
 }
 
-static int resize_deal(struct deal *deal, size_t count)
+static int resize_indices(struct batch_indices *indices, size_t count)
 {
-	return vec_resize(&deal->samples, count) < 0 ? -ENOMEM
-						     : vec_resize(&deal->positions, count);
+	return vec_resize(&indices->samples, count) < 0 ? -ENOMEM
+							: vec_resize(&indices->positions, count);
 }
 
-static int deal_in_order(const struct order *order, const struct position *at, uint64_t taken,
-			 struct deal *deal)
+static int take_in_order(const struct order *order, const struct position *at, uint64_t taken,
+			 struct batch_indices *indices)
 {
 	uint64_t draws = at->epoch * order->sequence.size + (uint64_t)at->cursor;
 	/* Sources recur at fixed intervals, which would give a rank the same ones each step. */
 	uint64_t share = order->sequence.mixture.count ? turned_rank(order, draws) : order->rank;
-	int64_t first = at->cursor + (int64_t)dealt_below(taken, order->world, share);
+	int64_t first = at->cursor + (int64_t)taken_below(taken, order->world, share);
 
-	deal->real = dealt_below(taken, order->world, share + 1) -
-		     dealt_below(taken, order->world, share);
-	if (resize_deal(deal, order->tail == RF_LAST_BATCH_PAD || order->sequence.block
-				      ? order->batch_size
-				      : deal->real) < 0)
+	indices->real = taken_below(taken, order->world, share + 1) -
+			taken_below(taken, order->world, share);
+	if (resize_indices(indices, order->tail == RF_LAST_BATCH_PAD || order->sequence.block
+					    ? order->batch_size
+					    : indices->real) < 0)
 		return -ENOMEM;
 	if (order->sequence.block)
-		return deal_blocks(order, at, taken, deal);
-	fill_from(&order->sequence, at->epoch, first, deal->samples.count, deal->samples.at);
-	for (size_t i = 0; i < deal->positions.count; i++)
-		deal->positions.at[i] = first + (int64_t)i;
+		return assign_blocks(order, at, taken, indices);
+	fill_from(&order->sequence, at->epoch, first, indices->samples.count, indices->samples.at);
+	for (size_t i = 0; i < indices->positions.count; i++)
+		indices->positions.at[i] = first + (int64_t)i;
 	return 0;
 }
 
-int order_deal(const struct order *order, const struct position *at, struct deal *deal)
+int order_batch(const struct order *order, const struct position *at, struct batch_indices *indices)
 {
 	struct position moved;
 	uint64_t left;
 	int err = check_has_step(order, at, &left);
 
-	deal->pieces.count = deal->row_ends.count = deal->lookahead.runs.count = 0;
+	indices->pieces.count = indices->row_ends.count = indices->lookahead.runs.count = 0;
 	if (err < 0 || !order_has_windows(order))
-		return err < 0 ? err : deal_in_order(order, at, taken_in_a_step(order, left), deal);
+		return err < 0 ? err
+			       : take_in_order(order, at, taken_in_a_step(order, left), indices);
 	moved = *at;
-	err = grouped_step(order, &moved, deal);
+	err = grouped_step(order, &moved, indices);
 	if (err == 0)
-		err = resize_deal(deal, deal->pieces.count);
-	for (size_t i = 0; err == 0 && i < deal->pieces.count; i++) {
-		deal->samples.at[i] = deal->pieces.at[i].sample;
-		deal->positions.at[i] = deal->pieces.at[i].position;
+		err = resize_indices(indices, indices->pieces.count);
+	for (size_t i = 0; err == 0 && i < indices->pieces.count; i++) {
+		indices->samples.at[i] = indices->pieces.at[i].sample;
+		indices->positions.at[i] = indices->pieces.at[i].position;
 	}
 	return err;
 }
@@ -378,20 +380,21 @@ static int64_t draw_substitute(const struct sequence *sequence, uint64_t epoch, 
 	return drawn;
 }
 
-int64_t order_substitute(const struct order *order, uint64_t epoch, const struct deal *deal,
-			 size_t which, unsigned attempt)
+int64_t order_substitute(const struct order *order, uint64_t epoch,
+			 const struct batch_indices *indices, size_t which, unsigned attempt)
 {
-	uint64_t draws = order->max_tokens && deal->pieces.count ? DRAWS_FOR_A_SUBSTITUTE : 1;
+	uint64_t draws = order->max_tokens && indices->pieces.count ? DRAWS_FOR_A_SUBSTITUTE : 1;
 
 	for (uint64_t draw = 0; draw < draws; draw++) {
-		int64_t sample = draw_substitute(&order->sequence, epoch, deal->positions.at[which],
+		int64_t sample = draw_substitute(&order->sequence, epoch,
+						 indices->positions.at[which],
 						 attempt * draws + draw);
 
 		if (draws == 1 ||
-		    padded_length(order, order->lengths[sample]) * deal->pieces.count <=
+		    padded_length(order, order->lengths[sample]) * indices->pieces.count <=
 			    order->max_tokens)
 			return sample;
 	}
 	/* Whatever else the batch holds is known to fit. */
-	return deal->pieces.at[(which + 1 + attempt) % deal->pieces.count].sample;
+	return indices->pieces.at[(which + 1 + attempt) % indices->pieces.count].sample;
 }

@@ -35,7 +35,7 @@ struct order {
 };
 
 /* One rank's batch. A zeroed one is ready for use, and may be used again. */
-struct deal {
+struct batch_indices {
 	index_vec samples;   /* to read: one for each row, or for each piece of a packed row */
 	index_vec positions; /* of each in the epoch, as a cursor counts */
 	size_t real;	     /* the samples after this many are filler */
@@ -45,7 +45,7 @@ struct deal {
 	struct lookahead lookahead;
 };
 
-void deal_free(struct deal *deal);
+void batch_indices_free(struct batch_indices *indices);
 
 /* `options` has its rank and world settled. On failure the order still needs freeing. */
 int order_init(struct order *order, const struct order_data *data,
@@ -66,12 +66,13 @@ int order_enter(const struct order *order, struct position *at);
 /* Where an unbroken run would begin an epoch, to be entered. */
 struct position order_epoch_start(const struct order *order, uint64_t epoch);
 
-int order_deal(const struct order *order, const struct position *at, struct deal *deal);
+int order_batch(const struct order *order, const struct position *at,
+		struct batch_indices *indices);
 int order_next(const struct order *order, struct position *at);
 
 /* In the epoch that `at` is in. Under max_tokens or packing it is 0: see step_count.h. */
 uint64_t order_steps(const struct order *order, const struct position *at);
 
-/* The sample to try in place of a damaged one of the deal's, for the `attempt`th time. */
-int64_t order_substitute(const struct order *order, uint64_t epoch, const struct deal *deal,
-			 size_t which, unsigned attempt);
+/* The sample to try in place of a damaged one of the batch's, for the `attempt`th time. */
+int64_t order_substitute(const struct order *order, uint64_t epoch,
+			 const struct batch_indices *indices, size_t which, unsigned attempt);

@@ -5,7 +5,7 @@
 #include "order/permutation.h"
 
 /* Narrower halves have too few round functions to mix evenly. */
-#define LEAST_BITS 8
+#define MIN_BITS 8
 
 #define CHUNK 64
 
@@ -20,7 +20,7 @@ uint64_t key_derive(uint64_t key, uint64_t value)
 
 void permutation_init(struct permutation *permutation, uint64_t size, uint64_t key)
 {
-	unsigned bits = LEAST_BITS;
+	unsigned bits = MIN_BITS;
 
 	while (bits < 63 && (uint64_t)1 << bits < size)
 		bits++;

@@ -3,8 +3,8 @@
 
 #include "base/util.h"
 
-#define MOST_BUCKETS 64
-#define MOST_LAYOUTS 16
+#define MAX_BUCKETS 64
+#define MAX_LAYOUTS 16
 
 /* From `base` on, shuffle_block shares out what is left of the epoch among `world` ranks. */
 struct block_layout {
@@ -23,13 +23,13 @@ struct position {
 	int64_t cursor;
 
 	union {
-		uint32_t taken[MOST_BUCKETS];		   /* from each bucket of the window */
-		struct block_layout layouts[MOST_LAYOUTS]; /* up to the first whose world is 0 */
+		uint32_t taken[MAX_BUCKETS];		  /* from each bucket of the window */
+		struct block_layout layouts[MAX_LAYOUTS]; /* up to the first whose world is 0 */
 	};
 };
 
 /* Of `count` positions dealt round `world` ranks, how many the ranks below `rank` get. */
-static inline uint64_t dealt_below(uint64_t count, uint64_t world, uint64_t rank)
+static inline uint64_t taken_below(uint64_t count, uint64_t world, uint64_t rank)
 {
 	return rank * (count / world) + MIN(rank, count % world);
 }

@@ -83,8 +83,8 @@ static int64_t rank_from_parts(struct reader *reader, int64_t world)
 
 	if (local == UNSET || node == 0 || on_a_node == world)
 		return local;
-	return node == UNSET || on_a_node == UNSET || node > MOST_RANKS ? UNSET
-									: node * on_a_node + local;
+	return node == UNSET || on_a_node == UNSET || node > MAX_RANKS ? UNSET
+								       : node * on_a_node + local;
 }
 
 /* torchrun may itself run under srun, once on each node, so its word comes first. */
@@ -146,7 +146,7 @@ int ranks_settle(struct rf_options *options, variable_lookup *lookup, const stru
 	}
 	if (err < 0)
 		return err;
-	if (options->rank >= options->world_size || options->world_size > MOST_RANKS)
+	if (options->rank >= options->world_size || options->world_size > MAX_RANKS)
 		return fail(EINVAL, "there is no rank %ld with a world_size of %ld%s%s",
 			    options->rank, options->world_size, launch.how ? ", from " : "",
 			    launch.how ? launch.how : "");

@@ -101,7 +101,7 @@ static struct digest_text spell_contents(const struct digest *digest)
 void state_write(char text[STATE_MAX], const struct order_facts *facts, const struct position *at)
 {
 	bool has_blocks = *find_fact(facts, "shuffle_block").text;
-	size_t buckets = has_blocks ? 0 : MOST_BUCKETS;
+	size_t buckets = has_blocks ? 0 : MAX_BUCKETS;
 	const char *comma = "";
 	struct fact fact;
 
@@ -113,10 +113,10 @@ void state_write(char text[STATE_MAX], const struct order_facts *facts, const st
 	for (size_t i = 0; i < buckets; i++)
 		text_append(text, STATE_MAX, "%s%u%s", i ? ", " : ", \"taken\": [", at->taken[i],
 			    i + 1 == buckets ? "]" : "");
-	for (size_t i = 0; has_blocks && i < MOST_LAYOUTS && at->layouts[i].world; i++)
+	for (size_t i = 0; has_blocks && i < MAX_LAYOUTS && at->layouts[i].world; i++)
 		text_append(text, STATE_MAX, "%s%lu, %lu%s", i ? ", " : ", \"layouts\": [",
 			    at->layouts[i].world, at->layouts[i].base,
-			    i + 1 == MOST_LAYOUTS || !at->layouts[i + 1].world ? "]" : "");
+			    i + 1 == MAX_LAYOUTS || !at->layouts[i + 1].world ? "]" : "");
 	text_append(text, STATE_MAX, ", \"order\": {");
 	for (const char *rest = facts->text; take_fact(&rest, &fact); comma = ", ")
 		text_append(text, STATE_MAX, "%s\"%s\": \"%s\"", comma, fact.name.text,
@@ -251,16 +251,16 @@ static int read_position(struct json_object *state, bool has_blocks, struct posi
 	struct json_object *cursor = json_tree_member(state, "cursor", json_type_int);
 	int64_t epoch = json_tree_count(json_tree_member(state, "epoch", json_type_int));
 	int64_t step = json_tree_count(json_tree_member(state, "step", json_type_int));
-	uint64_t numbers[MOST_BUCKETS] = { 0 };
+	uint64_t numbers[MAX_BUCKETS] = { 0 };
 
 	if (!cursor || epoch < 0 || step < 0 ||
-	    !(has_blocks ? read_list(state, "layouts", numbers, 2 * (size_t)MOST_LAYOUTS, INT64_MAX)
-			 : read_list(state, "taken", numbers, MOST_BUCKETS, UINT32_MAX)))
+	    !(has_blocks ? read_list(state, "layouts", numbers, 2 * (size_t)MAX_LAYOUTS, INT64_MAX)
+			 : read_list(state, "taken", numbers, MAX_BUCKETS, UINT32_MAX)))
 		return fail(EINVAL, "its position is missing or damaged");
 	*at = (struct position){ (uint64_t)epoch, (uint64_t)step, json_object_get_int64(cursor) };
 	if (has_blocks)
 		memcpy(at->layouts, numbers, sizeof(at->layouts));
-	for (size_t i = 0; !has_blocks && i < MOST_BUCKETS; i++)
+	for (size_t i = 0; !has_blocks && i < MAX_BUCKETS; i++)
 		at->taken[i] = (uint32_t)numbers[i];
 	return 0;
 }

@@ -21,8 +21,8 @@ struct window {
 
 	/* Bucket b is the items from ends[b - 1] to ends[b]. Packing has one, of rows. */
 	uint32_t buckets;
-	uint32_t ends[MOST_BUCKETS];
-	uint32_t longest[MOST_BUCKETS];
+	uint32_t ends[MAX_BUCKETS];
+	uint32_t longest[MAX_BUCKETS];
 
 	/* A bucket's item i is members[order[i]]. */
 	VEC(uint32_t) order;

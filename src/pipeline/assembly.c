@@ -1,7 +1,7 @@
 #include "pipeline/assembly.h"
 
 #include "base/options.h"
-#include "format/loose.h"
+#include "format/file_list.h"
 #include "order/permutation.h"
 #include "pipeline/description.h"
 
@@ -10,7 +10,7 @@
 
 void assembly_free(struct assembly *assembly)
 {
-	deal_free(&assembly->deal);
+	batch_indices_free(&assembly->indices);
 	vec_free(&assembly->substitutions);
 	vec_free(&assembly->notes);
 	vec_free(&assembly->reads.reads);
@@ -26,7 +26,7 @@ void assembly_free(struct assembly *assembly)
 
 int assembly_begin(struct assembly *assembly)
 {
-	size_t rows = assembly->deal.samples.count;
+	size_t rows = assembly->indices.samples.count;
 
 	if (vec_resize(&assembly->substitutions, rows) < 0)
 		return -ENOMEM;
@@ -38,14 +38,14 @@ int assembly_begin(struct assembly *assembly)
 
 int assembly_begin_run(struct assembly *assembly, uint64_t first, size_t count)
 {
-	struct deal *deal = &assembly->deal;
+	struct batch_indices *indices = &assembly->indices;
 
-	deal->real = count;
-	deal->pieces.count = deal->row_ends.count = deal->lookahead.runs.count = 0;
-	if (vec_resize(&deal->samples, count) < 0 || vec_resize(&deal->positions, count) < 0)
+	indices->real = count;
+	indices->pieces.count = indices->row_ends.count = indices->lookahead.runs.count = 0;
+	if (vec_resize(&indices->samples, count) < 0 || vec_resize(&indices->positions, count) < 0)
 		return -ENOMEM;
 	for (size_t row = 0; row < count; row++)
-		deal->samples.at[row] = deal->positions.at[row] = (int64_t)(first + row);
+		indices->samples.at[row] = indices->positions.at[row] = (int64_t)(first + row);
 	return assembly_begin(assembly);
 }
 
@@ -70,24 +70,24 @@ int assembly_begin_list(struct assembly *assembly, const void *indices, size_t c
 	if (err == 0)
 		err = assembly_begin_run(assembly, 0, count);
 	if (err == 0)
-		memcpy(assembly->deal.samples.at, indices, count * sizeof(int64_t));
+		memcpy(assembly->indices.samples.at, indices, count * sizeof(int64_t));
 	return err;
 }
 
 /* A packed piece of a token stream is read alone. Any other comes with its whole record. */
 static bool reads_only_piece(const struct assembly *assembly, const struct shard *shard)
 {
-	return assembly->deal.row_ends.count && shard->format->is_stream;
+	return assembly->indices.row_ends.count && shard->format->is_stream;
 }
 
 /* A leftover keeps the randomness of the epoch that it belongs to. */
 uint64_t assembly_key(const struct assembly *assembly, size_t row, enum key_use use)
 {
 	const struct sequence keyed = { .seed = assembly->style->seed };
-	int64_t position = assembly->deal.positions.at[row];
+	int64_t position = assembly->indices.positions.at[row];
 	uint64_t key =
 		key_derive(sequence_key(&keyed, STREAM_AUGMENT, assembly->epoch - (position < 0)),
-			   (uint64_t)assembly->deal.samples.at[row]);
+			   (uint64_t)assembly->indices.samples.at[row]);
 
 	return key_derive(assembly->has_repeats ? key_derive(key, (uint64_t)position) : key, use);
 }
@@ -97,13 +97,13 @@ int assembly_fail_at(const struct assembly *assembly, const struct shard *shard,
 {
 	char sample[MESSAGE_MAX];
 
-	dataset_describe(assembly->dataset, assembly->deal.samples.at[row], shard->file, sample,
+	dataset_describe(assembly->dataset, assembly->indices.samples.at[row], shard->file, sample,
 			 sizeof(sample));
 	return fail_within(err, "%s", sample);
 }
 
 /* One more byte than the file should have, to notice if it has grown. */
-static uint64_t room_for_loose(const struct assembly *assembly, const struct loose_file *file)
+static uint64_t room_for_loose(const struct assembly *assembly, const struct sample_file *file)
 {
 	uint64_t size = file->size;
 
@@ -116,8 +116,8 @@ static uint64_t room_for_loose(const struct assembly *assembly, const struct loo
 static int locate(const struct assembly *assembly, const struct table *table,
 		  struct placement *placements)
 {
-	for (size_t row = 0; row < assembly->deal.samples.count; row++) {
-		uint64_t sample = (uint64_t)assembly->deal.samples.at[row];
+	for (size_t row = 0; row < assembly->indices.samples.count; row++) {
+		uint64_t sample = (uint64_t)assembly->indices.samples.at[row];
 		const struct shard *shard = table_shard(table, sample);
 		uint64_t offset = shard_offset(shard, sample - shard->first);
 		uint64_t size = shard->offsets.at
@@ -125,7 +125,7 @@ static int locate(const struct assembly *assembly, const struct table *table,
 					: shard->length;
 
 		if (shard->loose) {
-			const struct loose_file *file = loose_file(shard, sample - shard->first);
+			const struct sample_file *file = sample_file(shard, sample - shard->first);
 
 			size = loose_is_read(shard, table->wanted) ? room_for_loose(assembly, file)
 								   : 1;
@@ -133,7 +133,7 @@ static int locate(const struct assembly *assembly, const struct table *table,
 			continue;
 		}
 		if (reads_only_piece(assembly, shard)) {
-			const struct piece *piece = &assembly->deal.pieces.at[row];
+			const struct piece *piece = &assembly->indices.pieces.at[row];
 
 			offset += piece->start * rf_dtype_size(shard->fields.at->dtype);
 			size = piece->length * rf_dtype_size(shard->fields.at->dtype);
@@ -160,7 +160,7 @@ static void place_records(struct assembly *assembly, struct placement *placement
 	uint64_t at = assembly->size;
 
 	for (struct placement *place = placements;
-	     place < placements + assembly->deal.samples.count; place++) {
+	     place < placements + assembly->indices.samples.count; place++) {
 		if (apart || place == placements || place[-1].shard != place->shard ||
 		    place[-1].offset + place[-1].size != place->offset)
 			at = align_up(at, assembly->alignment) +
@@ -189,7 +189,7 @@ static const struct widener *find_widener(const struct assembly *assembly,
 static int add_route(struct assembly *assembly, const struct column *first_column, bool apart)
 {
 	const struct table *table = &assembly->dataset->tables.at[first_column->table];
-	size_t rows = assembly->deal.samples.count;
+	size_t rows = assembly->indices.samples.count;
 	struct route route = { .table = table,
 			       .is_array = table->is_array && !first_column->is_typed &&
 					   !first_column->field.ragged };
@@ -281,8 +281,8 @@ int assembly_plan(struct assembly *assembly, bool apart)
 
 	if (err == 0)
 		err = description_lay_out(assembly);
-	if (err == 0 && imaging->pipeline)
-		assembly->images_at = assembly_claim(assembly, assembly->deal.samples.count,
+	if (err == 0 && imaging->chain)
+		assembly->images_at = assembly_claim(assembly, assembly->indices.samples.count,
 						     imaging_bytes(imaging, imaging->output.size));
 	assembly->has_new_growth = false;
 	assembly->widened = NULL;
@@ -308,7 +308,7 @@ int assembly_plan(struct assembly *assembly, bool apart)
 static struct placement *placements_of(const struct assembly *assembly, const struct route *route)
 {
 	return assembly->placements.at +
-	       (size_t)(route - assembly->routes.at) * assembly->deal.samples.count;
+	       (size_t)(route - assembly->routes.at) * assembly->indices.samples.count;
 }
 
 static int list_read(struct assembly *assembly, const struct route *route, struct placement *place,
@@ -327,7 +327,7 @@ static int list_read(struct assembly *assembly, const struct route *route, struc
 		return read_list_add(&assembly->reads, &read, place->size);
 	if (!loose_is_read(shard, route->table->wanted))
 		return 0;
-	read.name = loose_name(shard, (uint64_t)sample - shard->first);
+	read.name = sample_file_name(shard, (uint64_t)sample - shard->first);
 	read.length = (uint32_t)place->size;
 	place->offset = assembly->reads.reads.count;
 	return vec_push(&assembly->reads.reads, read);
@@ -338,7 +338,7 @@ int assembly_list_reads(struct assembly *assembly, uint8_t *memory, size_t first
 	assembly->reads.reads.count = 0;
 	assembly->reads.destination = assembly->target.memory = memory;
 	assembly->target.fields = assembly->fields.at;
-	assembly->target.rows = assembly->deal.samples.count;
+	assembly->target.rows = assembly->indices.samples.count;
 	if (assembly->widened)
 		assembly->reads.widening.at = layout_of(assembly, assembly->widened)->data_at +
 					      first_row * field_bytes(&assembly->widened->field);
@@ -347,7 +347,7 @@ int assembly_list_reads(struct assembly *assembly, uint8_t *memory, size_t first
 
 		for (size_t row = first_row; row < first_row + rows; row++)
 			if (list_read(assembly, route, &placements[row],
-				      assembly->deal.samples.at[row]) < 0)
+				      assembly->indices.samples.at[row]) < 0)
 				return -ENOMEM;
 	}
 	return 0;
@@ -370,8 +370,8 @@ bool assembly_has_parsing(const struct assembly *assembly)
 /* Editing a file leaves its folder's time alone, so the index cannot have noticed. */
 static int note_growth(struct assembly *assembly, const struct placement *place, uint64_t record)
 {
-	const char *name = loose_name(place->shard, record);
-	struct growth growth = { loose_file(place->shard, record), 2 * place->size };
+	const char *name = sample_file_name(place->shard, record);
+	struct growth growth = { sample_file(place->shard, record), 2 * place->size };
 	struct stat status;
 	char path[2 * PATH_MAX];
 
@@ -391,7 +391,8 @@ static int collate_record(struct assembly *assembly, const struct route *route,
 	struct collator *collator =
 		&assembly->collators.at[route->table - assembly->dataset->tables.at];
 	struct record record = { assembly->target.memory + place->at, place->size,
-				 (uint64_t)assembly->deal.samples.at[row] - place->shard->first };
+				 (uint64_t)assembly->indices.samples.at[row] -
+					 place->shard->first };
 
 	if (place->shard->loose && loose_is_read(place->shard, route->table->wanted)) {
 		int32_t got = assembly->reads.reads.at[place->offset].got;
@@ -411,8 +412,8 @@ static int check_packed_lengths(const struct assembly *assembly, const struct ro
 {
 	const struct dataset *dataset = assembly->dataset;
 	uint64_t expected = reads_only_piece(assembly, shard)
-				    ? assembly->deal.pieces.at[row].length
-				    : dataset->lengths.at[assembly->deal.samples.at[row]];
+				    ? assembly->indices.pieces.at[row].length
+				    : dataset->lengths.at[assembly->indices.samples.at[row]];
 
 	vec_each (column, &dataset->columns) {
 		uint64_t length = &dataset->tables.at[column->table] == route->table
@@ -440,13 +441,13 @@ int assembly_collate(struct assembly *assembly, size_t row)
 		if (is_widened(assembly, route))
 			continue;
 		/* Neither a device nor a streaming copy leaves a record's header in the cache. */
-		if (row + HEADERS_AHEAD < assembly->deal.samples.count) {
+		if (row + HEADERS_AHEAD < assembly->indices.samples.count) {
 			__builtin_prefetch(assembly->reads.destination + place[HEADERS_AHEAD].at);
 			__builtin_prefetch(assembly->reads.destination + place[HEADERS_AHEAD].at +
 					   31);
 		}
 		err = collate_record(assembly, route, place, row);
-		if (err == 0 && assembly->deal.row_ends.count)
+		if (err == 0 && assembly->indices.row_ends.count)
 			err = check_packed_lengths(assembly, route, place->shard, row);
 		if (err < 0)
 			return assembly_fail_at(assembly, place->shard, row, err);
@@ -458,10 +459,10 @@ bool assembly_finish(struct assembly *assembly)
 {
 	if (assembly->has_new_growth)
 		return false;
-	padding_apply(&assembly->style->padding, &assembly->deal, &assembly->target,
+	padding_apply(&assembly->style->padding, &assembly->indices, &assembly->target,
 		      assembly->fields.at, assembly->fields.at + assembly->dataset->columns.count);
-	model_inputs_apply(&assembly->style->inputs, &assembly->deal,
-			   assembly->style->hides_stand_ins ? assembly->substitutions.at : NULL,
+	model_inputs_apply(&assembly->style->inputs, &assembly->indices,
+			   assembly->style->hides_filler ? assembly->substitutions.at : NULL,
 			   &assembly->target, assembly->fields.at);
 	if (!heap_was_enough(assembly))
 		return false;

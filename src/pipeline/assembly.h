@@ -11,7 +11,7 @@
 /* Where one record is read from and to. */
 struct placement {
 	const struct shard *shard;
-	uint64_t offset; /* or, for a loose file, which of the reads is its */
+	uint64_t offset; /* or, for a sample file, which of the reads is its */
 	uint64_t size;
 	uint64_t at;
 };
@@ -24,9 +24,9 @@ struct route {
 	uint64_t records_at; /* where the first lands; its ragged fields count from here */
 };
 
-/* A loose file that is larger than when it was listed. */
+/* A sample file that is larger than when it was listed. */
 struct growth {
-	const struct loose_file *file;
+	const struct sample_file *file;
 	uint64_t size;
 };
 
@@ -35,8 +35,8 @@ struct assembly {
 	const struct style *style;
 	uint64_t alignment; /* of padded reads */
 
-	/* The caller sets these before planning. Here a row is one of the deal's samples. */
-	struct deal deal;
+	/* The caller sets these before planning. Here a row is one of the batch's samples. */
+	struct batch_indices indices;
 	uint64_t epoch;
 	bool has_repeats;	/* so a sample's randomness goes by its position too */
 	byte_vec substitutions; /* for each row, how many samples were tried before this one */
@@ -64,7 +64,7 @@ struct assembly {
 
 void assembly_free(struct assembly *assembly);
 
-/* Starts a batch of the deal's samples. */
+/* Starts a batch of the batch's samples. */
 int assembly_begin(struct assembly *assembly);
 
 /* The same for a plain list of them, or for a run. */

@@ -2,8 +2,8 @@
 
 static size_t batch_rows(const struct assembly *assembly)
 {
-	return assembly->deal.row_ends.count ? assembly->deal.row_ends.count
-					     : assembly->deal.samples.count;
+	return assembly->indices.row_ends.count ? assembly->indices.row_ends.count
+						: assembly->indices.samples.count;
 }
 
 static int add_field(struct assembly *assembly, const struct field *field, size_t rows)
@@ -29,9 +29,9 @@ static int add_field(struct assembly *assembly, const struct field *field, size_
 /* It has a value for each sample, and so a list of them for each packed row. */
 static int add_own_field(struct assembly *assembly, const struct field *field)
 {
-	int err = add_field(assembly, field, assembly->deal.samples.count);
+	int err = add_field(assembly, field, assembly->indices.samples.count);
 
-	if (err == 0 && assembly->deal.row_ends.count)
+	if (err == 0 && assembly->indices.row_ends.count)
 		assembly->fields.at[assembly->fields.count - 1].offsets_at =
 			assembly_claim(assembly, batch_rows(assembly), 2 * sizeof(uint64_t));
 	return err;
@@ -39,19 +39,19 @@ static int add_own_field(struct assembly *assembly, const struct field *field)
 
 static struct sample_path path_of(const struct assembly *assembly, size_t row)
 {
-	return dataset_path(assembly->dataset, (uint64_t)assembly->deal.samples.at[row]);
+	return dataset_path(assembly->dataset, (uint64_t)assembly->indices.samples.at[row]);
 }
 
 static int add_paths(struct assembly *assembly)
 {
 	static const struct field path = { PATH_FIELD, .dtype = RF_TEXT, .ragged = true };
-	int err = add_field(assembly, &path, assembly->deal.samples.count);
+	int err = add_field(assembly, &path, assembly->indices.samples.count);
 	struct layout_field *field;
 
 	if (err < 0)
 		return err;
 	field = &assembly->fields.at[assembly->fields.count - 1];
-	for (size_t row = 0; row < assembly->deal.samples.count; row++) {
+	for (size_t row = 0; row < assembly->indices.samples.count; row++) {
 		struct sample_path it = path_of(assembly, row);
 
 		field->bytes += strlen(it.parts[0]) + strlen(it.parts[1]) + strlen(it.parts[2]);
@@ -64,7 +64,7 @@ static void write_paths(const struct assembly *assembly, const struct layout_fie
 {
 	uint64_t *offsets = (uint64_t *)(assembly->target.memory + field->offsets_at);
 	uint8_t *start = assembly->target.memory + field->data_at, *to = start;
-	size_t rows = assembly->deal.samples.count;
+	size_t rows = assembly->indices.samples.count;
 
 	for (size_t row = 0; row < rows; row++) {
 		struct sample_path path = path_of(assembly, row);
@@ -99,7 +99,7 @@ int description_lay_out(struct assembly *assembly)
 	};
 	for (size_t i = 0; err == 0 && i < dataset->columns.count; i++)
 		err = add_field(assembly, &dataset->columns.at[i].field,
-				assembly->deal.samples.count);
+				assembly->indices.samples.count);
 	for (size_t i = 0; err == 0 && i < added; i++)
 		err = add_field(assembly,
 				i < style->added.count
@@ -120,13 +120,13 @@ int description_lay_out(struct assembly *assembly)
 static void *own_data(const struct assembly *assembly, const struct layout_field *field)
 {
 	uint64_t *offsets = (uint64_t *)(assembly->target.memory + field->offsets_at);
-	const struct deal *deal = &assembly->deal;
+	const struct batch_indices *indices = &assembly->indices;
 	size_t element = rf_dtype_size(field->dtype);
 
-	for (size_t row = 0; row < deal->row_ends.count; row++) {
-		offsets[row] = row ? deal->row_ends.at[row - 1] * element : 0;
-		offsets[deal->row_ends.count + row] = deal->row_ends.at[row] * element -
-						      offsets[row];
+	for (size_t row = 0; row < indices->row_ends.count; row++) {
+		offsets[row] = row ? indices->row_ends.at[row - 1] * element : 0;
+		offsets[indices->row_ends.count + row] = indices->row_ends.at[row] * element -
+							 offsets[row];
 	}
 	return assembly->target.memory + field->data_at;
 }
@@ -134,25 +134,25 @@ static void *own_data(const struct assembly *assembly, const struct layout_field
 static void write_own_fields(const struct assembly *assembly, const struct layout_field *field)
 {
 	const struct style *style = assembly->style;
-	const struct deal *deal = &assembly->deal;
+	const struct batch_indices *indices = &assembly->indices;
 	const uint8_t *tried = assembly->substitutions.at;
-	int64_t *indices = own_data(assembly, field++);
+	int64_t *numbers = own_data(assembly, field++);
 	bool *flags = style->flags_substitutes ? own_data(assembly, field++) : NULL;
 	uint64_t *seeds = style->gives_seeds ? own_data(assembly, field++) : NULL;
 	int64_t *sources = style->names_sources ? own_data(assembly, field++) : NULL;
 
 	if (assembly->dataset->gives_paths)
 		write_paths(assembly, field);
-	memcpy(indices, deal->samples.at, deal->samples.count * sizeof(*indices));
-	for (size_t i = 0; style->hides_stand_ins && i < deal->samples.count; i++)
-		indices[i] = i >= deal->real || tried[i] ? -1 : indices[i];
-	for (size_t i = 0; flags && i < deal->samples.count; i++)
+	memcpy(numbers, indices->samples.at, indices->samples.count * sizeof(*numbers));
+	for (size_t i = 0; style->hides_filler && i < indices->samples.count; i++)
+		numbers[i] = i >= indices->real || tried[i] ? -1 : numbers[i];
+	for (size_t i = 0; flags && i < indices->samples.count; i++)
 		flags[i] = tried[i] > 0;
-	for (size_t i = 0; seeds && i < deal->samples.count; i++)
+	for (size_t i = 0; seeds && i < indices->samples.count; i++)
 		seeds[i] = assembly_key(assembly, i, KEY_FOR_USER);
-	for (size_t i = 0; sources && i < deal->samples.count; i++)
+	for (size_t i = 0; sources && i < indices->samples.count; i++)
 		sources[i] = table_shard(assembly->dataset->tables.at,
-					 (uint64_t)deal->samples.at[i])
+					 (uint64_t)indices->samples.at[i])
 				     ->source;
 }
 

@@ -37,8 +37,8 @@ static int read_records(struct direct_reader *direct)
 	}
 	if (!direct->memory)
 		return fail(ENOMEM, "out of memory for the %s of sample %ld",
-			    size_phrase(assembly->size).text, assembly->deal.samples.at[0]);
-	err = assembly_list_reads(assembly, direct->memory, 0, assembly->deal.samples.count);
+			    size_phrase(assembly->size).text, assembly->indices.samples.at[0]);
+	err = assembly_list_reads(assembly, direct->memory, 0, assembly->indices.samples.count);
 	if (err < 0)
 		return err;
 	reader_submit(direct->reader, &assembly->reads);
@@ -61,7 +61,7 @@ int direct_read(struct direct_reader *direct, string_vec *damage)
 		if (damage)
 			strings_free(damage);
 		err = read_records(direct);
-		rows = err == 0 && assembly_has_parsing(assembly) ? assembly->deal.samples.count
+		rows = err == 0 && assembly_has_parsing(assembly) ? assembly->indices.samples.count
 								  : 0;
 		for (size_t row = 0; err == 0 && row < rows; row++)
 			if ((err = assembly_collate(assembly, row)) < 0 && damage)

@@ -5,7 +5,7 @@
 
 void imaging_free(struct imaging *imaging)
 {
-	pipeline_free(take(imaging->pipeline));
+	chain_free(take(imaging->chain));
 	vec_free(&imaging->columns);
 }
 
@@ -25,7 +25,7 @@ static bool find_layout(const struct field *field, struct image_input *layout)
 		return field->opaque;
 	if (field->dtype != RF_UINT8 || field->ndim < 2 || field->ndim > 3 ||
 	    (planar && !is_channel_count(shape[0])) || !field_bytes(field) ||
-	    shape[planar] * shape[planar + 1] > MOST_PIXELS)
+	    shape[planar] * shape[planar + 1] > MAX_PIXELS)
 		return false;
 	layout->size = field_bytes(field);
 	layout->raw_size = (struct size){ (uint32_t)shape[planar + 1], (uint32_t)shape[planar] };
@@ -130,14 +130,13 @@ int imaging_init(struct imaging *imaging, struct dataset *dataset, const struct 
 	if (!options->image)
 		return options->image_field ? fail(EINVAL, "image_field is set, but image isn't")
 					    : 0;
-	err = pipeline_parse(options->image, &imaging->pipeline);
+	err = chain_parse(options->image, &imaging->chain);
 	if (err == 0)
 		err = options->image_field ? find_named(imaging, dataset, options->image_field)
 					   : find_obvious(imaging, dataset);
 	if (err == 0)
 		err = check_is_single(dataset, &dataset->columns.at[imaging->columns.at[0]]);
-	return err < 0 ? err
-		       : pipeline_output(imaging->pipeline, &imaging->layout, &imaging->output);
+	return err < 0 ? err : chain_output(imaging->chain, &imaging->layout, &imaging->output);
 }
 
 int imaging_input(const struct imaging *imaging, const struct target *target, size_t row,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "batch/collator.h"
-#include "op/pipeline.h"
+#include "op/chain.h"
 
 #define CROP_SUFFIX ".crop"
 #define AFFINE_SUFFIX ".affine"
@@ -10,7 +10,7 @@
 
 /* Zeroed, there are no ops. */
 struct imaging {
-	struct pipeline *pipeline;
+	struct op_chain *chain;
 	/* The first becomes the result. Each sample's image is in one of them. */
 	VEC(uint32_t) columns;
 	struct image_input layout; /* of raw pixels, or zeroed */

@@ -56,7 +56,7 @@ int style_init(struct style *style, struct dataset *dataset, const struct rf_opt
 				 .threads = (unsigned)MAX(options->threads, 1) };
 	if (err == 0 && for_batches) {
 		style->flags_substitutes = options->on_error == RF_ON_ERROR_SKIP;
-		style->hides_stand_ins = options->last_batch == RF_LAST_BATCH_PAD;
+		style->hides_filler = options->last_batch == RF_LAST_BATCH_PAD;
 		style->names_sources = options->weights;
 		err = padding_init(&style->padding, dataset, options);
 	}
@@ -71,8 +71,8 @@ int style_init(struct style *style, struct dataset *dataset, const struct rf_opt
 
 void style_free(struct style *style)
 {
-	for (size_t i = 0; style->workshop && i < MOST_PARALLEL_THREADS; i++)
-		studio_free(style->workshop->studios[i]);
+	for (size_t i = 0; style->workshop && i < MAX_PARALLEL_THREADS; i++)
+		image_scratch_free(style->workshop->scratches[i]);
 	if (style->workshop)
 		plugin_free(style->workshop->plugin);
 	free(take(style->workshop));

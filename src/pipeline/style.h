@@ -9,13 +9,13 @@
 /* What one process needs to transform samples. All of its batches share it, one at a time. */
 struct workshop {
 	struct plugin *plugin;
-	struct studio *studios[MOST_PARALLEL_THREADS];
+	struct image_scratch *scratches[MAX_PARALLEL_THREADS];
 };
 
 /* Zeroed, batches are just the data. */
 struct style {
 	bool flags_substitutes;
-	bool hides_stand_ins; /* filler and substitutes have the index -1 */
+	bool hides_filler; /* filler and substitutes have the index -1 */
 	bool names_sources;
 	bool gives_seeds;
 	uint64_t seed;

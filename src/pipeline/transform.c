@@ -3,7 +3,7 @@
 #include "base/cleanup.h"
 
 /* Starting a thread costs about as much as turning this many bytes of pixels into floats. */
-#define LEAST_BYTES_FOR_A_THREAD (256 * KIB)
+#define MIN_BYTES_FOR_A_THREAD (256 * KIB)
 
 /* One image of a ragged field. */
 struct frame {
@@ -20,7 +20,7 @@ struct pass {
 	struct frame *frames; /* for each row, or NULL if all are of `size` */
 	char **damage;	      /* for each row, what is wrong with it; NULL if damage is an error */
 	_Atomic bool found_damage;
-	_Atomic int64_t in_hand[MOST_PARALLEL_THREADS]; /* each thread's row, plus one */
+	_Atomic int64_t in_hand[MAX_PARALLEL_THREADS]; /* each thread's row, plus one */
 };
 
 static int find_input(const struct assembly *assembly, size_t row, struct image_input *input)
@@ -49,15 +49,15 @@ static int run_ops(struct pass *pass, size_t row, unsigned thread)
 					     &assembly->fields.at[assembly->dataset->columns.count +
 								  style->added.count - 1],
 					     row, &(size_t){ 0 });
-	return pipeline_run(style->imaging.pipeline, &style->workshop->studios[thread], &input,
-			    frame.size, pass->images + frame.at, crop);
+	return chain_run(style->imaging.chain, &style->workshop->scratches[thread], &input,
+			 frame.size, pass->images + frame.at, crop);
 }
 
 static int run_plugin(struct pass *pass, size_t row, unsigned thread)
 {
 	const struct assembly *assembly = pass->assembly;
 	const struct style *style = assembly->style;
-	struct rf_plugin_sample sample = { assembly->deal.samples.at[row], assembly->epoch,
+	struct rf_plugin_sample sample = { assembly->indices.samples.at[row], assembly->epoch,
 					   assembly_key(assembly, row, KEY_FOR_PLUGIN) };
 	size_t from_ops = (size_t)style->imaging.output.is_ragged +
 			  style->imaging.output.keeps_crop;
@@ -75,8 +75,8 @@ static int measure_image(struct pass *pass, size_t row, unsigned thread)
 
 	if (err < 0)
 		return err;
-	return pipeline_measure(style->imaging.pipeline, &style->workshop->studios[thread], &input,
-				pass->frames ? &pass->frames[row].size : &pass->size);
+	return chain_measure(style->imaging.chain, &style->workshop->scratches[thread], &input,
+			     pass->frames ? &pass->frames[row].size : &pass->size);
 }
 
 static int do_row(void *context, size_t row, unsigned thread)
@@ -87,7 +87,7 @@ static int do_row(void *context, size_t row, unsigned thread)
 	uint32_t table = imaging->columns.count
 				 ? assembly->dataset->columns.at[imaging->columns.at[0]].table
 				 : 0;
-	int64_t sample = assembly->deal.samples.at[row];
+	int64_t sample = assembly->indices.samples.at[row];
 	int err;
 
 	pass->in_hand[thread] = (int64_t)row + 1;
@@ -112,13 +112,13 @@ static void name_oldest_row(void *context)
 	struct pass *pass = context;
 	int64_t oldest = INT64_MAX;
 
-	for (size_t thread = 0; thread < MOST_PARALLEL_THREADS; thread++) {
+	for (size_t thread = 0; thread < MAX_PARALLEL_THREADS; thread++) {
 		int64_t row = pass->in_hand[thread];
 
 		oldest = row ? MIN(oldest, row - 1) : oldest;
 	}
 	if (oldest != INT64_MAX)
-		pass->progress->sample = pass->assembly->deal.samples.at[oldest];
+		pass->progress->sample = pass->assembly->indices.samples.at[oldest];
 }
 
 static int run_pass(struct pass *pass, int (*transform)(struct pass *, size_t, unsigned),
@@ -133,7 +133,7 @@ static int transform_images(struct pass *pass, unsigned threads)
 {
 	struct assembly *assembly = pass->assembly;
 	const struct imaging *imaging = &assembly->style->imaging;
-	size_t rows = assembly->deal.samples.count;
+	size_t rows = assembly->indices.samples.count;
 	int err = 0;
 
 	pass->size = imaging->output.size;
@@ -150,7 +150,7 @@ static int transform_images(struct pass *pass, unsigned threads)
 		return 0;
 	if (imaging->layout.raw_channels)
 		threads = (unsigned)CLAMP(rows * imaging_bytes(imaging, pass->size) /
-						  LEAST_BYTES_FOR_A_THREAD,
+						  MIN_BYTES_FOR_A_THREAD,
 					  1, threads);
 	err = run_pass(pass, run_ops, rows, threads);
 	imaging_describe(imaging, pass->size, (uint64_t)(pass->images - assembly->target.memory),
@@ -169,7 +169,7 @@ static void describe_frames(const struct pass *pass, uint64_t bytes)
 	uint8_t *memory = assembly->target.memory;
 	uint64_t *shapes = (uint64_t *)(memory + assembly->fields.at[shape_field].data_at);
 	uint64_t *offsets = (uint64_t *)(memory + field->offsets_at);
-	size_t rows = assembly->deal.samples.count;
+	size_t rows = assembly->indices.samples.count;
 
 	for (size_t row = 0; row < rows; row++) {
 		offsets[row] = pass->frames[row].at;
@@ -184,7 +184,7 @@ static void describe_frames(const struct pass *pass, uint64_t bytes)
 static int transform_ragged_images(struct pass *pass, unsigned threads)
 {
 	struct assembly *assembly = pass->assembly;
-	size_t rows = assembly->deal.samples.count;
+	size_t rows = assembly->indices.samples.count;
 	uint64_t bytes = 0;
 	int err;
 
@@ -207,7 +207,7 @@ static int transform_ragged_images(struct pass *pass, unsigned threads)
 /* In the order of the rows, whichever thread found each. */
 static int report_damage(const struct pass *pass, int err, damage_handler *on_damage, void *context)
 {
-	for (size_t row = 0; row < pass->assembly->deal.samples.count; row++) {
+	for (size_t row = 0; row < pass->assembly->indices.samples.count; row++) {
 		scoped_free char *message = pass->damage[row];
 
 		if (message && err == 0) {
@@ -222,7 +222,7 @@ int assembly_transform(struct assembly *assembly, struct progress *progress, boo
 		       damage_handler *on_damage, void *context)
 {
 	const struct style *style = assembly->style;
-	size_t rows = assembly->deal.samples.count;
+	size_t rows = assembly->indices.samples.count;
 	unsigned threads = alone ? 1 : style->threads;
 	struct pass pass;
 	int err = 0;
@@ -236,7 +236,7 @@ int assembly_transform(struct assembly *assembly, struct progress *progress, boo
 		pass.damage = (char **)memset((void *)assembly->damage.at, 0,
 					      rows * sizeof(char *));
 	}
-	if (style->imaging.pipeline)
+	if (style->imaging.chain)
 		err = style->imaging.output.is_ragged ? transform_ragged_images(&pass, threads)
 						      : transform_images(&pass, threads);
 	free(pass.frames);

@@ -10,7 +10,7 @@
 
 struct sheet {
 	FILE *to;
-	const struct board *board;
+	const struct stats_page *stats_page;
 	const char *family;
 };
 
@@ -42,11 +42,11 @@ static void print_line(const struct sheet *sheet, const char *suffix, const char
 	bool is_seconds = strstr(sheet->family, "_seconds") && !same_text(suffix, "_count");
 
 	fprintf(sheet->to, "ringfeed_%s%s{source=\"", sheet->family, suffix);
-	print_label_value(sheet->to, sheet->board->trainer.source);
-	fprintf(sheet->to, "\",rank=\"%lu\"", sheet->board->trainer.rank);
+	print_label_value(sheet->to, sheet->stats_page->trainer.source);
+	fprintf(sheet->to, "\",rank=\"%lu\"", sheet->stats_page->trainer.rank);
 	/* A shared server's consumers have the same source and rank. */
-	if (sheet->board->trainer.role == ROLE_CONSUMER)
-		fprintf(sheet->to, ",pid=\"%ld\"", sheet->board->trainer.pid);
+	if (sheet->stats_page->trainer.role == ROLE_CONSUMER)
+		fprintf(sheet->to, ",pid=\"%ld\"", sheet->stats_page->trainer.pid);
 	if (label)
 		fprintf(sheet->to, ",%s=\"%s\"", label, choice);
 	if (is_seconds)
@@ -63,7 +63,7 @@ static void print_one(struct sheet *sheet, const char *family, const char *help,
 
 static void print_times(struct sheet *sheet, const struct tally *tally)
 {
-	const struct waits *waits = &sheet->board->trainer.waits;
+	const struct waits *waits = &sheet->stats_page->trainer.waits;
 
 	begin(sheet, "wait_seconds", "summary", "The trainer's waits for a batch.");
 	print_line(sheet, "", "quantile", "0.5", waits_quantile(waits, 0.5));
@@ -78,7 +78,7 @@ static void print_times(struct sheet *sheet, const struct tally *tally)
 	print_line(sheet, "", "stage", "decode", tally->decode_ns);
 }
 
-static void print_server(struct sheet *sheet, const struct board_server *server)
+static void print_server(struct sheet *sheet, const struct stats_page_server *server)
 {
 	uint64_t stalled = 0;
 
@@ -98,9 +98,9 @@ static void print_server(struct sheet *sheet, const struct board_server *server)
 
 static void print_all(struct sheet *sheet, bool is_up)
 {
-	const struct board_trainer *trainer = &sheet->board->trainer;
-	struct tally tally = board_tally(sheet->board, now_ns());
-	enum bound bound = verdict_so_far(sheet->board).bound;
+	const struct stats_page_trainer *trainer = &sheet->stats_page->trainer;
+	struct tally tally = stats_page_tally(sheet->stats_page, now_ns());
+	enum bound bound = verdict_so_far(sheet->stats_page).bound;
 
 	print_one(sheet, "up", "1 until the loader ends.", is_up);
 	print_one(sheet, "batches_total", "Batches delivered.", tally.batches);
@@ -115,24 +115,24 @@ static void print_all(struct sheet *sheet, bool is_up)
 	print_one(sheet, "server_restarts_total", "Servers replaced.", trainer->server_restarts);
 	if (trainer->role == ROLE_SHARER)
 		print_one(sheet, "consumers", "Trainers that are connected.", trainer->consumers);
-	if (sheet->board->server.pid)
-		print_server(sheet, &sheet->board->server);
+	if (sheet->stats_page->server.pid)
+		print_server(sheet, &sheet->stats_page->server);
 	begin(sheet, "bound", "gauge", "1 for what the loader is bound by.");
 	for (enum bound each = 0; each < BOUND_COUNT; each++)
 		print_line(sheet, "", "by", bound_name(each), each == bound);
 }
 
-int metrics_write(const char *path, const struct board *board, bool is_up)
+int metrics_write(const char *path, const struct stats_page *stats_page, bool is_up)
 {
-	scoped_free struct board *copy = malloc(sizeof(*copy));
-	struct sheet sheet = { .board = copy };
+	scoped_free struct stats_page *copy = malloc(sizeof(*copy));
+	struct sheet sheet = { .stats_page = copy };
 	char temporary[PATH_MAX + 64];
 	bool is_whole;
 	int err;
 
 	if (!copy)
 		return fail_no_memory();
-	board_copy(copy, board);
+	stats_page_copy(copy, stats_page);
 	snprintf(temporary, sizeof(temporary), "%s.%d-%lx.tmp", path, getpid(), now_ns());
 	sheet.to = fopen(temporary, "wxe");
 	if (!sheet.to)

@@ -9,8 +9,8 @@
 
 #define TRAINER_TRACK 1
 #define FIRST_WORKER_TRACK 2
-#define MOST_TRACKS 4096
-#define MOST_UNWRITTEN (64 * KIB)
+#define MAX_TRACKS 4096
+#define MAX_UNWRITTEN (64 * KIB)
 
 /* The format's unit is the microsecond. Integers keep the trainer's locale out of it. */
 #define MICROSECONDS "%lu.%03lu"
@@ -83,16 +83,16 @@ void trace_wait(struct trace *trace, uint64_t began, uint64_t ended)
 	add(trace, "}");
 }
 
-static uint64_t *end_of_track(struct trace *trace, uint64_t seat)
+static uint64_t *end_of_track(struct trace *trace, uint64_t worker_id)
 {
-	while (trace->track_ends.count <= seat) {
+	while (trace->track_ends.count <= worker_id) {
 		begin_event(trace, "thread_name", 'M',
 			    FIRST_WORKER_TRACK + trace->track_ends.count);
 		add(trace, ",\"args\":{\"name\":\"worker %zu\"}}", trace->track_ends.count);
 		if (vec_push(&trace->track_ends, 0) < 0)
 			return NULL;
 	}
-	return &trace->track_ends.at[seat];
+	return &trace->track_ends.at[worker_id];
 }
 
 /* A worker interleaves batches, and spans may only nest, so the stages are laid end to end. */
@@ -102,8 +102,8 @@ void trace_batch(struct trace *trace, const struct wire_ready *ready)
 	const struct wire_work *work = &ready->work;
 	const uint64_t lengths[] = { work->plan_ns, work->slot_ns, work->read_ns, work->collate_ns,
 				     work->decode_ns };
-	uint64_t *end = end_of_track(trace, work->seat % MOST_TRACKS);
-	uint64_t track = FIRST_WORKER_TRACK + work->seat % MOST_TRACKS;
+	uint64_t *end = end_of_track(trace, work->worker_id % MAX_TRACKS);
+	uint64_t track = FIRST_WORKER_TRACK + work->worker_id % MAX_TRACKS;
 	uint64_t total = 0;
 
 	if (!end)
@@ -140,7 +140,7 @@ int trace_flush(struct trace *trace, uint64_t now)
 {
 	int err = trace->error;
 
-	if (now != NEVER && trace->unwritten.count < MOST_UNWRITTEN &&
+	if (now != NEVER && trace->unwritten.count < MAX_UNWRITTEN &&
 	    now - trace->written_at < SECOND)
 		return 0;
 	if (err == 0)

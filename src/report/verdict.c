@@ -6,8 +6,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-#define MOST_HARMLESS_WAIT 0.1
-#define MOST_HARMLESS_THROTTLING 0.1
+#define MAX_HARMLESS_WAIT 0.1
+#define MAX_HARMLESS_THROTTLING 0.1
 
 /* Fractions: of the time that passed, of the workers' time, and of the quota's periods. */
 struct shares {
@@ -61,7 +61,7 @@ static struct shares shares_between(const struct tally *since, const struct tall
 	};
 }
 
-static struct verdict blame_memory(const struct board_server *server)
+static struct verdict blame_memory(const struct stats_page_server *server)
 {
 	if (server->is_under_pressure)
 		return say(
@@ -79,21 +79,23 @@ static struct verdict blame_memory(const struct board_server *server)
 }
 
 /* Workers that are sized to a quota are seldom throttled, and still held to it. */
-static bool is_held_to_quota(const struct board *board, const struct shares *shares)
+static bool is_held_to_quota(const struct stats_page *stats_page, const struct shares *shares)
 {
-	uint64_t quota = board->server.quota_millicpus;
+	uint64_t quota = stats_page->server.quota_millicpus;
 
-	return quota && (shares->throttled > MOST_HARMLESS_THROTTLING ||
-			 (shares->storage < 0.5 && quota < 1000 * board->server.cpus &&
-			  quota <= 1000 * board->trainer.workers * board->trainer.threads));
+	return quota &&
+	       (shares->throttled > MAX_HARMLESS_THROTTLING ||
+		(shares->storage < 0.5 && quota < 1000 * stats_page->server.cpus &&
+		 quota <= 1000 * stats_page->trainer.workers * stats_page->trainer.threads));
 }
 
-static struct verdict blame_work(const struct board *board, const struct shares *shares)
+static struct verdict blame_work(const struct stats_page *stats_page, const struct shares *shares)
 {
-	bool has_spare_cpus = MAX(board->trainer.workers, 1) * board->trainer.threads <
-			      board->server.cpus;
-	const char *more = has_spare_cpus || !board->trainer.workers ? "raise workers"
-								     : "give the job more CPUs";
+	bool has_spare_cpus = MAX(stats_page->trainer.workers, 1) * stats_page->trainer.threads <
+			      stats_page->server.cpus;
+	const char *more = has_spare_cpus || !stats_page->trainer.workers
+				   ? "raise workers"
+				   : "give the job more CPUs";
 	bool is_storage = shares->storage >= MAX(shares->copying, shares->decoding);
 
 	if (is_storage && 2 * shares->asleep > shares->storage)
@@ -118,22 +120,22 @@ static struct verdict blame_work(const struct board *board, const struct shares 
 		100 * shares->copying, more);
 }
 
-struct verdict verdict_between(const struct board *board, const struct tally *since,
+struct verdict verdict_between(const struct stats_page *stats_page, const struct tally *since,
 			       const struct tally *until)
 {
-	const struct board_server *server = &board->server;
+	const struct stats_page_server *server = &stats_page->server;
 	struct shares shares = shares_between(since, until);
 
 	if (until->batches < 2)
 		return say(BOUND_UNKNOWN, "It is too early to tell: there has been %s batch.",
 			   until->batches ? "only one" : "no");
-	if (shares.waiting < MOST_HARMLESS_WAIT)
+	if (shares.waiting < MAX_HARMLESS_WAIT)
 		return say(BOUND_TRAINER,
 			   "Bound by the %s: it waits for batches %.1f%% of the time, so only a "
 			   "faster training step will help.",
-			   board->trainer.role == ROLE_SHARER ? "slowest trainer" : "trainer",
+			   stats_page->trainer.role == ROLE_SHARER ? "slowest trainer" : "trainer",
 			   100 * shares.waiting);
-	if (board->trainer.role == ROLE_CONSUMER)
+	if (stats_page->trainer.role == ROLE_CONSUMER)
 		return say(
 			BOUND_SERVER,
 			"Bound by the shared server or its slowest trainer: this one waits %.0f%% "
@@ -145,9 +147,9 @@ struct verdict verdict_between(const struct board *board, const struct tally *si
 			   "memory or lower --lag.",
 			   size_phrase(server->memory_budget).text);
 	if (server->prefetch < server->wanted_prefetch &&
-	    server->prefetch <= board->trainer.workers)
+	    server->prefetch <= stats_page->trainer.workers)
 		return blame_memory(server);
-	if (is_held_to_quota(board, &shares))
+	if (is_held_to_quota(stats_page, &shares))
 		return say(
 			BOUND_CPU_QUOTA,
 			"Bound by a CPU quota: the cgroup allows %.3g of %lu CPUs and is throttled "
@@ -157,12 +159,12 @@ struct verdict verdict_between(const struct board *board, const struct tally *si
 	if (until->batches == since->batches)
 		return say(BOUND_UNKNOWN,
 			   "No batch has come lately, so look at the workers' states.");
-	return blame_work(board, &shares);
+	return blame_work(stats_page, &shares);
 }
 
-struct verdict verdict_so_far(const struct board *board)
+struct verdict verdict_so_far(const struct stats_page *stats_page)
 {
-	struct tally until = board_tally(board, now_ns());
+	struct tally until = stats_page_tally(stats_page, now_ns());
 
-	return verdict_between(board, &board->trainer.first, &until);
+	return verdict_between(stats_page, &stats_page->trainer.first, &until);
 }

@@ -1,7 +1,7 @@
 /* What a loader is bound by, and what to change, in one sentence. */
 #pragma once
 
-#include "report/board.h"
+#include "report/stats_page.h"
 
 enum bound {
 	BOUND_UNKNOWN,
@@ -21,9 +21,9 @@ struct verdict {
 
 const char *bound_name(enum bound bound);
 
-/* Judges the time between two tallies of the board. */
-struct verdict verdict_between(const struct board *board, const struct tally *since,
+/* Judges the time between two tallies of the stats page. */
+struct verdict verdict_between(const struct stats_page *stats_page, const struct tally *since,
 			       const struct tally *until);
 
 /* The same, from the first batch on. */
-struct verdict verdict_so_far(const struct board *board);
+struct verdict verdict_so_far(const struct stats_page *stats_page);

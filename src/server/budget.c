@@ -20,8 +20,8 @@ static uint64_t left_of(uint64_t budget, uint64_t used)
 
 bool budget_has_room(const struct server *server, uint64_t slots)
 {
-	return slots * server->ledger.typical <=
-	       left_of(prefetch_budget(server), ledger_charged(&server->ledger));
+	return slots * server->slot_table.typical <=
+	       left_of(prefetch_budget(server), slot_table_charged(&server->slot_table));
 }
 
 static bool is_ample(const struct server *server)
@@ -29,12 +29,12 @@ static bool is_ample(const struct server *server)
 	uint64_t slots = (uint64_t)server->workload.options.prefetch + server->schedule.most_held;
 
 	return !throttle_is_tight(server) &&
-	       2 * slots * server->ledger.typical <= whole_budget(server);
+	       2 * slots * server->slot_table.typical <= whole_budget(server);
 }
 
 static bool grants_late(const struct server *server)
 {
-	return server->zygote.pid && server->ledger.typical >= LARGE_BATCH && is_ample(server);
+	return server->zygote.pid && server->slot_table.typical >= LARGE_BATCH && is_ample(server);
 }
 
 /* A Python dataset may change as it is read, so its batches aren't to be made twice. */
@@ -75,9 +75,9 @@ static bool revoke_after(struct server *server, const struct job *job)
 	return false;
 }
 
-static uint64_t charged_after_freeing(const struct ledger *ledger)
+static uint64_t charged_after_freeing(const struct slot_table *slot_table)
 {
-	return ledger_charged(ledger) - ledger_totals(ledger).freeing;
+	return slot_table_charged(slot_table) - slot_table_totals(slot_table).freeing;
 }
 
 static void make_room(struct server *server, const struct job *job, uint64_t budget,
@@ -85,15 +85,16 @@ static void make_room(struct server *server, const struct job *job, uint64_t bud
 {
 	uint64_t size = slot_size_for(job->needed_bytes);
 
-	while (size > left_of(budget, charged_after_freeing(&server->ledger)))
-		if (!ledger_retire_idle(server, NULL) && !(may_revoke && revoke_after(server, job)))
+	while (size > left_of(budget, charged_after_freeing(&server->slot_table)))
+		if (!slot_table_retire_idle(server, NULL) &&
+		    !(may_revoke && revoke_after(server, job)))
 			return;
 }
 
 /* The urgent job doesn't fit. Unless more memory is on its way back, someone has to be told. */
 static int report_shortage(struct server *server, struct job *job)
 {
-	struct ledger_totals totals = ledger_totals(&server->ledger);
+	struct slot_table_totals totals = slot_table_totals(&server->slot_table);
 	uint64_t size = slot_size_for(job->needed_bytes);
 	struct wire_starved starved = { server->consumer.releases, totals.leased, size };
 	struct schedule *schedule = &server->schedule;
@@ -117,7 +118,7 @@ static int report_shortage(struct server *server, struct job *job)
 static uint64_t size_that_fits(struct server *server, const struct job *job, uint64_t budget)
 {
 	return workload_slot_size(&server->workload, job->needed_bytes,
-				  left_of(budget, ledger_charged(&server->ledger)));
+				  left_of(budget, slot_table_charged(&server->slot_table)));
 }
 
 /*
@@ -130,7 +131,7 @@ static bool has_its_share(const struct server *server, const struct worker *work
 	uint64_t wanted = (uint64_t)options->prefetch - 1 + left_of(server->schedule.most_held, 2);
 	uint64_t owned = 0;
 
-	vec_each (account, &server->ledger.accounts)
+	vec_each (account, &server->slot_table.accounts)
 		owned += (*account)->owner == worker && (*account)->state != SLOT_RETIRED;
 	return owned >= 2 && owned * (uint64_t)options->workers >= wanted;
 }
@@ -144,11 +145,11 @@ static int find_slot(struct server *server, struct job *job)
 
 	if (err < 0)
 		return err;
-	job->slot = ledger_claim_idle(&server->ledger, job->worker, job->needed_bytes);
+	job->slot = slot_table_claim_idle(&server->slot_table, job->worker, job->needed_bytes);
 	if (job->slot)
 		return 0;
 	/* Slots cannot grow, so a larger one takes the place of one that is too small. */
-	ledger_retire_idle(server, job->worker);
+	slot_table_retire_idle(server, job->worker);
 	if (!urgent && grants_late(server) && !server->schedule.any_order &&
 	    has_its_share(server, job->worker))
 		return 0;
@@ -159,7 +160,7 @@ static int find_slot(struct server *server, struct job *job)
 	size = size_that_fits(server, job, urgent ? whole_budget(server) : prefetch_budget(server));
 	if (!size)
 		return urgent ? report_shortage(server, job) : 0;
-	job->slot = ledger_add(&server->ledger, job->worker, size);
+	job->slot = slot_table_add(&server->slot_table, job->worker, size);
 	return job->slot ? 0 : fail_no_memory();
 }
 
@@ -194,27 +195,27 @@ int budget_grant(struct server *server)
 void budget_trim(struct server *server)
 {
 	const struct consumer *consumer = &server->consumer;
-	const struct ledger *ledger = &server->ledger;
+	const struct slot_table *slot_table = &server->slot_table;
 	struct schedule *schedule = &server->schedule;
-	uint64_t held = left_of(ledger->leases, consumer->sent - consumer->taken);
+	uint64_t held = left_of(slot_table->leases, consumer->sent - consumer->taken);
 	uint64_t prefetch = (uint64_t)server->workload.options.prefetch;
 	uint64_t most_slots;
 
 	/* Slots can't move between workers, so a few spares save remaking them as load shifts. */
 	schedule->most_held = MAX(schedule->most_held, held);
 	most_slots = schedule->most_held + prefetch + prefetch / 2 + 1;
-	if (ledger->accounts.count <= most_slots &&
-	    ledger_charged(ledger) <= prefetch_budget(server))
+	if (slot_table->accounts.count <= most_slots &&
+	    slot_table_charged(slot_table) <= prefetch_budget(server))
 		return;
 	for (;;) {
-		struct ledger_totals totals = ledger_totals(ledger);
-		bool over_budget = ledger_charged(ledger) - totals.freeing >
+		struct slot_table_totals totals = slot_table_totals(slot_table);
+		bool over_budget = slot_table_charged(slot_table) - totals.freeing >
 					   prefetch_budget(server) &&
 				   totals.usable_slots > held + 1;
 
 		if (!over_budget && totals.usable_slots <= most_slots)
 			return;
-		if (!ledger_retire_idle(server, NULL) &&
+		if (!slot_table_retire_idle(server, NULL) &&
 		    !(over_budget && schedule->jobs.count && !avoids_revoking(server) &&
 		      revoke_after(server, schedule->jobs.at)))
 			return;

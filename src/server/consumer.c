@@ -1,7 +1,7 @@
 #include "server/server.h"
 
 /* A trainer that isn't reading mustn't make the server grow. */
-#define MOST_QUEUED_FOR_LOGS MIB
+#define MAX_QUEUED_FOR_LOGS MIB
 
 static int on_start(struct server *server, struct unread body)
 {
@@ -32,13 +32,13 @@ static int on_number(struct server *server, enum message_type type, uint64_t num
 	case MESSAGE_RELEASE:
 	case MESSAGE_FORFEIT:
 		consumer->releases++;
-		return ledger_release(server, number, type == MESSAGE_FORFEIT);
+		return slot_table_release(server, number, type == MESSAGE_FORFEIT);
 	case MESSAGE_CARRIED:
 		consumer->releases++;
-		server->ledger.carried = MIN(number, INT64_MAX);
+		server->slot_table.carried = MIN(number, INT64_MAX);
 		return 0;
 	case MESSAGE_UNMAPPED:
-		return ledger_unmapped(server, number, NULL);
+		return slot_table_unmapped(server, number, NULL);
 	default:
 		return fail_protocol("a message that isn't for the server");
 	}
@@ -55,8 +55,8 @@ static int on_message(struct server *server, struct peer *peer, struct message *
 		return on_submit(server, message->body);
 	case MESSAGE_COUNT:
 		return counter_add(&server->counter, message);
-	case MESSAGE_BOARD:
-		return bulletin_open(server, message->fd);
+	case MESSAGE_STATS_PAGE:
+		return publisher_open(server, message->fd);
 	case MESSAGE_PING:
 		channel_queue(&peer->channel, (struct outgoing){ .type = MESSAGE_PONG });
 		return 0;
@@ -84,7 +84,7 @@ void consumer_log(void *context, enum rf_log_level level, const char *line)
 	struct consumer *consumer = context;
 	char notice[64] = "";
 
-	if (consumer->peer.channel.outgoing.count > MOST_QUEUED_FOR_LOGS) {
+	if (consumer->peer.channel.outgoing.count > MAX_QUEUED_FOR_LOGS) {
 		consumer->logs_dropped++;
 		return;
 	}
@@ -118,7 +118,7 @@ struct wire_status server_status(const struct server *server)
 {
 	return (struct wire_status){
 		.prefetch = throttle_prefetch(server),
-		.memory_used = ledger_charged(&server->ledger),
-		.worker_restarts = server->crew.restarts,
+		.memory_used = slot_table_charged(&server->slot_table),
+		.worker_restarts = server->pool.restarts,
 	};
 }

@@ -42,7 +42,7 @@ static int on_peer_ready(struct server *server, struct peer *peer)
 
 static int flush_all(struct server *server)
 {
-	vec_each (each, &server->crew.workers) {
+	vec_each (each, &server->pool.workers) {
 		struct peer *peer = &(*each)->peer;
 		int err = peer->channel.fd >= 0 && channel_has_queued(&peer->channel)
 				  ? peer_flush(peer, server->epoll)
@@ -111,7 +111,7 @@ int server_loop(struct server *server, int trainer_pidfd)
 		is_counting = counter_advance(&server->counter, &server->workload);
 		ticks = is_counting || supervise_is_waiting(server) ||
 			(channel_has_queued(&consumer->channel) && !consumer->awaits_space);
-		bulletin_post(server, now_ns(), !ticks);
+		publisher_publish(server, now_ns(), !ticks);
 		if (err == 0)
 			err = wait_and_handle(server, is_counting ? 0 : ticks ? next_tick : NEVER);
 	}

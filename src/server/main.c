@@ -14,7 +14,7 @@
 #include "wire/opening.h"
 #include "worker/worker.h"
 
-#define BEAT_INTERVAL (100 * MILLISECOND)
+#define HEARTBEAT_INTERVAL (100 * MILLISECOND)
 #define TIME_FOR_WORKERS_TO_DIE (800 * MILLISECOND)
 
 /* A Python loader may start a server for each epoch, and loading probes would slow a short one. */
@@ -27,8 +27,8 @@ struct startup {
 	byte_vec request; /* the options' strings point into it */
 	source_vec sources;
 	bool loads_probes_later;
-	const char *beat_path;
-	uint64_t beat_at;
+	const char *heartbeat_path;
+	uint64_t heartbeat_at;
 };
 
 /* Terminals and schedulers signal the whole job. What that means is for the trainer to decide. */
@@ -79,16 +79,16 @@ static int await_message(struct startup *startup, struct message **message)
 }
 
 /* Tells the client that opening goes on, and which file to name if it stops. */
-static void send_beat(void *context, const char *path, uint64_t done, uint64_t total)
+static void send_heartbeat(void *context, const char *path, uint64_t done, uint64_t total)
 {
 	struct startup *startup = context;
 	struct channel *channel = &startup->server->consumer.peer.channel;
 	uint64_t now = now_ns();
 
-	if (path == startup->beat_path && now - startup->beat_at < BEAT_INTERVAL)
+	if (path == startup->heartbeat_path && now - startup->heartbeat_at < HEARTBEAT_INTERVAL)
 		return;
-	startup->beat_path = path;
-	startup->beat_at = now;
+	startup->heartbeat_path = path;
+	startup->heartbeat_at = now;
 	if (channel->outgoing.count < MIB)
 		channel_queue(channel,
 			      (struct outgoing){ MESSAGE_OPENING, path, strlen(path) + 1 });
@@ -104,7 +104,7 @@ static int join_zygote(struct startup *startup)
 		err = sources_encode(&server->zygote.opening, &startup->sources);
 	/* Its batches are of any size, whatever the sources' are. */
 	workload_expect_any_size(&server->workload);
-	send_beat(startup, OPENING_ZYGOTE, 0, 0);
+	send_heartbeat(startup, OPENING_ZYGOTE, 0, 0);
 	return err < 0 ? err : zygote_link_open(&server->zygote, take_fd(&startup->zygote_socket));
 }
 
@@ -125,7 +125,7 @@ static int open_workload(struct startup *startup, const struct message *message)
 {
 	struct server *server = startup->server;
 	struct rf_options options = { 0 };
-	struct opener opener = { &options, server->log, send_beat, startup, true };
+	struct opener opener = { &options, server->log, send_heartbeat, startup, true };
 	struct wire_open open = { 0 };
 	struct unread body = message->body;
 	int err = message->type == MESSAGE_OPEN ? unread_value(&body, &open)
@@ -140,7 +140,7 @@ static int open_workload(struct startup *startup, const struct message *message)
 	/* Loading takes longer than a first batch, so only bpf=on waits for it, and only once. */
 	startup->loads_probes_later = open.had_probes || options.bpf == RF_BPF_AUTO;
 	server->limits = stall_limits_from(options.stall_timeout);
-	server->ledger.last_id = open.server_number << SLOT_COUNT_BITS;
+	server->slot_table.last_id = open.server_number << SLOT_COUNT_BITS;
 	err = open.resolved ? sources_decode(&body, &startup->sources)
 			    : specs_decode(&body, &startup->sources, &opener);
 	if (err == 0 && !startup->sources.count && startup->zygote_socket < 0)
@@ -226,10 +226,10 @@ static int start(struct startup *startup)
 	server->epoll = epoll_create1(EPOLL_CLOEXEC);
 	if (server->epoll < 0)
 		return fail_errno("cannot wait for events");
-	server->ledger.typical = workload_slot_size(workload, workload->first_batch_bytes,
-						    (uint64_t)workload->options.memory);
+	server->slot_table.typical = workload_slot_size(workload, workload->first_batch_bytes,
+							(uint64_t)workload->options.memory);
 	throttle_start(server);
-	err = crew_start(server);
+	err = pool_start(server);
 	may_be_brief = server->zygote.pid && workload->options.bpf == RF_BPF_AUTO;
 	if (err == 0 && startup->loads_probes_later)
 		err = watch_load_in_background(&server->watch, may_be_brief ? SHORT_EPOCH_MS : 0);
@@ -265,7 +265,7 @@ int server_main(void)
 	if (err == 0)
 		err = server_loop(&server, startup.trainer_pidfd);
 
-	crew_kill(&server.crew);
+	pool_kill(&server.pool);
 	zygote_link_close(&server.zygote);
 	if (err < 0 && err != -EPIPE)
 		report_failure(&startup, err);
@@ -274,11 +274,11 @@ int server_main(void)
 	/* The client takes this as the promise that the rest will follow. */
 	channel_close(&server.consumer.peer.channel);
 	watch_close(&server.watch);
-	ledger_free(&server.ledger);
-	crew_reap(&server.crew, now_ns() + TIME_FOR_WORKERS_TO_DIE);
+	slot_table_free(&server.slot_table);
+	pool_reap(&server.pool, now_ns() + TIME_FOR_WORKERS_TO_DIE);
 	schedule_free(&server.schedule);
 	counter_free(&server.counter);
-	board_unmap(server.bulletin.board);
+	stats_page_unmap(server.publisher.stats_page);
 	workload_close(&server.workload);
 	sources_free(&startup.sources);
 	vec_free(&startup.request);

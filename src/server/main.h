@@ -7,7 +7,7 @@
 int server_main(void);
 
 /* Likewise, keeps a metrics file current. */
-int scribe_main(void);
+int exporter_main(void);
 
 /* Takes this name, sheds what it has inherited, and returns a pidfd for whoever spawned it. */
 int server_tie_to_trainer(const char *name);

@@ -32,16 +32,17 @@ static void remove_job(struct server *server, struct job *job)
 {
 	leave_worker(job, JOB_DONE);
 	if (job->slot)
-		ledger_put_back(server, job->slot);
+		slot_table_put_back(server, job->slot);
 	job_free(job);
 	vec_remove(&server->schedule.jobs, job);
 }
 
-static int add_job(struct schedule *schedule, enum ticket_kind kind, struct position at, int seat)
+static int add_job(struct schedule *schedule, enum ticket_kind kind, struct position at,
+		   int worker_id)
 {
 	struct job job = {
-		.ticket = { ++schedule->last_id, schedule->generation, kind, at, seat },
-		.seat = seat,
+		.ticket = { ++schedule->last_id, schedule->generation, kind, at, worker_id },
+		.worker_id = worker_id,
 		.strikes = { .crashed_on = NO_SAMPLE, .stalled_on = NO_SAMPLE },
 	};
 
@@ -55,7 +56,7 @@ void job_fail(struct server *server, struct job *job, int error)
 	leave_worker(job, JOB_FAILED);
 	/* Reads may yet land in it, or it may never have been made. */
 	if (job->slot)
-		ledger_retire(server, take(job->slot));
+		slot_table_retire(server, take(job->slot));
 	server->schedule.halted |= !job_is_stale(&server->schedule, job);
 }
 
@@ -63,7 +64,7 @@ void job_revoke(struct server *server, struct job *job)
 {
 	leave_worker(job, JOB_QUEUED);
 	if (job->slot)
-		ledger_retire(server, take(job->slot));
+		slot_table_retire(server, take(job->slot));
 }
 
 static struct job *first_current(const struct schedule *schedule)
@@ -166,7 +167,7 @@ int schedule_on_need(struct server *server, struct worker *worker, struct messag
 	job->state = JOB_ASKING;
 	job->needed_bytes = need.bytes;
 	if (job->slot)
-		ledger_put_back(server, take(job->slot));
+		slot_table_put_back(server, take(job->slot));
 	return 0;
 }
 
@@ -196,7 +197,7 @@ int schedule_on_receipt(struct server *server, struct worker *worker, struct mes
 		job->slot->owner = NULL;
 	workload_note_batch(&server->workload, job->needed_bytes);
 	job->work = receipt.work;
-	job->work.seat = worker->seat;
+	job->work.worker_id = worker->id;
 	leave_worker(job, JOB_DONE);
 	return 0;
 }
@@ -206,7 +207,7 @@ void schedule_recall(struct server *server, const struct worker *worker)
 	vec_each (job, &server->schedule.jobs) {
 		if (job->worker == worker) {
 			/* Any other worker may be stuck too, and it would wait in line. */
-			job->seat = (int)worker->seat;
+			job->worker_id = (int)worker->id;
 			job_revoke(server, job);
 		}
 	}
@@ -241,7 +242,7 @@ static void deliver(struct server *server, struct job *job)
 
 	channel_queue(&consumer->peer.channel,
 		      (struct outgoing){ MESSAGE_READY, &ready, sizeof(ready), .fd = &fd });
-	ledger_lease(&server->ledger, take(job->slot));
+	slot_table_lease(&server->slot_table, take(job->slot));
 }
 
 static bool may_deliver(const struct server *server)
@@ -252,7 +253,7 @@ static bool may_deliver(const struct server *server)
 	if (throttle_is_tight(server) && server->consumer.sent > server->consumer.taken)
 		return false;
 	/* A consumer within its quota never meets this, so always has a slot to come. */
-	return server->ledger.leases < (uint64_t)(options->max_held + options->prefetch);
+	return server->slot_table.leases < (uint64_t)(options->max_held + options->prefetch);
 }
 
 static bool is_first_of_its_worker(const struct job *first, const struct job *job)
@@ -294,14 +295,15 @@ static void deliver_finished(struct server *server)
 static struct worker *choose_worker(const struct server *server, const struct job *job,
 				    bool may_grow)
 {
-	const struct crew *crew = &server->crew;
+	const struct worker_pool *pool = &server->pool;
 	struct worker *lightest = NULL;
 	struct worker *with_slot = NULL;
 
-	for (size_t seat = 0; seat < crew->seats.count; seat++) {
-		struct worker *worker = crew->seats.at[seat].worker;
+	for (size_t worker_id = 0; worker_id < pool->entries.count; worker_id++) {
+		struct worker *worker = pool->entries.at[worker_id].worker;
 
-		if (!worker || (job->seat != ANY_WORKER && (size_t)job->seat != seat))
+		if (!worker ||
+		    (job->worker_id != ANY_WORKER && (size_t)job->worker_id != worker_id))
 			continue;
 		if (!lightest || worker->load < lightest->load)
 			lightest = worker;
@@ -323,8 +325,9 @@ static int send_ticket(struct server *server, struct job *job, struct worker *wo
 		return -ENOMEM;
 	job->state = JOB_SENT;
 	job->worker = worker;
-	job->slot = budget_sets_slots_aside(server) ? ledger_claim_idle(&server->ledger, worker, 0)
-						    : NULL;
+	job->slot = budget_sets_slots_aside(server)
+			    ? slot_table_claim_idle(&server->slot_table, worker, 0)
+			    : NULL;
 	job->ticket.slot = job->slot ? job->slot->id : 0;
 	job->ticket.blamed = job->strikes.blamed.count;
 	worker->load++;

@@ -29,7 +29,7 @@ struct job {
 	uint64_t steps; /* in the epoch of `next` */
 	byte_vec payload;
 	enum job_state state;
-	int seat;	       /* that it waits for, or ANY_WORKER */
+	int worker_id;	       /* that it waits for, or ANY_WORKER */
 	struct worker *worker; /* while sent or asking */
 	struct account *slot;
 	uint64_t needed_bytes;

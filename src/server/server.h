@@ -4,13 +4,13 @@
  */
 #pragma once
 
-#include "server/bulletin.h"
 #include "server/consumer.h"
 #include "server/counter.h"
-#include "server/crew.h"
-#include "server/ledger.h"
 #include "server/schedule.h"
+#include "server/slot_table.h"
+#include "server/stats_publisher.h"
 #include "server/throttle.h"
+#include "server/worker_pool.h"
 #include "server/zygote_link.h"
 #include "watch/watch.h"
 #include "worker/workload.h"
@@ -21,12 +21,12 @@ struct server {
 	struct stall_limits limits;
 	int epoll;
 
-	struct bulletin bulletin;
+	struct stats_publisher publisher;
 	struct consumer consumer;
 	struct counter counter;
-	struct crew crew;
+	struct worker_pool pool;
 	struct zygote_link zygote;
-	struct ledger ledger;
+	struct slot_table slot_table;
 	struct schedule schedule;
 	struct throttle throttle;
 	struct watch watch;

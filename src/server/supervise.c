@@ -9,19 +9,19 @@
 #include "worker/zygote.h"
 
 /* Bounds on redoing one step, for faults that never settle on one sample. */
-#define MOST_CRASHES 8
-#define MOST_STALLS 4
-#define MOST_OOM_KILLS 5
-#define MOST_DEATHS 1000
-#define MOST_FALSE_STARTS 16
+#define MAX_CRASHES 8
+#define MAX_STALLS 4
+#define MAX_OOM_KILLS 5
+#define MAX_DEATHS 1000
+#define MAX_FALSE_STARTS 16
 
 /* Each takes a whole stall_timeout, so two are enough. */
-#define SLOW_FALSE_START (MOST_FALSE_STARTS / 2 + 1)
+#define SLOW_FALSE_START (MAX_FALSE_STARTS / 2 + 1)
 
 #define TIME_TO_DIE SECOND
 
 /* For unpickling and imports, however quick a sample is. */
-#define LEAST_TIME_TO_START (8 * SECOND)
+#define MIN_TIME_TO_START (8 * SECOND)
 
 /* What a worker had in hand, copied so that it stops changing. */
 struct scene {
@@ -81,30 +81,30 @@ static struct phrase redo_phrase(const struct server *server, const struct worke
 	return phrase;
 }
 
-static int fill_seat(struct server *server, unsigned which)
+static int replace_worker(struct server *server, unsigned which)
 {
-	struct seat *seat = &server->crew.seats.at[which];
-	int err = crew_fill(server, which);
+	struct pool_entry *entry = &server->pool.entries.at[which];
+	int err = pool_fill(server, which);
 
 	/* The zygote is lost. Once this server has gone, the client starts both anew. */
 	if (err == -EPIPE)
 		return err;
-	if (err < 0 && seat->false_starts++ == 0)
+	if (err < 0 && entry->false_starts++ == 0)
 		log_line(&server->log, RF_LOG_WARNING, "%s; trying again", rf_last_error());
-	return seat->false_starts > MOST_FALSE_STARTS ? err : 0;
+	return entry->false_starts > MAX_FALSE_STARTS ? err : 0;
 }
 
 /* `story` follows the worker's name in the log. The worker is already dismissed. */
 static int replace(struct server *server, struct worker *worker, const char *story)
 {
-	log_line(&server->log, RF_LOG_WARNING, "worker %u (pid %d) %s; %s", worker->seat,
-		 worker->pid, story, redo_phrase(server, worker).text);
+	log_line(&server->log, RF_LOG_WARNING, "worker %u (pid %d) %s; %s", worker->id, worker->pid,
+		 story, redo_phrase(server, worker).text);
 	schedule_recall(server, worker);
-	if (server->crew.seats.at[worker->seat].false_starts > MOST_FALSE_STARTS)
+	if (server->pool.entries.at[worker->id].false_starts > MAX_FALSE_STARTS)
 		return fail(ECHILD, "workers keep failing before they do any work; the last %s",
 			    story);
-	server->crew.restarts++;
-	return fill_seat(server, worker->seat);
+	server->pool.restarts++;
+	return replace_worker(server, worker->id);
 }
 
 /* The first crash may be any sample's doing, so only two more, run alone, convict one. */
@@ -121,7 +121,7 @@ static void judge_crash(struct server *server, const struct scene *scene, int st
 			job_fail(server, job, -ENOMEM);
 		strikes->crashes = 0;
 		strikes->deaths = 0;
-	} else if (++strikes->crashes > MOST_CRASHES) {
+	} else if (++strikes->crashes > MAX_CRASHES) {
 		job_fail(server, job,
 			 fail(ECHILD,
 			      "step %lu keeps crashing workers, though on no one sample; the last "
@@ -135,14 +135,14 @@ static void judge_crash(struct server *server, const struct scene *scene, int st
 static void judge_outside_death(struct server *server, struct job *job, bool oom, const char *story)
 {
 	job->strikes.oom_kills += oom;
-	if (job->strikes.oom_kills >= MOST_OOM_KILLS)
+	if (job->strikes.oom_kills >= MAX_OOM_KILLS)
 		job_fail(server, job,
 			 fail(ENOMEM, "step %lu lost %d workers to memory; the last %s",
-			      job->ticket.at.step, MOST_OOM_KILLS, story));
-	else if (++job->strikes.deaths >= MOST_DEATHS)
+			      job->ticket.at.step, MAX_OOM_KILLS, story));
+	else if (++job->strikes.deaths >= MAX_DEATHS)
 		job_fail(server, job,
 			 fail(ECHILD, "step %lu lost %d workers; the last %s", job->ticket.at.step,
-			      MOST_DEATHS, story));
+			      MAX_DEATHS, story));
 }
 
 static bool brought_it_on_itself(const struct worker *worker, const struct watch_event *event)
@@ -182,36 +182,36 @@ static void tell_death(const struct server *server, const struct worker *worker,
 
 static int recover(struct server *server, struct worker *worker, const struct watch_event *event)
 {
-	struct seat *seat = &server->crew.seats.at[worker->seat];
+	struct pool_entry *entry = &server->pool.entries.at[worker->id];
 	char story[MESSAGE_MAX] = "";
 	struct scene scene;
 
-	crew_dismiss(server, worker);
+	pool_dismiss(server, worker);
 	survey(server, worker, &scene);
-	seat->after_oom_kill = event->killer == KILLER_OOM;
-	if (seat->after_oom_kill)
+	entry->after_oom_kill = event->killer == KILLER_OOM;
+	if (entry->after_oom_kill)
 		throttle_after_oom_kill(server);
 	tell_death(server, worker, event, story, sizeof(story));
 
 	if (!brought_it_on_itself(worker, event)) {
 		if (scene.job)
-			judge_outside_death(server, scene.job, seat->after_oom_kill, story);
+			judge_outside_death(server, scene.job, entry->after_oom_kill, story);
 	} else if (scene.job) {
 		text_append(story, sizeof(story), " on %s", scene.where);
 		judge_crash(server, &scene, event->status);
 	} else {
-		seat->false_starts++;
+		entry->false_starts++;
 	}
 	return replace(server, worker, story);
 }
 
 int supervise_death(struct server *server, const struct watch_event *event)
 {
-	struct worker *worker = crew_find(&server->crew, event->pid);
+	struct worker *worker = pool_find(&server->pool, event->pid);
 	int err = worker && worker->state == WORKER_LIVE ? recover(server, worker, event) : 0;
 
 	if (worker && event->kind == WATCH_GONE)
-		crew_forget(server, worker);
+		pool_forget(server, worker);
 	return err;
 }
 
@@ -232,7 +232,7 @@ static void judge_stall(struct server *server, const struct scene *scene, enum p
 	struct strikes *strikes = &job->strikes;
 
 	if ((strikes->stalls && scene->sample == strikes->stalled_on) ||
-	    strikes->stalls + 1 >= MOST_STALLS) {
+	    strikes->stalls + 1 >= MAX_STALLS) {
 		job_fail(server, job,
 			 fail(ETIMEDOUT,
 			      "%s stalled another worker for %g s (stall_timeout); it was %s",
@@ -272,14 +272,14 @@ static void log_stack(struct server *server, struct worker *worker)
 	memset(text + start, 0, strlen(copy));
 	for (char *rest = copy, *line; (line = strsep(&rest, "\n"));)
 		if (*line)
-			log_line(&server->log, RF_LOG_WARNING, "worker %u: %s", worker->seat, line);
+			log_line(&server->log, RF_LOG_WARNING, "worker %u: %s", worker->id, line);
 	worker->owes_stack = !*copy;
 }
 
 static int check_stall(struct server *server, struct worker *worker, uint64_t waited)
 {
 	uint64_t least = is_starting(server, worker) && !worker->progress->ticket
-				 ? LEAST_TIME_TO_START
+				 ? MIN_TIME_TO_START
 				 : 0;
 	bool gives_up = waited >= MAX(server->limits.give_up, least);
 	char story[MESSAGE_MAX] = "";
@@ -293,18 +293,18 @@ static int check_stall(struct server *server, struct worker *worker, uint64_t wa
 	text_append(story, sizeof(story), "has made no progress for %.3g s on %s, and is %s",
 		    to_seconds(waited), scene.where, process_state_name(state));
 	if (!gives_up) {
-		log_line(&server->log, RF_LOG_WARNING, "worker %u (pid %d) %s", worker->seat,
+		log_line(&server->log, RF_LOG_WARNING, "worker %u (pid %d) %s", worker->id,
 			 worker->pid, story);
 		worker->warned = true;
 		ask_for_stack(server, worker);
 		return 0;
 	}
-	crew_dismiss(server, worker);
+	pool_dismiss(server, worker);
 	/* Somebody stopped it, which is no fault of the sample's. */
 	if (state != PROCESS_STOPPED && scene.job)
 		judge_stall(server, &scene, state);
 	else if (state != PROCESS_STOPPED)
-		server->crew.seats.at[worker->seat].false_starts += is_starting(server, worker)
+		server->pool.entries.at[worker->id].false_starts += is_starting(server, worker)
 									    ? SLOW_FALSE_START
 									    : 1;
 	return replace(server, worker, story);
@@ -322,7 +322,7 @@ static bool owes_work(const struct server *server, const struct worker *worker)
 static int check_worker(struct server *server, struct worker *worker, uint64_t now)
 {
 	uint64_t waited = patience_spend(&worker->patience, now, server->limits.tick);
-	uint64_t beats = worker->progress->beats;
+	uint64_t heartbeats = worker->progress->heartbeats;
 
 	if (worker->state == WORKER_DYING && waited >= TIME_TO_DIE &&
 	    process_state(worker->pidfd) != PROCESS_RUNNING) {
@@ -330,16 +330,15 @@ static int check_worker(struct server *server, struct worker *worker, uint64_t n
 		log_line(&server->log, RF_LOG_WARNING,
 			 "worker %u (pid %d) cannot be killed, and is %s; abandoning it with its "
 			 "slots",
-			 worker->seat, worker->pid,
-			 process_state_name(process_state(worker->pidfd)));
+			 worker->id, worker->pid, process_state_name(process_state(worker->pidfd)));
 	}
 	if (worker->state != WORKER_LIVE)
 		return 0;
 	if (worker->owes_stack)
 		log_stack(server, worker);
-	if (beats == worker->beats_seen && owes_work(server, worker))
+	if (heartbeats == worker->heartbeats_seen && owes_work(server, worker))
 		return check_stall(server, worker, waited);
-	worker->beats_seen = beats;
+	worker->heartbeats_seen = heartbeats;
 	worker->warned = false;
 	patience_reset(&worker->patience, now);
 	return 0;
@@ -347,25 +346,25 @@ static int check_worker(struct server *server, struct worker *worker, uint64_t n
 
 int supervise_tick(struct server *server)
 {
-	struct crew *crew = &server->crew;
+	struct worker_pool *pool = &server->pool;
 	uint64_t now = now_ns();
 	int err = 0;
 
 	/* Replacements are appended, and need no check yet. */
-	for (size_t i = 0, count = crew->workers.count; err == 0 && i < count; i++)
-		err = check_worker(server, crew->workers.at[i], now);
-	for (unsigned seat = 0; err == 0 && seat < crew->seats.count; seat++)
-		if (!crew->seats.at[seat].worker)
-			err = fill_seat(server, seat);
+	for (size_t i = 0, count = pool->workers.count; err == 0 && i < count; i++)
+		err = check_worker(server, pool->workers.at[i], now);
+	for (unsigned id = 0; err == 0 && id < pool->entries.count; id++)
+		if (!pool->entries.at[id].worker)
+			err = replace_worker(server, id);
 	return err;
 }
 
 bool supervise_is_waiting(const struct server *server)
 {
-	vec_each (seat, &server->crew.seats)
-		if (!seat->worker || seat->worker->load || seat->worker->unmaps_owed)
+	vec_each (entry, &server->pool.entries)
+		if (!entry->worker || entry->worker->load || entry->worker->unmaps_owed)
 			return true;
-	vec_each (worker, &server->crew.workers)
+	vec_each (worker, &server->pool.workers)
 		if ((*worker)->state == WORKER_DYING)
 			return true;
 	return false;

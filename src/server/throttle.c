@@ -7,7 +7,7 @@
 
 #define SHORTEST_QUIET (2 * MILLISECOND)
 #define LONGEST_QUIET SECOND
-#define LEAST_ROOM_LIFE (3 * SECOND)
+#define MIN_ROOM_LIFE (3 * SECOND)
 #define REGROWTH_PAUSE (200 * MILLISECOND)
 #define PAUSE_AFTER_OOM_KILL (5 * SECOND)
 
@@ -15,7 +15,7 @@ static uint64_t prefetch_within(const struct server *server, uint64_t bytes)
 {
 	const struct rf_options *options = &server->workload.options;
 
-	return CLAMP(MIN(bytes, (uint64_t)options->memory) / server->ledger.typical, 1,
+	return CLAMP(MIN(bytes, (uint64_t)options->memory) / server->slot_table.typical, 1,
 		     (uint64_t)options->prefetch);
 }
 
@@ -26,7 +26,7 @@ uint64_t throttle_prefetch(const struct server *server)
 
 bool throttle_is_tight(const struct server *server)
 {
-	return prefetch_within(server, UINT64_MAX) * server->ledger.typical >
+	return prefetch_within(server, UINT64_MAX) * server->slot_table.typical >
 	       server->throttle.allowance / TIGHT_SHARE;
 }
 
@@ -70,17 +70,17 @@ void throttle_look(struct server *server)
 	throttle->memory = host_memory(&server->workload.host);
 	throttle->looked_at = now;
 	if (throttle->memory.room <= throttle->least_room ||
-	    now - throttle->least_room_at > LEAST_ROOM_LIFE) {
+	    now - throttle->least_room_at > MIN_ROOM_LIFE) {
 		throttle->least_room = throttle->memory.room;
 		throttle->least_room_at = now;
 	}
-	share = (throttle->memory.room + ledger_totals(&server->ledger).filled) / 2;
+	share = (throttle->memory.room + slot_table_totals(&server->slot_table).filled) / 2;
 	if (share < throttle->allowance) {
 		throttle->allowance = share;
 	} else if (!throttle_is_cut(server) || now >= throttle->may_grow_at) {
 		/* Slowly, since what took the memory once may be about to again. */
 		throttle->allowance = MIN(share,
-					  2 * MAX(throttle->allowance, server->ledger.typical));
+					  2 * MAX(throttle->allowance, server->slot_table.typical));
 		throttle->may_grow_at = MAX(throttle->may_grow_at, now + REGROWTH_PAUSE);
 	}
 	log_change(server);
@@ -103,7 +103,7 @@ void throttle_after_oom_kill(struct server *server)
 {
 	struct throttle *throttle = &server->throttle;
 
-	throttle->allowance = throttle_prefetch(server) / 2 * server->ledger.typical;
+	throttle->allowance = throttle_prefetch(server) / 2 * server->slot_table.typical;
 	throttle->may_grow_at = now_ns() + PAUSE_AFTER_OOM_KILL;
 	throttle->logged_prefetch = throttle_is_cut(server) ? throttle_prefetch(server) : 0;
 	log_line(&server->log, RF_LOG_INFO, "prefetch is %lu after an OOM kill",

@@ -127,10 +127,10 @@ void axis_reach(const struct axis *axis, enum interpolation interpolation, uint3
 static void group_starts(struct row_filter *filter, bool flips)
 {
 	for (size_t x = 0; x < filter->count; x += 4) {
-		size_t seat = seat_of(x), count = MIN(filter->count - x, 4);
-		uint32_t *picks = filter->picks + seat, start = picks[flips ? count - 1 : 0];
+		size_t position = position_of(x), count = MIN(filter->count - x, 4);
+		uint32_t *picks = filter->picks + position, start = picks[flips ? count - 1 : 0];
 
-		filter->starts[seat / 4] = start;
+		filter->starts[position / 4] = start;
 		for (size_t i = 0; i < count; i++)
 			picks[i] = (picks[i] - start) * 0x10001 + 0x80018000;
 	}
@@ -145,7 +145,7 @@ int row_filter_make(struct row_filter *filter, const struct resampling *resampli
 
 	walk_begin(&walk, &resampling->x, resampling->interpolation, available);
 	walk_reach(walk, count, &filter->low, &filter->high);
-	filter->is_wide = walk.step >= MOST_SPREAD * PIXEL / 3;
+	filter->is_wide = walk.step >= MAX_SPREAD * PIXEL / 3;
 	filter->count = count;
 	filter->taps = taps = align_up(walk.most_taps, filter->is_wide ? WIDE_TAPS : 2);
 
@@ -160,7 +160,7 @@ int row_filter_make(struct row_filter *filter, const struct resampling *resampli
 
 	for (size_t i = 0; i < count; i++) {
 		size_t x = resampling->flips ? count - 1 - i : i;
-		int16_t *weights = narrow_weights(filter, seat_of(x));
+		int16_t *weights = narrow_weights(filter, position_of(x));
 		struct taps found;
 
 		if (filter->is_wide) {
@@ -169,7 +169,7 @@ int row_filter_make(struct row_filter *filter, const struct resampling *resampli
 			continue;
 		}
 		found = walk_next(&walk, spare);
-		filter->picks[seat_of(x)] = found.first - filter->low;
+		filter->picks[position_of(x)] = found.first - filter->low;
 		for (size_t tap = 0; tap < found.count; tap++)
 			weights[tap / 2 * 16 + tap % 2] = spare[tap];
 	}

@@ -41,15 +41,15 @@ void walk_begin(struct walk *walk, const struct axis *axis, enum interpolation i
 struct taps walk_next(struct walk *walk, int16_t *weights);
 
 /* A narrow filter's four neighbours begin at most this far apart: 16 bytes hold 4 taps of each. */
-#define MOST_SPREAD 12
+#define MAX_SPREAD 12
 #define WIDE_TAPS 16
 
 /*
  * A row's filter, padded with zeroes to a whole STEP of pixels, and laid out for the kernels:
  *
  *           taps                     weights                     starts
- *   narrow  a multiple of 2          [seat / 8][tap / 2][8][2]   [seat / 4], plus picks[seat]
- *   wide    a multiple of WIDE_TAPS  [pixel][tap]                [pixel]
+ *   narrow  a multiple of 2          [position / 8][tap / 2][8][2]   [position / 4], plus
+ * picks[position] wide    a multiple of WIDE_TAPS  [pixel][tap]                [pixel]
  */
 struct row_filter {
 	bool is_wide;
@@ -62,14 +62,14 @@ struct row_filter {
 };
 
 /* A step's two halves take turns, four pixels each, since AVX2 packs each lane by itself. */
-static inline size_t seat_of(size_t x)
+static inline size_t position_of(size_t x)
 {
 	return x / STEP * STEP + x % 16 / 4 * 8 + x % STEP / 16 * 4 + x % 4;
 }
 
-static inline int16_t *narrow_weights(const struct row_filter *filter, size_t seat)
+static inline int16_t *narrow_weights(const struct row_filter *filter, size_t position)
 {
-	return filter->weights + seat / 8 * 8 * filter->taps + seat % 8 * 2;
+	return filter->weights + position / 8 * 8 * filter->taps + position % 8 * 2;
 }
 
 int row_filter_make(struct row_filter *filter, const struct resampling *resampling,

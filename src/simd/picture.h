@@ -4,7 +4,7 @@
 #include "base/vec.h"
 
 /* Pillow refuses the same number, as a bomb. */
-#define MOST_PIXELS 178956970
+#define MAX_PIXELS 178956970
 
 /* This many bytes after a picture's last pixel may be read, so that no loop needs a slow end. */
 #define PICTURE_SLACK 64

@@ -242,8 +242,8 @@ static bool axis_fits(const struct axis *axis, uint32_t available)
 	double scale = axis->extent / MAX(axis->size, 1);
 
 	return axis->count > 0 && range_fits(axis->first, axis->count, axis->size) &&
-	       available > 0 && available <= MOST_PIXELS && axis->extent > 0 &&
-	       axis->extent <= MOST_PIXELS && axis->start + scale * (axis->first + 0.5) > -0.5 &&
+	       available > 0 && available <= MAX_PIXELS && axis->extent > 0 &&
+	       axis->extent <= MAX_PIXELS && axis->start + scale * (axis->first + 0.5) > -0.5 &&
 	       axis->start + scale * (axis->first + axis->count - 0.5) < available + 0.5;
 }
 

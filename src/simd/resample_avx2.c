@@ -73,14 +73,14 @@ AVX2 static void mirror(uint8_t *to, const uint8_t *from, size_t count)
 	}
 }
 
-/* Eight seats' sums. One load serves two pairs of taps. */
+/* Eight positions' sums. One load serves two pairs of taps. */
 AVX2 SPECIALIZED __m256i narrow_sums(const uint8_t *from, const struct row_filter *filter,
-				     size_t seat, size_t taps)
+				     size_t position, size_t taps)
 {
-	const uint32_t *starts = filter->starts + seat / 4;
+	const uint32_t *starts = filter->starts + position / 4;
 	const uint8_t *low = from + starts[0], *high = from + starts[1];
-	const int16_t *weights = filter->weights + seat * taps;
-	__m256i picks = load(filter->picks + seat), sum = _mm256_setzero_si256();
+	const int16_t *weights = filter->weights + position * taps;
+	__m256i picks = load(filter->picks + position), sum = _mm256_setzero_si256();
 	__m256i next_picks = _mm256_add_epi16(picks, _mm256_set1_epi16(2));
 
 #pragma GCC unroll 2
@@ -96,10 +96,10 @@ AVX2 SPECIALIZED __m256i narrow_sums(const uint8_t *from, const struct row_filte
 }
 
 AVX2 SPECIALIZED __m256i narrow_pixels(const uint8_t *from, const struct row_filter *filter,
-				       size_t seat, size_t taps)
+				       size_t position, size_t taps)
 {
-	return round_sums(narrow_sums(from, filter, seat, taps),
-			  narrow_sums(from, filter, seat + 8, taps));
+	return round_sums(narrow_sums(from, filter, position, taps),
+			  narrow_sums(from, filter, position + 8, taps));
 }
 
 /* Three planes go side by side, to share the loads of the filter. */

@@ -57,9 +57,9 @@ SPECIALIZED int32x4_t narrow_sums(const uint8_t *from, const int16_t *weights,
 SPECIALIZED uint8x8_t narrow_pixels(const uint8_t *from, const struct row_filter *filter, size_t x,
 				    size_t taps)
 {
-	size_t seat = seat_of(x);
-	const uint32_t *starts = filter->starts + seat / 4, *picks = filter->picks + seat;
-	const int16_t *weights = narrow_weights(filter, seat);
+	size_t position = position_of(x);
+	const uint32_t *starts = filter->starts + position / 4, *picks = filter->picks + position;
+	const int16_t *weights = narrow_weights(filter, position);
 
 	return to_pixels(narrow_sums(from + starts[0], weights, picks, taps),
 			 narrow_sums(from + starts[2], weights + 8 * taps, picks + 8, taps));

@@ -25,10 +25,10 @@ static void mirror(uint8_t *to, const uint8_t *from, size_t count)
 static void narrow_row(uint8_t *to, const uint8_t *from, const struct row_filter *filter)
 {
 	for (size_t x = 0; x < filter->count; x++) {
-		size_t seat = seat_of(x);
-		const uint8_t *pixels = from + filter->starts[seat / 4] +
-					(uint8_t)filter->picks[seat];
-		const int16_t *weights = narrow_weights(filter, seat);
+		size_t position = position_of(x);
+		const uint8_t *pixels = from + filter->starts[position / 4] +
+					(uint8_t)filter->picks[position];
+		const int16_t *weights = narrow_weights(filter, position);
 		int32_t sum = 0;
 
 		for (size_t tap = 0; tap < filter->taps; tap += 2, weights += 16)

@@ -16,7 +16,7 @@
 #include "watch/tracepoint.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
-#define MOST_TREE_PROCESSES 8192
+#define MAX_TREE_PROCESSES 8192
 #define KERNEL_MINOR_BITS 20
 
 struct probes {
@@ -196,7 +196,7 @@ static int open_probes(bool watches_tree, unsigned levels_up, struct probes **pr
 	if (made->skeleton && watches_tree) {
 		made->skeleton->rodata->watches_tree = true;
 		made->skeleton->rodata->page_size = (uint64_t)getpagesize();
-		bpf_map__set_max_entries(made->skeleton->maps.tree, MOST_TREE_PROCESSES);
+		bpf_map__set_max_entries(made->skeleton->maps.tree, MAX_TREE_PROCESSES);
 	}
 	err = made->skeleton ? choose_programs(made->skeleton, dropped, dropped_size)
 			     : fail(ENOPKG, "this libbpf cannot open the probes");

@@ -30,7 +30,7 @@
 /* Where a private server finds its socket, and the hidden subcommand that runs it. */
 #define SERVER_SOCKET_FD 3
 #define SERVER_SUBCOMMAND "__server"
-#define SCRIBE_SUBCOMMAND "__scribe"
+#define EXPORTER_SUBCOMMAND "__export"
 
 /* In OPENING, in place of a file. */
 #define OPENING_ZYGOTE "the Python workers"
@@ -52,9 +52,10 @@ enum message_type {
 	MESSAGE_FORFEIT, /* uint64_t: a slot, unmapped, that others may be reading for ever */
 	MESSAGE_JOIN,	 /* wire_join: to a shared server, in place of OPEN */
 	MESSAGE_PING,
-	MESSAGE_BOARD,	/* its descriptor; for a scribe, also text: the metrics file */
-	MESSAGE_ZYGOTE, /* a socket to the zygote that is to fork the workers, before OPEN */
-	MESSAGE_COUNT,	/* wire_count, with a socket for wire_counted */
+	MESSAGE_STATS_PAGE, /* its descriptor; for a metrics exporter, also text: the metrics file
+			     */
+	MESSAGE_ZYGOTE,	    /* a socket to the zygote that is to fork the workers, before OPEN */
+	MESSAGE_COUNT,	    /* wire_count, with a socket for wire_counted */
 
 	/* To the client */
 	MESSAGE_OPENING,  /* text: the file in hand */
@@ -75,7 +76,7 @@ enum message_type {
 	MESSAGE_RECEIPT, /* wire_receipt, text if it failed */
 
 	/* To a zygote's worker, which then gets an OPEN of only the options and sources */
-	MESSAGE_SEAT, /* wire_seat, with its shared page */
+	MESSAGE_WORKER, /* wire_worker, with its shared page */
 
 	/* Between server and zygote, after the zygote's HELLO and an ANSWER with its PID */
 	MESSAGE_FORK,	/* the worker's socket; the answer is its PID, or a negative errno */
@@ -181,7 +182,7 @@ struct wire_ticket {
 	uint64_t slot; /* one that the worker already has, or 0 */
 };
 
-struct wire_seat {
+struct wire_worker {
 	uint32_t number;
 	uint32_t after_oom_kill;
 };
@@ -205,7 +206,7 @@ struct wire_work {
 	uint64_t plan_ns, slot_ns, read_ns, collate_ns, decode_ns;
 	uint64_t asleep_ns; /* the part of read_ns that was spent in Python */
 	uint64_t engine;
-	uint64_t seat, ended_ns;
+	uint64_t worker_id, ended_ns;
 };
 
 struct wire_receipt {

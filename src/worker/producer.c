@@ -5,7 +5,7 @@
 #include "base/process.h"
 #include "pipeline/transform.h"
 
-#define MOST_SUBSTITUTIONS 32
+#define MAX_SUBSTITUTIONS 32
 
 void task_free(struct task *task)
 {
@@ -17,26 +17,26 @@ void task_free(struct task *task)
 static int substitute(struct task *task, size_t row)
 {
 	struct assembly *assembly = &task->assembly;
-	struct deal *deal = &assembly->deal;
+	struct batch_indices *indices = &assembly->indices;
 	uint8_t *tried = &assembly->substitutions.at[row];
 	const char *cause = rf_last_error();
 
-	if (*tried == MOST_SUBSTITUTIONS)
+	if (*tried == MAX_SUBSTITUTIONS)
 		return fail_within(-EBADMSG,
 				   "%d substitutes in a row were damaged too, the last being",
-				   MOST_SUBSTITUTIONS);
+				   MAX_SUBSTITUTIONS);
 	/* Filler is a copy, whose damage is reported where the sample itself comes. */
-	if (!*tried && row < deal->real &&
+	if (!*tried && row < indices->real &&
 	    bytes_append(&assembly->notes, cause, strlen(cause) + 1) < 0)
 		return -ENOMEM;
-	deal->samples.at[row] = order_substitute(&task->workload->order, task->ticket.at.epoch,
-						 deal, row, (*tried)++);
-	if (deal->row_ends.count) {
-		struct piece *piece = &deal->pieces.at[row];
+	indices->samples.at[row] = order_substitute(&task->workload->order, task->ticket.at.epoch,
+						    indices, row, (*tried)++);
+	if (indices->row_ends.count) {
+		struct piece *piece = &indices->pieces.at[row];
 
 		piece->start = 0;
 		piece->length = MIN(piece->length,
-				    assembly->dataset->lengths.at[deal->samples.at[row]]);
+				    assembly->dataset->lengths.at[indices->samples.at[row]]);
 	}
 	return 0;
 }
@@ -60,10 +60,10 @@ static int lay_out(struct task *task)
 	bool skips = task->workload->options.on_error == RF_ON_ERROR_SKIP;
 	struct assembly *assembly = &task->assembly;
 
-	for (size_t row = 0; task->blamed.count && row < assembly->deal.samples.count; row++) {
+	for (size_t row = 0; task->blamed.count && row < assembly->indices.samples.count; row++) {
 		int err;
 
-		while ((err = check_not_blamed(task, assembly->deal.samples.at[row])) < 0) {
+		while ((err = check_not_blamed(task, assembly->indices.samples.at[row])) < 0) {
 			err = skips ? substitute(task, row) : err;
 			if (err < 0)
 				return err;
@@ -75,7 +75,7 @@ static int lay_out(struct task *task)
 static int choose_by_position(struct task *task)
 {
 	const struct sequence *sequence = &task->workload->order.sequence;
-	int err = order_deal(&task->workload->order, &task->ticket.at, &task->assembly.deal);
+	int err = order_batch(&task->workload->order, &task->ticket.at, &task->assembly.indices);
 
 	task->assembly.has_repeats = sequence->has_repeats || sequence_is_weighted(sequence);
 	return err < 0 ? err : assembly_begin(&task->assembly);
@@ -88,10 +88,10 @@ static int choose_by_indices(struct task *task, struct unread payload)
 
 	/* Substitutes are chosen by position, so each step needs its own. */
 	for (size_t row = 0; err == 0 && row < rows; row++)
-		task->assembly.deal.positions.at[row] =
+		task->assembly.indices.positions.at[row] =
 			(int64_t)(task->ticket.at.step * MAX_BATCH_SIZE + row);
 	if (err == 0 && samples_use_randomness(&task->workload->options))
-		err = indices_have_repeats(&task->assembly.deal.samples);
+		err = indices_have_repeats(&task->assembly.indices.samples);
 	task->assembly.has_repeats = err > 0;
 	return MIN(err, 0);
 }
@@ -112,14 +112,15 @@ int task_take_blame(struct task *task, struct unread *payload)
 int task_replace_row(struct task *task, size_t row)
 {
 	const struct assembly *assembly = &task->assembly;
-	const struct deal *deal = &assembly->deal;
+	const struct batch_indices *indices = &assembly->indices;
 	int err;
 
-	if (row >= deal->samples.count || deal->row_ends.count)
+	if (row >= indices->samples.count || indices->row_ends.count)
 		return -EBADMSG;
-	assembly_fail_at(assembly,
-			 table_shard(assembly->dataset->tables.at, (uint64_t)deal->samples.at[row]),
-			 row, 0);
+	assembly_fail_at(
+		assembly,
+		table_shard(assembly->dataset->tables.at, (uint64_t)indices->samples.at[row]), row,
+		0);
 	if ((err = substitute(task, row)) < 0 || (err = lay_out(task)) < 0)
 		return err;
 	return TASK_REPLANNED;
@@ -195,18 +196,18 @@ int task_start(struct task *task, struct reader *reader, uint8_t *memory)
 	struct assembly *assembly = &task->assembly;
 	uint64_t began = now_ns();
 	int err = assembly_list_reads(assembly, memory, 0,
-				      task->ticket.alone ? 0 : assembly->deal.samples.count);
+				      task->ticket.alone ? 0 : assembly->indices.samples.count);
 
 	task->work.engine = reader_engine(reader);
-	vec_each (run, &assembly->deal.lookahead.runs)
+	vec_each (run, &assembly->indices.lookahead.runs)
 		ask_for_run(task, reader, *run);
-	assembly->deal.lookahead.runs.count = 0;
+	assembly->indices.lookahead.runs.count = 0;
 	if (err == 0)
 		reader_submit(reader, &assembly->reads);
 	if (task->ticket.kind == TICKET_POSITION && !task->ticket.alone &&
-	    !assembly->deal.pieces.count)
-		reader_warm(reader, (uint64_t)assembly->deal.positions.at[0],
-			    assembly->deal.samples.count, assembly->dataset->samples);
+	    !assembly->indices.pieces.count)
+		reader_warm(reader, (uint64_t)assembly->indices.positions.at[0],
+			    assembly->indices.samples.count, assembly->dataset->samples);
 	task->work.read_ns += now_ns() - began;
 	return err;
 }
@@ -227,12 +228,12 @@ static int collate_rows(struct task *task, struct reader *reader, struct progres
 	struct assembly *assembly = &task->assembly;
 	int result = 0;
 
-	for (size_t row = 0; row < assembly->deal.samples.count; row++) {
+	for (size_t row = 0; row < assembly->indices.samples.count; row++) {
 		int err = task->ticket.alone ? read_row(assembly, reader, row) : 0;
 
 		if (err < 0)
 			return err;
-		progress_at(progress, assembly->deal.samples.at[row], NO_FILE);
+		progress_at(progress, assembly->indices.samples.at[row], NO_FILE);
 		err = assembly_collate(assembly, row);
 		if (err == -EBADMSG && assembly->style->flags_substitutes) {
 			err = substitute(task, row);

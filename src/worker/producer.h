@@ -30,8 +30,9 @@ int task_start(struct task *task, struct reader *reader, uint8_t *memory);
 /* Returns 0 when the batch is complete, TASK_REPLANNED, or an error. */
 int task_finish(struct task *task, struct reader *reader, struct progress *progress);
 
-/* For guests: takes the front of a ticket's payload. */
+/* For external sources: takes the front of a ticket's payload. */
 int task_take_blame(struct task *task, struct unread *payload);
 
-/* The last error says why a guest refuses the row. Returns TASK_REPLANNED or an error. */
+/* The last error says why an external source refuses the row. Returns TASK_REPLANNED or an error.
+ */
 int task_replace_row(struct task *task, size_t row);

@@ -1,7 +1,7 @@
 #include "worker/selection.h"
 
 #include "base/cleanup.h"
-#include "format/loose.h"
+#include "format/file_list.h"
 #include "pipeline/direct.h"
 #include "simd/convert.h"
 
@@ -26,7 +26,7 @@ static int read_column(struct dataset *dataset, const struct opener *opener, byt
 		return fail(EINVAL, "it must be a plain list of numbers, not %s",
 			    field_phrase(dataset->tables.at->fields.at).text);
 	for (uint64_t first = 0; err == 0 && first < dataset->samples; first += ROWS_AT_ONCE) {
-		opener_beat(opener, dataset->files.at->path);
+		opener_heartbeat(opener, dataset->files.at->path);
 		err = assembly_begin_run(assembly, first,
 					 MIN(ROWS_AT_ONCE, dataset->samples - first));
 		if (err == 0)
@@ -119,9 +119,9 @@ static int read_source_weights(struct selection *selection, const struct dataset
 static size_t class_of(const struct table *table, uint64_t sample)
 {
 	const struct shard *shard = table_shard(table, sample);
-	uint32_t label = loose_file(shard, sample - shard->first)->label;
+	uint32_t label = sample_file(shard, sample - shard->first)->label;
 
-	return label < loose_header(shard)->classes
+	return label < file_list_header(shard)->classes
 		       ? MIN(shard->relabelling[label], table->classes.count)
 		       : table->classes.count;
 }

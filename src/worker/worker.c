@@ -9,10 +9,10 @@
 #include "batch/slot.h"
 #include "worker/crash.h"
 
-#define SPARE_ERRANDS 2
+#define SPARE_JOBS 2
 #define LONGEST_SILENCE MILLISECOND
 #define WAIT_FOR_A_GRANT (5 * MILLISECOND)
-#define BEAT_INTERVAL_MS 25
+#define HEARTBEAT_INTERVAL_MS 25
 
 enum stage {
 	STAGE_FREE,
@@ -21,10 +21,11 @@ enum stage {
 	STAGE_READING,
 };
 
-struct errand {
+struct job {
 	enum stage stage;
 	struct task task;
-	struct guest_task guest_work; /* a guest makes its batch first, and asks for a slot after */
+	struct external_task
+		external; /* an external source makes its batch first, and asks for a slot after */
 };
 
 struct worker {
@@ -32,10 +33,10 @@ struct worker {
 	struct progress *progress;
 	struct channel channel;
 	struct reader *reader;
-	const struct guest *guest;
+	const struct external *external;
 	int error;
 	char cause[MESSAGE_MAX];
-	VEC(struct errand *) errands; /* an engine points into those that it is reading */
+	VEC(struct job *) jobs; /* an engine points into those that it is reading */
 	VEC(struct slot) slots;
 };
 
@@ -54,16 +55,16 @@ static void drop_slot(struct worker *worker, struct slot *slot)
 }
 
 /* Says which ticket a crash or a stall from here on belongs to. */
-static void turn_to(struct worker *worker, const struct errand *errand)
+static void turn_to(struct worker *worker, const struct job *job)
 {
-	atomic_store_explicit(&worker->progress->ticket, errand ? errand->task.ticket.id : 0,
+	atomic_store_explicit(&worker->progress->ticket, job ? job->task.ticket.id : 0,
 			      memory_order_relaxed);
 	progress_at(worker->progress, NO_SAMPLE, NO_FILE);
 }
 
-static void send_receipt(struct worker *worker, struct errand *errand, int error, int *fd)
+static void send_receipt(struct worker *worker, struct job *job, int error, int *fd)
 {
-	const struct task *task = &errand->task;
+	const struct task *task = &job->task;
 	struct wire_receipt receipt = { task->ticket.id, task->ticket.generation, error,
 					task->work };
 	const char *cause = rf_last_error();
@@ -72,57 +73,56 @@ static void send_receipt(struct worker *worker, struct errand *errand, int error
 	channel_queue(&worker->channel,
 		      (struct outgoing){ MESSAGE_RECEIPT, &receipt, sizeof(receipt), cause,
 					 error ? strlen(cause) + 1 : 0, fd });
-	guest_drop(&errand->guest_work);
-	errand->stage = STAGE_FREE;
+	external_drop(&job->external);
+	job->stage = STAGE_FREE;
 }
 
-static void find_room(struct worker *worker, struct errand *errand)
+static void find_room(struct worker *worker, struct job *job)
 {
-	const struct slot *slot = find_slot(worker, errand->task.ticket.slot);
-	struct wire_grant need = { .ticket = errand->task.ticket.id,
-				   .bytes = worker->guest ? guest_size(&errand->guest_work)
-							  : errand->task.assembly.size };
-	bool needs_none = worker->guest && !errand->guest_work.result.handle;
+	const struct slot *slot = find_slot(worker, job->task.ticket.slot);
+	struct wire_grant need = { .ticket = job->task.ticket.id,
+				   .bytes = worker->external ? external_size(&job->external)
+							     : job->task.assembly.size };
+	bool needs_none = worker->external && !job->external.result.handle;
 
-	errand->stage = needs_none || (slot && slot->size >= need.bytes) ? STAGE_READY
-									 : STAGE_ASKING;
-	if (errand->stage == STAGE_ASKING)
+	job->stage = needs_none || (slot && slot->size >= need.bytes) ? STAGE_READY : STAGE_ASKING;
+	if (job->stage == STAGE_ASKING)
 		channel_queue_value(&worker->channel, MESSAGE_NEED, need);
 }
 
-static struct errand *free_errand(struct worker *worker)
+static struct job *free_job(struct worker *worker)
 {
-	scoped_free struct errand *made = NULL;
+	scoped_free struct job *made = NULL;
 
-	vec_each (errand, &worker->errands)
-		if ((*errand)->stage == STAGE_FREE)
-			return *errand;
+	vec_each (job, &worker->jobs)
+		if ((*job)->stage == STAGE_FREE)
+			return *job;
 	made = calloc(1, sizeof(*made));
-	return made && vec_push(&worker->errands, made) == 0 ? take(made) : NULL;
+	return made && vec_push(&worker->jobs, made) == 0 ? take(made) : NULL;
 }
 
 static int on_ticket(struct worker *worker, struct unread body)
 {
 	const struct workload *workload = worker->workload;
-	struct errand *errand = free_errand(worker);
-	int err = errand ? unread_value(&body, &errand->task.ticket) : -ENOMEM;
+	struct job *job = free_job(worker);
+	int err = job ? unread_value(&body, &job->task.ticket) : -ENOMEM;
 
 	if (err < 0)
 		return err;
-	turn_to(worker, errand);
+	turn_to(worker, job);
 	/* Opened here so that a failure has a ticket to be reported against. */
 	if (worker->error)
 		err = fail(-worker->error, "%s", worker->cause);
 	else if (!worker->reader && workload->dataset.samples)
 		err = workload_open_reader(workload, worker->progress, &worker->reader);
-	errand->guest_work.guest = worker->guest;
+	job->external.external = worker->external;
 	if (err == 0)
-		err = worker->guest ? guest_plan(&errand->guest_work, &errand->task, workload, body)
-				    : task_plan(&errand->task, workload, body);
+		err = worker->external ? external_plan(&job->external, &job->task, workload, body)
+				       : task_plan(&job->task, workload, body);
 	if (err < 0)
-		send_receipt(worker, errand, err, NULL);
+		send_receipt(worker, job, err, NULL);
 	else
-		find_room(worker, errand);
+		find_room(worker, job);
 	return 0;
 }
 
@@ -140,27 +140,27 @@ static int make_slot(struct worker *worker, const struct wire_grant *grant)
 static int on_grant(struct worker *worker, struct unread body)
 {
 	uint64_t began = now_ns();
-	struct errand *errand = NULL;
+	struct job *job = NULL;
 	struct wire_grant grant;
 	int err = unread_value(&body, &grant);
 
 	if (err < 0)
 		return err;
-	vec_each (each, &worker->errands)
+	vec_each (each, &worker->jobs)
 		if ((*each)->stage == STAGE_ASKING && (*each)->task.ticket.id == grant.ticket)
-			errand = *each;
-	if (!errand)
+			job = *each;
+	if (!job)
 		return fail_protocol("a grant that wasn't asked for");
-	turn_to(worker, errand);
-	errand->task.ticket.slot = grant.slot;
-	errand->stage = grant.slot ? STAGE_READY : STAGE_FREE;
+	turn_to(worker, job);
+	job->task.ticket.slot = grant.slot;
+	job->stage = grant.slot ? STAGE_READY : STAGE_FREE;
 	if (!grant.slot)
-		guest_drop(&errand->guest_work);
+		external_drop(&job->external);
 	if (grant.slot && !find_slot(worker, grant.slot))
 		err = make_slot(worker, &grant);
-	errand->task.work.slot_ns += now_ns() - began;
+	job->task.work.slot_ns += now_ns() - began;
 	if (err < 0)
-		send_receipt(worker, errand, err, NULL);
+		send_receipt(worker, job, err, NULL);
 	return 0;
 }
 
@@ -217,86 +217,86 @@ static int take_messages(struct worker *worker, bool wait)
 	return result;
 }
 
-static struct errand *oldest(const struct worker *worker, enum stage stage)
+static struct job *oldest(const struct worker *worker, enum stage stage)
 {
-	struct errand *found = NULL;
+	struct job *found = NULL;
 
-	vec_each (errand, &worker->errands)
-		if ((*errand)->stage == stage &&
-		    (!found || (*errand)->task.ticket.id < found->task.ticket.id))
-			found = *errand;
+	vec_each (job, &worker->jobs)
+		if ((*job)->stage == stage &&
+		    (!found || (*job)->task.ticket.id < found->task.ticket.id))
+			found = *job;
 	return found;
 }
 
-static void hand_over(struct worker *worker, struct errand *errand)
+static void hand_over(struct worker *worker, struct job *job)
 {
-	struct slot *slot = find_slot(worker, errand->task.ticket.slot);
+	struct slot *slot = find_slot(worker, job->task.ticket.slot);
 	uint64_t began;
 	int fd;
 
 	if (slot->fd < 0) {
-		send_receipt(worker, errand, 0, NULL);
+		send_receipt(worker, job, 0, NULL);
 		return;
 	}
 	began = now_ns();
 	fd = slot_share(slot, worker->workload->options.seal);
 	if (!slot->memory)
 		drop_slot(worker, slot);
-	errand->task.work.slot_ns += now_ns() - began;
-	send_receipt(worker, errand, MIN(fd, 0), fd < 0 ? NULL : &fd);
+	job->task.work.slot_ns += now_ns() - began;
+	send_receipt(worker, job, MIN(fd, 0), fd < 0 ? NULL : &fd);
 }
 
-static void write_guests_batch(struct worker *worker, struct errand *errand)
+static void write_external_batch(struct worker *worker, struct job *job)
 {
-	int err = guest_write(&errand->guest_work, &errand->task,
-			      find_slot(worker, errand->task.ticket.slot)->memory);
+	int err = external_write(&job->external, &job->task,
+				 find_slot(worker, job->task.ticket.slot)->memory);
 
 	if (err < 0)
-		send_receipt(worker, errand, err, NULL);
+		send_receipt(worker, job, err, NULL);
 	else
-		hand_over(worker, errand);
+		hand_over(worker, job);
 }
 
 static void start_reads(struct worker *worker)
 {
-	struct errand *errand;
+	struct job *job;
 
-	while ((errand = oldest(worker, STAGE_READY))) {
-		const struct errand *reading = oldest(worker, STAGE_READING);
+	while ((job = oldest(worker, STAGE_READY))) {
+		const struct job *reading = oldest(worker, STAGE_READING);
 		int err;
 
-		if (errand->guest_work.result.handle) {
-			turn_to(worker, errand);
-			write_guests_batch(worker, errand);
+		if (job->external.result.handle) {
+			turn_to(worker, job);
+			write_external_batch(worker, job);
 			continue;
 		}
-		if (reading && (reading->task.ticket.alone || errand->task.ticket.alone))
+		if (reading && (reading->task.ticket.alone || job->task.ticket.alone))
 			return;
-		turn_to(worker, errand);
-		errand->stage = STAGE_READING;
-		err = worker->guest
-			      ? guest_start(&errand->guest_work, &errand->task, worker->reader)
-			      : task_start(&errand->task, worker->reader,
-					   find_slot(worker, errand->task.ticket.slot)->memory);
+		turn_to(worker, job);
+		job->stage = STAGE_READING;
+		err = worker->external
+			      ? external_start(&job->external, &job->task, worker->reader)
+			      : task_start(&job->task, worker->reader,
+					   find_slot(worker, job->task.ticket.slot)->memory);
 		if (err < 0)
-			send_receipt(worker, errand, err, NULL);
+			send_receipt(worker, job, err, NULL);
 	}
 }
 
-static void finish(struct worker *worker, struct errand *errand)
+static void finish(struct worker *worker, struct job *job)
 {
 	int result;
 
-	turn_to(worker, errand);
-	result = worker->guest ? guest_finish(&errand->guest_work, &errand->task, worker->reader,
-					      worker->progress)
-			       : task_finish(&errand->task, worker->reader, worker->progress);
+	turn_to(worker, job);
+	result = worker->external ? external_finish(&job->external, &job->task, worker->reader,
+						    worker->progress)
+				  : task_finish(&job->task, worker->reader, worker->progress);
 	if (result < 0)
-		send_receipt(worker, errand, result, NULL);
-	else if (result == TASK_REPLANNED || worker->guest)
-		find_room(worker, errand);
+		send_receipt(worker, job, result, NULL);
+	else if (result == TASK_REPLANNED || worker->external)
+		find_room(worker, job);
 	else
-		hand_over(worker, errand);
+		hand_over(worker, job);
 	turn_to(worker, NULL);
 }
 
@@ -328,10 +328,10 @@ static bool may_put_off_exchange(const struct worker *worker, uint64_t last_exch
 {
 	size_t copying = 0;
 
-	vec_each (errand, &worker->errands)
-		copying += (*errand)->stage == STAGE_READING &&
-			   (*errand)->task.work.engine == RF_ENGINE_MMAP;
-	return copying >= SPARE_ERRANDS && now_ns() - last_exchange < LONGEST_SILENCE;
+	vec_each (job, &worker->jobs)
+		copying += (*job)->stage == STAGE_READING &&
+			   (*job)->task.work.engine == RF_ENGINE_MMAP;
+	return copying >= SPARE_JOBS && now_ns() - last_exchange < LONGEST_SILENCE;
 }
 
 /*
@@ -340,18 +340,18 @@ static bool may_put_off_exchange(const struct worker *worker, uint64_t last_exch
  */
 static bool must_await_grant(const struct worker *worker)
 {
-	const struct errand *asking = oldest(worker, STAGE_ASKING);
+	const struct job *asking = oldest(worker, STAGE_ASKING);
 
-	vec_each (other, &worker->errands)
+	vec_each (other, &worker->jobs)
 		if ((*other)->stage == STAGE_READING &&
 		    ((*other)->task.ticket.slot ||
 		     (*other)->task.ticket.id < asking->task.ticket.id))
 			return false;
-	return oldest(worker, STAGE_READING) && guest_size(&asking->guest_work) >= LARGE_BATCH;
+	return oldest(worker, STAGE_READING) && external_size(&asking->external) >= LARGE_BATCH;
 }
 
-/* A guest may be a long time over the next batch, so the last one is sent off first. */
-static int deliver_guests_batches(struct worker *worker)
+/* An external source may be a long time over the next batch, so the last one is sent off first. */
+static int deliver_external_batches(struct worker *worker)
 {
 	uint64_t deadline = now_ns() + WAIT_FOR_A_GRANT;
 	int err = 0;
@@ -361,8 +361,8 @@ static int deliver_guests_batches(struct worker *worker)
 	       (now_ns() < deadline || must_await_grant(worker)) &&
 	       (err = send_queued(&worker->channel)) == 0) {
 		poll(&(struct pollfd){ .fd = worker->channel.fd, .events = POLLIN }, 1,
-		     now_ns() < deadline ? milliseconds_until(deadline) : BEAT_INTERVAL_MS);
-		progress_beat(worker->progress);
+		     now_ns() < deadline ? milliseconds_until(deadline) : HEARTBEAT_INTERVAL_MS);
+		progress_heartbeat(worker->progress);
 		err = take_messages(worker, false);
 		start_reads(worker);
 	}
@@ -374,22 +374,22 @@ static int serve(struct worker *worker)
 	int err = handle_packet(worker);
 
 	for (uint64_t last_exchange = 0; err == 0;) {
-		struct errand *errand;
+		struct job *job;
 
-		if (worker->guest || !may_put_off_exchange(worker, last_exchange)) {
+		if (worker->external || !may_put_off_exchange(worker, last_exchange)) {
 			err = exchange_messages(worker);
 			if (err < 0)
 				break;
 			last_exchange = now_ns();
 		}
 		start_reads(worker);
-		if (worker->guest)
+		if (worker->external)
 			err = send_queued(&worker->channel);
-		errand = oldest(worker, STAGE_READING);
-		if (errand)
-			finish(worker, errand);
-		if (errand && worker->guest && err == 0)
-			err = deliver_guests_batches(worker);
+		job = oldest(worker, STAGE_READING);
+		if (job)
+			finish(worker, job);
+		if (job && worker->external && err == 0)
+			err = deliver_external_batches(worker);
 	}
 	return err;
 }
@@ -415,9 +415,10 @@ void worker_begin(pid_t parent, bool after_oom_kill)
 }
 
 void worker_run(const struct workload *workload, const struct channel *channel,
-		struct progress *progress, const struct guest *guest, int error)
+		struct progress *progress, const struct external *external, int error)
 {
-	struct worker worker = { workload, progress, *channel, .guest = guest, .error = error };
+	struct worker worker = { workload, progress, *channel, .external = external,
+				 .error = error };
 
 	snprintf(worker.cause, sizeof(worker.cause), "%s", rf_last_error());
 	crash_handlers_install(progress);

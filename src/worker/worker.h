@@ -2,7 +2,7 @@
 
 #include <signal.h>
 
-#include "worker/guest.h"
+#include "worker/external.h"
 
 /* What a terminal or a scheduler sends to the whole job, and what a failed write raises. */
 static const int job_signals[] = { SIGINT,  SIGTERM, SIGHUP,  SIGQUIT,
@@ -12,8 +12,8 @@ static const int job_signals[] = { SIGINT,  SIGTERM, SIGHUP,  SIGQUIT,
 void worker_begin(pid_t parent, bool after_oom_kill);
 
 /*
- * Serves tickets until the server goes. Takes the channel. `guest` may be NULL. If `error` is set,
- * the worker couldn't be readied, and every ticket fails with the last error.
+ * Serves tickets until the server goes. Takes the channel. `external` may be NULL. If `error` is
+ * set, the worker couldn't be readied, and every ticket fails with the last error.
  */
 _Noreturn void worker_run(const struct workload *workload, const struct channel *channel,
-			  struct progress *progress, const struct guest *guest, int error);
+			  struct progress *progress, const struct external *external, int error);

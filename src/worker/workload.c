@@ -6,17 +6,17 @@
 #include "worker/producer.h"
 #include "worker/selection.h"
 
-#define MOST_DEFAULT_WORKERS 16
+#define MAX_DEFAULT_WORKERS 16
 #define USUAL_THREADS 16
 
 /* A block device's queue commonly holds 256 requests, and submitters past that sleep. */
 #define READS_IN_FLIGHT 192
-#define LEAST_QUEUE_DEPTH 64
+#define MIN_QUEUE_DEPTH 64
 
 /* Small batches are over so soon that a worker needs more in hand to stay busy. */
 #define BYTES_AHEAD_FOR_A_WORKER (16 * MIB)
-#define LEAST_AHEAD_FOR_A_WORKER 3
-#define MOST_AHEAD_FOR_A_WORKER 16
+#define MIN_AHEAD_FOR_A_WORKER 3
+#define MAX_AHEAD_FOR_A_WORKER 16
 
 static int measure_first_batch(struct workload *workload)
 {
@@ -42,23 +42,23 @@ static void settle_workers(struct rf_options *options, const struct host *host)
 					   ? MIN(cpus, MAX(2, cpus / USUAL_THREADS))
 					   : MAX(cpus / options->threads, 1);
 	if (options->workers == RF_AUTO)
-		options->workers = MIN(cpus, MOST_DEFAULT_WORKERS);
+		options->workers = MIN(cpus, MAX_DEFAULT_WORKERS);
 	if (options->threads == RF_AUTO)
 		options->threads = transforms && options->workers
 					   ? MIN((int64_t)divide_up((uint64_t)cpus,
 								    (uint64_t)options->workers),
-						 MOST_PARALLEL_THREADS)
+						 MAX_PARALLEL_THREADS)
 					   : 1;
 	if (options->queue_depth == RF_AUTO)
 		options->queue_depth = MAX(READS_IN_FLIGHT / MAX(options->workers, 1),
-					   LEAST_QUEUE_DEPTH);
+					   MIN_QUEUE_DEPTH);
 }
 
 static void fit_prefetch(struct rf_options *options, uint64_t batch_bytes)
 {
 	options->prefetch = options->workers *
 			    (int64_t)CLAMP(BYTES_AHEAD_FOR_A_WORKER / slot_size_for(batch_bytes),
-					   LEAST_AHEAD_FOR_A_WORKER, MOST_AHEAD_FOR_A_WORKER);
+					   MIN_AHEAD_FOR_A_WORKER, MAX_AHEAD_FOR_A_WORKER);
 }
 
 void workload_expect_any_size(struct workload *workload)
@@ -86,7 +86,7 @@ static void settle_sizes(struct workload *workload, uint64_t room, uint64_t divi
 	workload->has_auto_prefetch = options->prefetch == RF_AUTO;
 	if (workload->has_auto_prefetch)
 		fit_prefetch(options, workload->first_batch_bytes);
-	if (imaging->pipeline && !imaging->output.size.width)
+	if (imaging->chain && !imaging->output.size.width)
 		workload_expect_any_size(workload);
 	if (options->memory == RF_AUTO)
 		options->memory = (int64_t)MAX(room / 2 / host_local_ranks() / MAX(divisor, 1),
@@ -111,7 +111,7 @@ static int open_order(struct workload *workload, const struct opener *opener)
 	return err < 0 ? err : style_init(&workload->style, &workload->dataset, options, true);
 }
 
-/* Only a guest knows what its tickets mean, or how large their batches will be. */
+/* Only an external source knows what its tickets mean, or how large their batches will be. */
 static int open_without_source(struct workload *workload, uint64_t divisor)
 {
 	workload->first_batch_bytes = LAYOUT_ALIGNMENT;

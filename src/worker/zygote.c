@@ -53,22 +53,22 @@ static int await_message(struct channel *channel, struct message **message)
 	return MIN(result, 0);
 }
 
-static int take_seat(struct channel *channel, struct wire_seat *seat, struct progress **progress,
-		     int *page)
+static int receive_id(struct channel *channel, struct wire_worker *own, struct progress **progress,
+		      int *page)
 {
 	struct message *message;
 	int err = await_message(channel, &message);
 
-	if (err < 0 || (err = unread_value(&message->body, seat)) < 0)
+	if (err < 0 || (err = unread_value(&message->body, own)) < 0)
 		return err;
 	*page = take_fd(&message->fd);
 	*progress = mmap(NULL, WORKER_PAGE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, *page, 0);
 	return *progress == MAP_FAILED || lseek(*page, WORKER_STACK_AT, SEEK_SET) < 0 ? -EPROTO : 0;
 }
 
-static void beat(void *progress, const char *path, uint64_t done, uint64_t total)
+static void heartbeat(void *progress, const char *path, uint64_t done, uint64_t total)
 {
-	progress_beat(progress);
+	progress_heartbeat(progress);
 }
 
 /* The server has opened the same sources, so their index is in the cache. */
@@ -90,9 +90,9 @@ static int open_workload(struct channel *channel, struct workload *workload,
 	err = options_decode(&body, &options);
 	if (err < 0 || (err = sources_decode(&body, &sources)) < 0)
 		return err;
-	return workload_open(workload, &sources,
-			     &(struct opener){ &options, .working_on = beat, .context = progress },
-			     1);
+	return workload_open(
+		workload, &sources,
+		&(struct opener){ &options, .working_on = heartbeat, .context = progress }, 1);
 }
 
 _Noreturn static void become_worker(struct zygote *zygote, pid_t parent, int socket)
@@ -100,19 +100,19 @@ _Noreturn static void become_worker(struct zygote *zygote, pid_t parent, int soc
 	struct workload workload = { 0 };
 	struct progress *progress;
 	struct channel channel;
-	struct wire_seat seat;
+	struct wire_worker own;
 	int page, err;
 
 	channel_close(&zygote->channel);
 	channel_init(&channel, socket);
-	if (take_seat(&channel, &seat, &progress, &page) < 0)
+	if (receive_id(&channel, &own, &progress, &page) < 0)
 		_exit(EXIT_FAILURE);
-	worker_begin(parent, seat.after_oom_kill);
+	worker_begin(parent, own.after_oom_kill);
 	err = open_workload(&channel, &workload, progress);
 	if (err == 0)
-		err = zygote->interpreter->start(seat.number, (unsigned)workload.options.workers,
+		err = zygote->interpreter->start(own.number, (unsigned)workload.options.workers,
 						 progress, page);
-	worker_run(&workload, &channel, progress, &zygote->interpreter->guest, err);
+	worker_run(&workload, &channel, progress, &zygote->interpreter->external, err);
 }
 
 static int fork_worker(struct zygote *zygote, struct message *message)

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "worker/guest.h"
+#include "worker/external.h"
 
 /* What a worker shares with its server: its progress, then any stack that it has been asked for. */
 #define WORKER_PAGE_SIZE (16 * KIB)
@@ -16,9 +16,9 @@ struct interpreter {
 	pid_t (*fork)(void);
 
 	/* Run in each new worker. On STACK_SIGNAL it is to write its stack to `stack_fd`. */
-	int (*start)(unsigned seat, unsigned seats, struct progress *progress, int stack_fd);
+	int (*start)(unsigned id, unsigned workers, struct progress *progress, int stack_fd);
 
-	struct guest guest;
+	struct external external;
 };
 
 /* Terminals and schedulers signal the whole job. Unlike SIG_IGN, this doesn't survive exec. */

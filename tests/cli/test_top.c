@@ -13,7 +13,7 @@
 
 #include "base/cleanup.h"
 #include "base/memfd.h"
-#include "report/board.h"
+#include "report/stats_page.h"
 #include "support/own_cgroup.h"
 #include "support/trainer.h"
 
@@ -122,7 +122,7 @@ static void stop_following(const struct follower *top)
 	fclose(top->reports);
 }
 
-static void a_loader_shows_its_pace_workers_and_restarts(void **state)
+static void a_loader_shows_its_backpressure_workers_and_restarts(void **state)
 {
 	struct trainer *trainer;
 	struct follower top;
@@ -215,30 +215,30 @@ static void pids_of_another_namespace_are_translated(void **state)
 	}
 }
 
-static void a_board_is_not_trusted(void **state)
+static void a_stats_page_is_not_trusted(void **state)
 {
-	struct board *board;
-	scoped_fd int fd = board_create(&board);
-	scoped_fd int impostor = memfd_make(BOARD_NAME, 1);
+	struct stats_page *stats_page;
+	scoped_fd int fd = stats_page_create(&stats_page);
+	scoped_fd int impostor = memfd_make(STATS_PAGE_NAME, 1);
 	const char *report;
 
 	require(fd >= 0 && impostor >= 0);
-	memset(board, 0xff, sizeof(*board));
-	board->version = BOARD_VERSION;
-	board->trainer.pid = getpid();
-	memcpy(board->trainer.source, AWKWARD_NAME, strlen(AWKWARD_NAME));
+	memset(stats_page, 0xff, sizeof(*stats_page));
+	stats_page->version = STATS_PAGE_VERSION;
+	stats_page->trainer.pid = getpid();
+	memcpy(stats_page->trainer.source, AWKWARD_NAME, strlen(AWKWARD_NAME));
 	report = once(getpid(), "--json");
 	assert_at(report, "/unreadable_loaders", "1");
 	assert_contains(at(report, "/loaders/0/source"), "a\033[2J\n\xef\xbf\xbd");
-	assert_int_equal(count_occurrences(report, "\"stalled\""), BOARD_WORKERS);
+	assert_int_equal(count_occurrences(report, "\"stalled\""), STATS_PAGE_WORKERS);
 	report = once(getpid(), "");
 	assert_contains(report, "source   " AWKWARD_NAME_SHOWN);
 	assert_null(strpbrk(report, "\033\xff"));
 
-	board->trainer.role = ROLE_SHARER;
-	board->trainer.consumers = 4;
+	stats_page->trainer.role = ROLE_SHARER;
+	stats_page->trainer.consumers = 4;
 	assert_contains(once(getpid(), ""), ", serving 4");
-	board_unmap(board);
+	stats_page_unmap(stats_page);
 }
 
 static void any_job_shows_its_processes_and_their_shared_memory(void **state)
@@ -484,9 +484,9 @@ static void a_wrong_pid_or_missing_privilege_is_explained(void **state)
 	}
 }
 
-TEST_MAIN(TEST(a_loader_shows_its_pace_workers_and_restarts),
+TEST_MAIN(TEST(a_loader_shows_its_backpressure_workers_and_restarts),
 	  TEST(each_loader_is_found_once_from_any_of_its_processes),
-	  TEST(pids_of_another_namespace_are_translated), TEST(a_board_is_not_trusted),
+	  TEST(pids_of_another_namespace_are_translated), TEST(a_stats_page_is_not_trusted),
 	  TEST(any_job_shows_its_processes_and_their_shared_memory),
 	  TEST(the_probes_name_the_sender_for_any_descendant_even_an_orphan),
 	  FAULT_TEST(sigbus_on_a_full_shm_is_named_as_the_cause),

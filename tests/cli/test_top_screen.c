@@ -6,7 +6,7 @@
 #include <termios.h>
 
 #include "base/cleanup.h"
-#include "report/board.h"
+#include "report/stats_page.h"
 #include "support/child.h"
 #include "support/test.h"
 
@@ -114,17 +114,17 @@ static void close_screen(struct screen *screen)
 
 static void the_live_view_fits_and_follows_resizes(void **state)
 {
-	struct board *board;
-	scoped_fd int fd = board_create(&board);
+	struct stats_page *stats_page;
+	scoped_fd int fd = stats_page_create(&stats_page);
 	struct screen *screen;
 	const char *frame;
 
 	require(fd >= 0);
-	board->trainer.pid = board->server.pid = getpid();
-	memset(board->trainer.source, 'x', 200);
-	board->server.worker_count = 100;
+	stats_page->trainer.pid = stats_page->server.pid = getpid();
+	memset(stats_page->trainer.source, 'x', 200);
+	stats_page->server.worker_count = 100;
 	for (size_t i = 0; i < 100; i++)
-		board->server.workers[i].activity = i < 99 ? ACTIVITY_IDLE : ACTIVITY_STALLED;
+		stats_page->server.workers[i].activity = i < 99 ? ACTIVITY_IDLE : ACTIVITY_STALLED;
 	screen = open_screen(getpid());
 	frame = frame_with(screen, "stalled");
 	assert_fills(frame, 24, 80);
@@ -134,20 +134,20 @@ static void the_live_view_fits_and_follows_resizes(void **state)
 	require(write(screen->master, "q", 1) == 1);
 	read_past(screen, "\033[?25h\033[?1049l");
 	close_screen(screen);
-	board_unmap(board);
+	stats_page_unmap(stats_page);
 }
 
 static void n_moves_on_to_the_next_loader(void **state)
 {
-	struct board *boards[2];
+	struct stats_page *boards[2];
 	struct screen *screen;
 	int fds[2];
 
 	for (size_t rank = 0; rank < 2; rank++) {
-		fds[rank] = board_create(&boards[rank]);
+		fds[rank] = stats_page_create(&boards[rank]);
 		require(fds[rank] >= 0);
-		boards[rank]->trainer = (struct board_trainer){ getpid(), .rank = rank,
-								.world_size = 2 };
+		boards[rank]->trainer = (struct stats_page_trainer){ getpid(), .rank = rank,
+								     .world_size = 2 };
 	}
 	screen = open_screen(getpid());
 	assert_null(strstr(frame_with(screen, "rank 0 of 2"), "rank 1 of 2"));
@@ -157,7 +157,7 @@ static void n_moves_on_to_the_next_loader(void **state)
 	read_past(screen, "\033[?1049l");
 	close_screen(screen);
 	for (size_t rank = 0; rank < 2; rank++) {
-		board_unmap(boards[rank]);
+		stats_page_unmap(boards[rank]);
 		close(fds[rank]);
 	}
 }

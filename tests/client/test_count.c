@@ -74,13 +74,13 @@ static void every_epoch_is_counted(void **state)
 static void a_shared_server_counts_for_its_consumers(void **state)
 {
 	struct rf_loader *loader;
-	pid_t hub;
+	pid_t broker;
 
 	write_lines();
-	hub = share_start(&lines, ORDER);
+	broker = share_start(&lines, ORDER);
 	assert_ok(rf_connect(share_socket(), NULL, &loader));
 	check_epochs(loader);
-	share_stop(hub);
+	share_stop(broker);
 }
 
 static void a_resumed_epoch_has_the_steps_taken_and_those_left(void **state)

@@ -112,23 +112,23 @@ static void parts_match_for_every_kind(void **state)
 						JCS_YCCK };
 	static const int samplings[][2] = { { 1, 1 }, { 2, 2 }, { 2, 1 }, { 1, 2 }, { 4, 1 },
 					    { 1, 4 }, { 3, 1 }, { 3, 2 }, { 4, 2 }, { 2, 4 } };
-	struct dice dice = { 1 };
+	struct rng rng = { 1 };
 
 	for (size_t i = 0; i < 400; i++) {
 		const int *sampling = samplings[i % ARRAY_SIZE(samplings)];
 		struct recipe recipe = {
-			spaces[dice_below(&dice, sampling[0] * sampling[1] == 8 ? 3 : 5)],
+			spaces[rng_below(&rng, sampling[0] * sampling[1] == 8 ? 3 : 5)],
 			sampling[0],
 			sampling[1],
-			.quality = (int)MIN(1 + dice_below(&dice, 130), 100),
-			.restart = dice_below(&dice, 3) ? 0 : dice_below(&dice, 9),
-			.progressive = !dice_below(&dice, 6),
-			.optimized = dice_below(&dice, 2),
+			.quality = (int)MIN(1 + rng_below(&rng, 130), 100),
+			.restart = rng_below(&rng, 3) ? 0 : rng_below(&rng, 9),
+			.progressive = !rng_below(&rng, 6),
+			.optimized = rng_below(&rng, 2),
 		};
-		struct size size = { 1 + dice_below(&dice, i % 7 ? 120 : 9),
-				     1 + dice_below(&dice, 120) };
+		struct size size = { 1 + rng_below(&rng, i % 7 ? 120 : 9),
+				     1 + rng_below(&rng, 120) };
 
-		recipe.arithmetic = !recipe.optimized && !dice_below(&dice, 6);
+		recipe.arithmetic = !recipe.optimized && !rng_below(&rng, 6);
 		check_at_each_scale(encode(recipe, size));
 	}
 }

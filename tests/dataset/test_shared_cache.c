@@ -4,7 +4,7 @@
 
 #include "base/crc32c.h"
 #include "cache/cache.h"
-#include "cache/provenance.h"
+#include "cache/validators.h"
 #include "io/listing.h"
 #include "support/samples.h"
 
@@ -171,11 +171,11 @@ static void write_stamped_copy(const char *path, const char *content)
 	byte_vec key = { 0 };
 	struct cache cache;
 	struct file file;
-	struct stamp stamp;
+	struct file_version version;
 	FILE *stream;
 
 	require(close(file_open(&file, path)) == 0);
-	stamp = stamp_of(&file);
+	version = file_version_of(&file);
 	file_free(&file);
 	assert_ok(bytes_append(&key, path, strlen(path) + 1));
 	assert_ok(bytes_append(&key, "unpacked", sizeof("unpacked")));
@@ -184,7 +184,7 @@ static void write_stamped_copy(const char *path, const char *content)
 		text("cache/ringfeed/%s", basename(cache_path(&cache, &key, "data").text)));
 	fputs(content, stream);
 	fwrite(key.at, 1, key.count, stream);
-	fwrite(&stamp, sizeof(stamp), 1, stream);
+	fwrite(&version, sizeof(version), 1, stream);
 	fwrite(&(uint64_t){ strlen(content) }, 8, 1, stream);
 	fwrite((uint32_t[]){ crc32c(0, content, strlen(content)), 1 }, 4, 2, stream);
 	fputs("RFUNPACK", stream);

@@ -82,7 +82,7 @@ static void sidecars_are_not_data(void **state)
 	rf_dataset_close(dataset);
 }
 
-static void a_real_name_beats_a_pattern(void **state)
+static void a_real_name_heartbeats_a_pattern(void **state)
 {
 	write_bytes("split=train/{a,b}[1].npy", "xy");
 	in_child {
@@ -157,6 +157,6 @@ static void a_glob_fails_where_it_cannot_look(void **state)
 
 TEST_MAIN(TEST(a_glob_fails_where_it_cannot_look), TEST(braces_expand_as_in_a_shell),
 	  TEST(patterns_and_folders_are_read_end_to_end), TEST(sidecars_are_not_data),
-	  TEST(a_real_name_beats_a_pattern), TEST(named_sources_join_as_fields),
+	  TEST(a_real_name_heartbeats_a_pattern), TEST(named_sources_join_as_fields),
 	  TEST(files_that_dont_belong_together_are_refused),
 	  TEST(what_isnt_a_file_is_refused_at_once))

@@ -170,14 +170,14 @@ static pid_t start_sharing(void)
 
 static void survivors_of_a_shared_server_lose_nothing(void **state)
 {
-	pid_t hub, survivors[SURVIVORS], victims[VICTIMS];
+	pid_t broker, survivors[SURVIVORS], victims[VICTIMS];
 	uint64_t counts[3] = { 0 };
 
 	sharing = mmap(NULL, sizeof(*sharing), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
 		       -1, 0);
 	require(sharing != MAP_FAILED);
 	write_records(&records, "a");
-	hub = start_sharing();
+	broker = start_sharing();
 	for (size_t i = 0; i < SURVIVORS; i++)
 		survivors[i] = start_consumer(&sharing->batches[i]);
 	await(sharing->batches[0] && sharing->batches[1]);
@@ -187,16 +187,16 @@ static void survivors_of_a_shared_server_lose_nothing(void **state)
 		uint64_t random = key_derive(seed, turn), kind = key_derive(random, 4) % 20;
 		uint64_t calm_until = MAX(sharing->batches[0], sharing->batches[1]) + 8 +
 				      random % 90;
-		struct pids servers = children_of(hub);
+		struct pids servers = children_of(broker);
 
 		if (kind == 0) {
-			child_kill(hub);
-			hub = start_sharing();
+			child_kill(broker);
+			broker = start_sharing();
 		} else if (kind < 10) {
 			child_kill(victims[random % VICTIMS]);
 			victims[random % VICTIMS] = start_consumer(NULL);
 		} else if (servers.count) {
-			strike(&(struct storm){ hub, servers.at[0] }, random);
+			strike(&(struct storm){ broker, servers.at[0] }, random);
 		}
 		counts[(kind > 0) + (kind >= 10)]++;
 		await(MIN(sharing->batches[0], sharing->batches[1]) >= calm_until);
@@ -207,7 +207,7 @@ static void survivors_of_a_shared_server_lose_nothing(void **state)
 		child_kill(victims[i]);
 	for (size_t i = 0; i < SURVIVORS; i++)
 		child_join(survivors[i]);
-	share_stop(hub);
+	share_stop(broker);
 	print_message(
 		"%lu and %lu batches matched, through %lu kills of the shared server, %lu of other "
 		"consumers, and %lu faults in its server and workers\n",

@@ -63,7 +63,7 @@ int __wrap_assembly_collate(struct assembly *assembly, size_t row)
 	/* Here SAMPLE is how many milliseconds every sample takes. */
 	if (same_text(kind, "slow"))
 		usleep((useconds_t)faulty_sample * 1000);
-	else if (assembly->deal.samples.at[row] == faulty_sample && take_turn())
+	else if (assembly->indices.samples.at[row] == faulty_sample && take_turn())
 		misbehave();
 	return __real_assembly_collate(assembly, row);
 }

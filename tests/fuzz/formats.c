@@ -8,7 +8,7 @@
 #include "format/field.h"
 #include "fuzz/fuzz.h"
 
-#define MOST_SAMPLES 24
+#define MAX_SAMPLES 24
 #define TAR_BLOCK 512
 
 /* All zero is the defaults. */
@@ -142,7 +142,7 @@ static void read_samples(const char *const *sources, const struct rf_options *op
 	if (!succeeded(rf_dataset_open_sources(sources, 1 + !!sources[1], options, &dataset)))
 		return;
 	count = rf_dataset_sample_count(dataset);
-	for (uint64_t i = 0; i < MIN(count, MOST_SAMPLES); i++) {
+	for (uint64_t i = 0; i < MIN(count, MAX_SAMPLES); i++) {
 		struct rf_batch *batch;
 
 		if (!succeeded(rf_dataset_read(dataset, i % 2 ? count - 1 - i / 2 : i / 2, &batch)))
@@ -194,7 +194,7 @@ void fuzz_format(const struct fuzz_target *target, struct fuzz_part *parts)
 	if (parts[1].data)
 		memcpy(&knobs, parts[1].data, MIN(parts[1].size, sizeof(knobs)));
 	rf_options_init(&options);
-	for (size_t i = 0; i < MOST_FILES && target->files[i]; i++) {
+	for (size_t i = 0; i < MAX_FILES && target->files[i]; i++) {
 		struct fuzz_part *file = &parts[i ? i + 1 : 0];
 
 		unlink(target->files[i]);

@@ -8,8 +8,8 @@
 #include "ringfeed.h"
 
 #define SEPARATOR "\n~PART~\n"
-#define MOST_PARTS 64
-#define MOST_FILES 4
+#define MAX_PARTS 64
+#define MAX_FILES 4
 
 /* Each has an allocation of its own, so that ASan sees its end. Those past the last are NULL. */
 struct fuzz_part {
@@ -20,7 +20,7 @@ struct fuzz_part {
 struct fuzz_target {
 	const char *name;
 	void (*run)(const struct fuzz_target *target, struct fuzz_part *parts);
-	const char *files[MOST_FILES];
+	const char *files[MAX_FILES];
 	void (*mend)(struct fuzz_part *file); /* makes the checksums right */
 	const char *settings;		      /* for the knobs to choose from, divided by spaces */
 	void (*seed)(void);		      /* NULL if seeds.py does that */
@@ -57,10 +57,10 @@ void mend_tfrecord(struct fuzz_part *file);
 void mend_tar(struct fuzz_part *file);
 void mend_index(struct fuzz_part *file);
 
-/* Into the scratch folder, which is the current one while a target runs. */
+/* Into the thread_scratch folder, which is the current one while a target runs. */
 void put_file(const char *name, const void *data, size_t size);
 
-/* Whether a path or pattern stays within the scratch folder. */
+/* Whether a path or pattern stays within the thread_scratch folder. */
 bool is_confined(const char *path);
 
 /* Reads all of it, for ASan to check. */

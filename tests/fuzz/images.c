@@ -4,10 +4,10 @@
 #include "base/cleanup.h"
 #include "codec/decode.h"
 #include "fuzz/fuzz.h"
-#include "op/dice.h"
+#include "op/rng.h"
 
 /* A few bytes may rightly make far more, which takes too long. */
-#define MOST_DECODED (1 << 18)
+#define MAX_DECODED (1 << 18)
 
 static void free_decoding(struct decoding **decoding)
 {
@@ -42,24 +42,24 @@ void fuzz_images(const struct fuzz_target *target, struct fuzz_part *parts)
 {
 	scoped(free_decoding) struct decoding *first = NULL;
 	scoped(free_decoding) struct decoding *second = NULL;
-	struct dice dice = { crc32_z(0, parts->data, parts->size) };
+	struct rng rng = { crc32_z(0, parts->data, parts->size) };
 	struct rect all = { 0 }, part;
 	struct picture whole, picture;
 	struct image_facts facts;
-	uint32_t shrink = 1U << dice_below(&dice, 4);
+	uint32_t shrink = 1U << rng_below(&rng, 4);
 	int err = decode_begin(&first, parts->data, parts->size, &facts);
 
 	check(err == 0 || err == -EBADMSG);
-	if (err < 0 || (uint64_t)facts.size.width * facts.size.height > MOST_DECODED)
+	if (err < 0 || (uint64_t)facts.size.width * facts.size.height > MAX_DECODED)
 		return;
 	check(facts.orientation >= 1 && facts.orientation <= 8);
 	shrink = MIN(shrink, facts.most_shrink);
 	all.width = (uint32_t)divide_up(facts.size.width, shrink);
 	all.height = (uint32_t)divide_up(facts.size.height, shrink);
-	part.left = dice_below(&dice, all.width);
-	part.top = dice_below(&dice, all.height);
-	part.width = 1 + dice_below(&dice, all.width - part.left);
-	part.height = 1 + dice_below(&dice, all.height - part.top);
+	part.left = rng_below(&rng, all.width);
+	part.top = rng_below(&rng, all.height);
+	part.width = 1 + rng_below(&rng, all.width - part.left);
+	part.height = 1 + rng_below(&rng, all.height - part.top);
 
 	check(decode_begin(&second, parts->data, parts->size, &facts) == 0);
 	decode_set_grey_bits(first, 16);

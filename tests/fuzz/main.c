@@ -53,7 +53,7 @@ static const struct fuzz_target targets[] = {
 };
 
 static const struct fuzz_target *chosen;
-static char scratch[PATH_MAX];
+static char thread_scratch[PATH_MAX];
 static int home;
 
 void fail_check(const char *file, int line, const char *condition)
@@ -84,7 +84,7 @@ void put_file(const char *name, const void *data, size_t size)
 
 bool is_confined(const char *path)
 {
-	if (strncmp(path, scratch, strlen(scratch)) == 0)
+	if (strncmp(path, thread_scratch, strlen(thread_scratch)) == 0)
 		return !strstr(path, "..");
 	return !strchr("/.", *path) && !strstr(path, "/.") && !strstr(path, "=.") &&
 	       !strstr(path, "=/") && !strchr(path, '\\');
@@ -122,7 +122,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 		exit(EXIT_FAILURE);
 	}
 	home = open(".", O_PATH | O_CLOEXEC);
-	check(chdir(folder) == 0 && getcwd(scratch, sizeof(scratch)));
+	check(chdir(folder) == 0 && getcwd(thread_scratch, sizeof(thread_scratch)));
 	furnish_scratch();
 	if (chosen->seed)
 		chosen->seed();
@@ -134,7 +134,7 @@ static void split(const uint8_t *data, size_t size, struct fuzz_part *parts)
 {
 	const uint8_t *end = data + size;
 
-	for (struct fuzz_part *part = parts; part < parts + MOST_PARTS; part++) {
+	for (struct fuzz_part *part = parts; part < parts + MAX_PARTS; part++) {
 		const uint8_t *next = memmem(data, (size_t)(end - data), SEPARATOR,
 					     strlen(SEPARATOR));
 
@@ -163,11 +163,11 @@ static int sum_of_free_descriptors(void)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct fuzz_part parts[MOST_PARTS + 1] = { 0 };
+	struct fuzz_part parts[MAX_PARTS + 1] = { 0 };
 	int descriptors = sum_of_free_descriptors();
 
 	split(data, size, parts);
-	check(chdir(scratch) == 0);
+	check(chdir(thread_scratch) == 0);
 	chosen->run(chosen, parts);
 	check(fchdir(home) == 0);
 	for (struct fuzz_part *part = parts; part->data; part++)

@@ -8,9 +8,9 @@
 #include "wire/opening.h"
 
 /* Braces may rightly make a million paths, which takes too long. */
-#define MOST_PATHS 200
+#define MAX_PATHS 200
 
-#define MOST_OF_ANY_COUNT 64
+#define MAX_OF_ANY_COUNT 64
 
 static size_t most_strings = SIZE_MAX;
 
@@ -31,7 +31,7 @@ static bool stays_confined(const char *pattern)
 	scoped(strings_free) string_vec paths = { 0 };
 	bool confined;
 
-	most_strings = MOST_PATHS;
+	most_strings = MAX_PATHS;
 	confined = braces_expand(pattern, &paths) == 0;
 	most_strings = SIZE_MAX;
 	vec_each (path, &paths)
@@ -47,7 +47,7 @@ void tame(struct rf_options *options)
 		const char **text = member;
 
 		if (spec->type == OPTION_COUNT)
-			*(int64_t *)member = MIN(*(int64_t *)member, MOST_OF_ANY_COUNT);
+			*(int64_t *)member = MIN(*(int64_t *)member, MAX_OF_ANY_COUNT);
 		if (spec->may_be_path && *text && !stays_confined(*text))
 			*text = NULL;
 		if (same_text(spec->name, "plugin") || same_text(spec->name, "image"))

@@ -97,13 +97,13 @@ static void serve(struct server *server, const struct fuzz_part *part, int *sock
 	struct peer *peers[1 + WORKERS] = { &server->consumer.peer };
 	int err = 0;
 
-	server->ledger.typical = workload_slot_size(&server->workload,
-						    server->workload.first_batch_bytes,
-						    (uint64_t)server->workload.options.memory);
+	server->slot_table.typical = workload_slot_size(&server->workload,
+							server->workload.first_batch_bytes,
+							(uint64_t)server->workload.options.memory);
 	throttle_start(server);
-	check(crew_start(server) == 0);
+	check(pool_start(server) == 0);
 	for (size_t i = 1; i <= WORKERS; i++) {
-		peers[i] = &server->crew.seats.at[i - 1].worker->peer;
+		peers[i] = &server->pool.entries.at[i - 1].worker->peer;
 		peer_close(peers[i], server->epoll);
 		peers[i]->channel.fd = connect_to(&sockets[i]);
 	}
@@ -133,8 +133,8 @@ void fuzz_server(const struct fuzz_target *target, struct fuzz_part *parts)
 		watch_close(&server.watch);
 	}
 	channel_close(&server.consumer.peer.channel);
-	ledger_free(&server.ledger);
-	crew_reap(&server.crew, 0);
+	slot_table_free(&server.slot_table);
+	pool_reap(&server.pool, 0);
 	schedule_free(&server.schedule);
 	workload_close(&server.workload);
 	close_fd(&server.epoll);
@@ -207,7 +207,7 @@ void fuzz_client(const struct fuzz_target *target, struct fuzz_part *parts)
 	rf_options_init(&options);
 	options.log = touch_line;
 	result = rf_open("text.txt", &options, &loader);
-	for (unsigned i = 0; i < MOST_PARTS && (result >= 0 || result == -ENOBUFS) && loader; i++) {
+	for (unsigned i = 0; i < MAX_PARTS && (result >= 0 || result == -ENOBUFS) && loader; i++) {
 		if (seeks >> i % 8 & 1)
 			rf_seek_epoch(loader, i);
 		if (rf_save_state(loader, i % 2, &state) == 0)

@@ -1,12 +1,12 @@
 /* What the linker puts in place of some of the library's functions: see WRAPPED in fuzz.mk. */
 #include <zstd.h>
 
-#include "format/loose.h"
+#include "format/file_list.h"
 #include "fuzz/fuzz.h"
 #include "pipeline/assembly.h"
 
 /* Each input's files are new, and would cost a clock tick. */
-WRAP(void, provenance_settle, struct provenance *provenance, const struct stamp *stamp)
+WRAP(void, validators_settle, struct validators *validators, const struct file_version *version)
 {
 }
 
@@ -22,12 +22,12 @@ WRAP(size_t, ZSTD_DCtx_setParameter, ZSTD_DCtx *decoder, ZSTD_dParameter paramet
 }
 
 /* An index may rightly say that a listed file has 2 GiB, and room is made for that. */
-WRAP(int, loose_check, const struct shard *shard)
+WRAP(int, file_list_check, const struct shard *shard)
 {
-	int err = __real_loose_check(shard);
+	int err = __real_file_list_check(shard);
 
 	for (uint64_t i = 0; err == 0 && i < shard->count; i++)
-		if (loose_file(shard, i)->size > MIB)
+		if (sample_file(shard, i)->size > MIB)
 			return fail(EFBIG, "a listed file is too large to fuzz");
 	return err;
 }

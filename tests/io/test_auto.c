@@ -89,7 +89,7 @@ static void auto_bypasses_a_cache_that_is_too_small(void **state)
 {
 	struct rf_options options = options_from("workers=2 queue_depth=8 shuffle");
 	struct records records = { .count = 1000, .least = 4000 };
-	scoped(file_free) struct file file = { .stand_in_fd = -1 };
+	scoped(file_free) struct file file = { .copy_fd = -1 };
 	const file_vec files = { &file, 1, 1 };
 	struct read_plan plan;
 

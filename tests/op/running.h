@@ -5,8 +5,8 @@
 
 #include "base/half.h"
 #include "codec/jpeg/aliasing.h"
-#include "op/dice.h"
-#include "op/pipeline.h"
+#include "op/chain.h"
+#include "op/rng.h"
 #include "support/test.h"
 
 #include <jpeglib.h>
@@ -18,29 +18,29 @@ struct result {
 	float crop[CROP_NUMBERS];
 };
 
-static struct studio *studio;
+static struct image_scratch *thread_scratch;
 
-static inline const struct pipeline *parse(const char *ops)
+static inline const struct op_chain *parse(const char *ops)
 {
-	struct pipeline *pipeline;
+	struct op_chain *chain;
 
-	assert_ok(pipeline_parse(ops, &pipeline));
-	return keep_until_test_ends(pipeline);
+	assert_ok(chain_parse(ops, &chain));
+	return keep_until_test_ends(chain);
 }
 
 /* Buffers have no room to spare, so that a sanitizer sees any step beyond them. */
 static inline struct result run(const char *ops, struct image_input input, uint64_t key)
 {
-	const struct pipeline *pipeline = parse(ops);
+	const struct op_chain *chain = parse(ops);
 	struct result result;
 	struct size *size = &result.shape.size;
 
 	input.key = key;
-	assert_ok(pipeline_output(pipeline, &input, &result.shape));
-	assert_ok(pipeline_measure(pipeline, &studio, &input, size));
+	assert_ok(chain_output(chain, &input, &result.shape));
+	assert_ok(chain_measure(chain, &thread_scratch, &input, size));
 	result.count = (size_t)size->width * size->height * result.shape.channels;
 	result.data = keep_until_test_ends(calloc(result.count, rf_dtype_size(result.shape.dtype)));
-	assert_ok(pipeline_run(pipeline, &studio, &input, *size, result.data, result.crop));
+	assert_ok(chain_run(chain, &thread_scratch, &input, *size, result.data, result.crop));
 	return result;
 }
 
@@ -55,10 +55,10 @@ static inline struct image_input noise(uint32_t width, uint32_t height, uint32_t
 {
 	size_t size = (size_t)width * height * channels;
 	uint8_t *data = keep_until_test_ends(malloc(size));
-	struct dice dice = { size };
+	struct rng rng = { size };
 
 	for (size_t i = 0; i < size; i++)
-		data[i] = (uint8_t)dice_bits(&dice);
+		data[i] = (uint8_t)rng_bits(&rng);
 	return (struct image_input){ data, size, { width, height }, channels, is_planar };
 }
 

@@ -58,10 +58,10 @@ static struct picture picture_from(uint32_t width, uint32_t height, uint32_t pix
 static struct picture noise(uint32_t width, uint32_t height, uint32_t pixel_size, uint64_t key)
 {
 	struct picture picture = picture_from(width, height, pixel_size, NULL);
-	struct dice dice = { key };
+	struct rng rng = { key };
 
 	for (size_t i = 0; i < levels_in(&picture); i++)
-		*level(&picture, i) = (uint8_t)(20 + dice_below(&dice, 200));
+		*level(&picture, i) = (uint8_t)(20 + rng_below(&rng, 200));
 	return picture;
 }
 
@@ -280,7 +280,7 @@ static void neutral_jitter_changes_nothing(void **state)
 	struct picture picture = noise(9, 9, 4, 1);
 	uint64_t before = digest(&picture);
 
-	assert_ok(color_jitter(&picture, &jitter, &(struct dice){ 1 }));
+	assert_ok(color_jitter(&picture, &jitter, &(struct rng){ 1 }));
 	assert_int_equal(digest(&picture), before);
 }
 
@@ -292,7 +292,7 @@ static void jitter_draws_factors_evenly(void **state)
 	for (uint64_t key = 0; key < 4000; key++) {
 		struct picture picture = GREY(1, 1, 100);
 
-		assert_ok(color_jitter(&picture, &jitter, &(struct dice){ key }));
+		assert_ok(color_jitter(&picture, &jitter, &(struct rng){ key }));
 		require(*picture.data >= 60 && *picture.data < 140);
 		counts[(*picture.data - 60) / 10]++;
 	}
@@ -347,7 +347,7 @@ static void jitter_takes_its_steps_in_every_order(void **state)
 	for (uint64_t key = 0; key < ARRAY_SIZE(seen); key++) {
 		struct picture picture = noise(4, 4, 4, 1);
 
-		assert_ok(color_jitter(&picture, &jitter, &(struct dice){ key }));
+		assert_ok(color_jitter(&picture, &jitter, &(struct rng){ key }));
 		seen[key] = digest(&picture);
 	}
 	check_outcomes(outcomes, count, seen, ARRAY_SIZE(seen));
@@ -366,7 +366,7 @@ static void rand_augment_draws_ops_and_signs_evenly(void **state)
 	for (uint64_t key = 0; key < ARRAY_SIZE(seen); key++) {
 		struct picture picture = noise(18, 18, 4, 1);
 
-		assert_ok(rand_augment(&picture, &augment, &(struct dice){ key }, spare,
+		assert_ok(rand_augment(&picture, &augment, &(struct rng){ key }, spare,
 				       &(struct affine){ 0 }));
 		seen[key] = digest(&picture);
 	}
@@ -381,20 +381,20 @@ static void a_chain_of_ops_equals_its_ops_one_by_one(void **state)
 	single.num_ops = 1;
 	for (uint64_t key = 0; key < 100; key++) {
 		struct picture picture = noise(20, 17, 4, key);
-		struct dice dice = { key };
+		struct rng rng = { key };
 		uint64_t expected;
 
 		for (uint32_t i = 0; i < chain.num_ops; i++) {
 			struct picture result = picture;
 
-			assert_ok(rand_augment(&result, &single, &dice, spare,
-					       &(struct affine){ 0 }));
+			assert_ok(
+				rand_augment(&result, &single, &rng, spare, &(struct affine){ 0 }));
 			for (size_t at = 0; at < levels_in(&picture); at++)
 				*level(&picture, at) = *level(&result, at);
 		}
 		expected = digest(&picture);
 		picture = noise(20, 17, 4, key);
-		assert_ok(rand_augment(&picture, &chain, &(struct dice){ key }, spare,
+		assert_ok(rand_augment(&picture, &chain, &(struct rng){ key }, spare,
 				       &(struct affine){ 0 }));
 		assert_int_equal(digest(&picture), expected);
 	}
@@ -407,10 +407,10 @@ static void augment_within_rows(struct picture *picture, const struct rand_augme
 		{ 0.5, 1.5 }, { 0.5, 1.5 }, { 0.5, 1.5 }, { -0.5, 0.5 }
 	};
 	const struct picture original = *picture;
-	struct dice dice = { key };
+	struct rng rng = { key };
 
-	assert_ok(color_jitter(picture, &jitter, &dice));
-	assert_ok(rand_augment(picture, augment, &dice, spare, &(struct affine){ 0 }));
+	assert_ok(color_jitter(picture, &jitter, &rng));
+	assert_ok(rand_augment(picture, augment, &rng, spare, &(struct affine){ 0 }));
 	for (size_t y = 0; y < original.height; y++)
 		for (size_t x = row_bytes(&original); x < original.stride; x++)
 			require(picture_row(&original, y)[x] == GAP_BYTE);
@@ -428,11 +428,11 @@ static struct picture tripled(const struct picture *grey)
 static void grey_fares_as_three_equal_channels(void **state)
 {
 	for (uint64_t key = 0; key < 600; key++) {
-		struct dice dice = { ~key };
-		uint32_t width = 1 + dice_below(&dice, 70), height = 1 + dice_below(&dice, 20);
-		uint32_t bins = 1 + dice_below(&dice, 40);
+		struct rng rng = { ~key };
+		uint32_t width = 1 + rng_below(&rng, 70), height = 1 + rng_below(&rng, 20);
+		uint32_t bins = 1 + rng_below(&rng, 40);
 		struct rand_augment augment = {
-			3, dice_below(&dice, bins), bins, key % 3, { 9, 9, 9 }
+			3, rng_below(&rng, bins), bins, key % 3, { 9, 9, 9 }
 		};
 		struct picture grey = noise(width, height, 1, key);
 		struct picture colour = tripled(&grey), expected;

@@ -1,24 +1,24 @@
 /* The `image` option's text, and what it promises before any image is read. */
 
+#include "op/chain.h"
 #include "op/ops.h"
-#include "op/pipeline.h"
 #include "support/test.h"
 
 static const struct image_input encoded, grey = { .raw_size = { 28, 20 }, .raw_channels = 1 };
 
-static const struct pipeline *parse(const char *ops)
+static const struct op_chain *parse(const char *ops)
 {
-	struct pipeline *pipeline;
+	struct op_chain *chain;
 
-	assert_ok(pipeline_parse(ops, &pipeline));
-	return keep_until_test_ends(pipeline);
+	assert_ok(chain_parse(ops, &chain));
+	return keep_until_test_ends(chain);
 }
 
 static const char *describe(const char *ops, const struct image_input *input)
 {
 	struct image_output output;
 
-	assert_ok(pipeline_output(parse(ops), input, &output));
+	assert_ok(chain_output(parse(ops), input, &output));
 	return text("%ux%ux%u %s%s%s", output.size.width, output.size.height, output.channels,
 		    rf_dtype_name(output.dtype), output.hwc ? " hwc" : "",
 		    output.keeps_crop ? " crop" : "");
@@ -36,15 +36,15 @@ static void spellings_agree(void **state)
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(spellings); i++) {
-		const struct pipeline *pipeline = parse(spellings[i]);
-		const struct op *crop = &pipeline->ops[0];
+		const struct op_chain *chain = parse(spellings[i]);
+		const struct op *crop = &chain->ops[0];
 
-		assert_int_equal(pipeline->count, 2);
+		assert_int_equal(chain->count, 2);
 		require(crop->size.width == 224 && crop->size.height == 224);
 		require(crop->scale.low == 0.2 && crop->scale.high == 1);
 		require(crop->ratio.low == 0.75 && crop->ratio.high == 4.0 / 3);
-		require(crop->interpolation == INTERPOLATION_BILINEAR && pipeline->ops[1].p == 0.5);
-		require(pipeline->mean.of[1] == 0.456F && pipeline->std.of[2] == 0.225F);
+		require(crop->interpolation == INTERPOLATION_BILINEAR && chain->ops[1].p == 0.5);
+		require(chain->mean.of[1] == 0.456F && chain->std.of[2] == 0.225F);
 	}
 }
 
@@ -123,14 +123,14 @@ static void mistakes_are_explained(void **state)
 		{ "float16", "needs normalize" },
 		{ "normalize, float16, bfloat16", "not both" },
 	};
-	struct pipeline *pipeline;
+	struct op_chain *chain;
 	const char *many = "flip";
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
-		assert_fails(pipeline_parse(cases[i][0], &pipeline), EINVAL, cases[i][1]);
-	for (int i = 0; i < MOST_OPS; i++)
+		assert_fails(chain_parse(cases[i][0], &chain), EINVAL, cases[i][1]);
+	for (int i = 0; i < MAX_OPS; i++)
 		many = text("%s,flip", many);
-	assert_fails(pipeline_parse(many, &pipeline), EINVAL, "limit of 32 ops");
+	assert_fails(chain_parse(many, &chain), EINVAL, "limit of 32 ops");
 }
 
 static void damaged_text_is_parsed_or_refused(void **state)
@@ -139,22 +139,22 @@ static void damaged_text_is_parsed_or_refused(void **state)
 		"exif, random_crop([3,5], (1,2), fill=[1,2,3]), resize(9, 'nearest'),"
 		"random_erasing(1/2, value=random), normalize(0.5, std=2e-1)";
 	static const char marks[] = "()[],='\"/ -.0e9_\xff";
-	struct dice dice = { 1 };
+	struct rng rng = { 1 };
 
 	for (int round = 0; round < 5000; round++) {
-		struct pipeline *pipeline = NULL;
+		struct op_chain *chain = NULL;
 		char ops[sizeof(whole)];
 
 		memcpy(ops, whole, sizeof(whole));
 		for (int i = 0; i <= round % 3; i++) {
-			char mark = marks[dice_below(&dice, sizeof(marks))];
+			char mark = marks[rng_below(&rng, sizeof(marks))];
 
-			ops[dice_below(&dice, sizeof(ops) - 1)] = mark;
+			ops[rng_below(&rng, sizeof(ops) - 1)] = mark;
 		}
-		int err = pipeline_parse(ops, &pipeline);
+		int err = chain_parse(ops, &chain);
 
-		require(pipeline ? err == 0 : err == -EINVAL);
-		pipeline_free(pipeline);
+		require(chain ? err == 0 : err == -EINVAL);
+		chain_free(chain);
 	}
 }
 
@@ -180,16 +180,16 @@ static void unfit_images_are_refused(void **state)
 	struct image_input two = { .raw_size = { 4, 4 }, .raw_channels = 2 };
 	struct image_output output;
 
-	assert_fails(pipeline_output(parse("normalize(imagenet)"), &grey, &output), EINVAL,
+	assert_fails(chain_output(parse("normalize(imagenet)"), &grey, &output), EINVAL,
 		     "grayscale(3)");
 	assert_fails(
-		pipeline_output(parse("grayscale, rand_augment(fill=[1,2,3])"), &encoded, &output),
+		chain_output(parse("grayscale, rand_augment(fill=[1,2,3])"), &encoded, &output),
 		EINVAL, "rand_augment has values for three channels");
-	assert_fails(pipeline_output(parse("random_crop(24, 1)"), &grey, &output), EINVAL,
+	assert_fails(chain_output(parse("random_crop(24, 1)"), &grey, &output), EINVAL,
 		     "pad_if_needed");
-	assert_fails(pipeline_output(parse("resize(256), center_crop(224)"), &thread, &output),
+	assert_fails(chain_output(parse("resize(256), center_crop(224)"), &thread, &output),
 		     EBADMSG, "limit of 178956970 pixels");
-	assert_fails(pipeline_output(parse("flip"), &two, &output), EINVAL, "1, 3 or 4 channels");
+	assert_fails(chain_output(parse("flip"), &two, &output), EINVAL, "1, 3 or 4 channels");
 }
 
 TEST_MAIN(TEST(spellings_agree), TEST(arguments_mean_what_they_do_in_torchvision),

@@ -49,12 +49,12 @@ static void shrinking_stays_within_a_level(void **state)
 	const struct image_input images[] = { noise(240, 240, 1, false),
 					      noise(240, 240, 3, false),
 					      { page[0][0], sizeof(page), { 240, 240 }, 3 } };
-	struct dice dice = { 1 };
+	struct rng rng = { 1 };
 
 	memset(page, 255, sizeof(page));
 	for (int y = 0; y < 240; y++)
 		for (int x = 0; x < 240; x++)
-			if (y % 16 < 10 && !dice_below(&dice, 4))
+			if (y % 16 < 10 && !rng_below(&rng, 4))
 				memset(&page[y][x][1], 0, 2);
 	for (size_t i = 0; i < ARRAY_SIZE(images); i++) {
 		struct image_input jpeg = jpeg_at(images[i], 6, 60);

@@ -29,9 +29,10 @@ static void a_mixture_keeps_its_proportions_and_its_passes(void **state)
 		size_t count = 0;
 
 		assert_ok(world_step(&world));
-		for (const struct deal *deal = world.deals; deal < world.deals + 3; deal++)
-			for (size_t i = 0; i < deal->real; i++, count++)
-				step[deal->positions.at[i] - cursor] = deal->samples.at[i];
+		for (const struct batch_indices *indices = world.deals; indices < world.deals + 3;
+		     indices++)
+			for (size_t i = 0; i < indices->real; i++, count++)
+				step[indices->positions.at[i] - cursor] = indices->samples.at[i];
 		for (const int64_t *sample = step; sample < step + count; sample++) {
 			size_t source = 0;
 
@@ -260,19 +261,20 @@ static void packing_is_best_fit(void **state)
 {
 	static const uint32_t lengths[] = { 3, 6, 0, 25, 4, 7, 5 };
 	scoped(world_close) struct world world = { 0 };
-	const struct deal *deal = world.deals;
+	const struct batch_indices *indices = world.deals;
 	size_t piece = 0;
 
 	assert_ok(world_open(&world, &(struct order_data){ 7, .lengths = lengths }, 1,
 			     "packing seq_len=10 batch_size=9"));
 	assert_ok(world_step(&world));
-	assert_int_equal(deal->row_ends.count, 5);
-	vec_each (end, &deal->row_ends) {
+	assert_int_equal(indices->row_ends.count, 5);
+	vec_each (end, &indices->row_ends) {
 		const char *row = "|";
 
 		for (; piece < *end; piece++)
-			row = text("%s%ld:%u+%u ", row, deal->pieces.at[piece].sample,
-				   deal->pieces.at[piece].start, deal->pieces.at[piece].length);
+			row = text("%s%ld:%u+%u ", row, indices->pieces.at[piece].sample,
+				   indices->pieces.at[piece].start,
+				   indices->pieces.at[piece].length);
 		assert_contains("|3:0+10 |3:10+10 |5:0+7 0:0+3 2:0+0 |1:0+6 4:0+4 |3:20+5 6:0+5 |",
 				text("%s|", row));
 	}

@@ -96,7 +96,7 @@ static void positions_and_neighbours_are_uniform(void **state)
 static void the_order_is_pinned(void **state)
 {
 	struct order huge = { { 10000000000, 42, true } };
-	struct deal deal = { .positions = { &(int64_t){ 7 }, 1 } };
+	struct batch_indices indices = { .positions = { &(int64_t){ 7 }, 1 } };
 	int64_t last[3];
 
 	assert_memory_equal(epoch_order(10, 4, 0, 0, zeroes(10, 8)),
@@ -106,7 +106,7 @@ static void the_order_is_pinned(void **state)
 	sequence_fill(&huge.sequence, 1, 9999999997, 3, last);
 	assert_memory_equal(last, ((int64_t[]){ 3387885893, 4483902017, 7394803819 }),
 			    sizeof(last));
-	assert_int_equal(order_substitute(&huge, 1, &deal, 0, 0), 2168560194);
+	assert_int_equal(order_substitute(&huge, 1, &indices, 0, 0), 2168560194);
 }
 
 TEST_MAIN(TEST(every_sample_appears_once_whatever_the_batch_size),

@@ -62,14 +62,14 @@ static int open_at_random(struct world *world, struct trial *trial)
 }
 
 static void check_rows(const struct trial *trial, const struct order *order,
-		       const struct deal *deal)
+		       const struct batch_indices *indices)
 {
-	size_t rows = order->row_length ? deal->row_ends.count : deal->samples.count;
+	size_t rows = order->row_length ? indices->row_ends.count : indices->samples.count;
 	uint32_t longest = 0;
 	size_t piece = 0;
 
 	assert_true(rows > 0);
-	vec_each (sample, &deal->samples)
+	vec_each (sample, &indices->samples)
 		longest = MAX(longest, trial->data.lengths[*sample]);
 	if (order->max_tokens)
 		assert_true(rows * longest <= order->max_tokens);
@@ -77,12 +77,12 @@ static void check_rows(const struct trial *trial, const struct order *order,
 		assert_true(rows <= order->batch_size);
 	else
 		assert_int_equal(rows, order->batch_size);
-	assert_true(trial->tail == RF_LAST_BATCH_PAD || deal->real == deal->samples.count);
-	vec_each (end, &deal->row_ends) {
+	assert_true(trial->tail == RF_LAST_BATCH_PAD || indices->real == indices->samples.count);
+	vec_each (end, &indices->row_ends) {
 		uint32_t tokens = 0;
 
 		for (; piece < *end; piece++)
-			tokens += deal->pieces.at[piece].length;
+			tokens += indices->pieces.at[piece].length;
 		assert_true(tokens <= ROW);
 	}
 }
@@ -90,18 +90,18 @@ static void check_rows(const struct trial *trial, const struct order *order,
 static void tally(struct trial *trial, const struct world *world, uint64_t epoch)
 {
 	for (size_t rank = 0; rank < world->size; rank++) {
-		const struct deal *deal = &world->deals[rank];
+		const struct batch_indices *indices = &world->deals[rank];
 
-		check_rows(trial, &world->orders[rank], deal);
-		for (size_t i = 0; i < deal->real; i++) {
-			uint64_t from = epoch - (deal->positions.at[i] < 0);
-			const struct piece *piece = deal->row_ends.count ? &deal->pieces.at[i]
-									 : NULL;
+		check_rows(trial, &world->orders[rank], indices);
+		for (size_t i = 0; i < indices->real; i++) {
+			uint64_t from = epoch - (indices->positions.at[i] < 0);
+			const struct piece *piece = indices->row_ends.count ? &indices->pieces.at[i]
+									    : NULL;
 
 			if (piece && trial->data.lengths[piece->sample] <= ROW)
 				assert_int_equal(piece->length, trial->data.lengths[piece->sample]);
 			if (from < EPOCHS)
-				trial->seen[from][deal->samples.at[i]] +=
+				trial->seen[from][indices->samples.at[i]] +=
 					piece ? piece->length + !piece->start : 1;
 		}
 	}
@@ -164,12 +164,13 @@ static void no_sample_is_lost_or_repeated_as_the_world_changes(void **state)
 	assert_true(finished > TRIALS * 2 / 3);
 }
 
-static void assert_same_deal(const struct deal *deal, const struct deal *other)
+static void assert_same_indices(const struct batch_indices *indices,
+				const struct batch_indices *other)
 {
-	assert_int_equal(deal->samples.count, other->samples.count);
-	assert_int_equal(deal->real, other->real);
-	assert_memory_equal(deal->samples.at, other->samples.at,
-			    deal->samples.count * sizeof(int64_t));
+	assert_int_equal(indices->samples.count, other->samples.count);
+	assert_int_equal(indices->real, other->real);
+	assert_memory_equal(indices->samples.at, other->samples.at,
+			    indices->samples.count * sizeof(int64_t));
 }
 
 static uint64_t count_steps(const struct world *world)
@@ -209,7 +210,7 @@ static void stopping_anywhere_equals_an_unbroken_run(void **state)
 			assert_ok(world_step(&unbroken));
 			assert_memory_equal(&resumed.at, &unbroken.at, sizeof(resumed.at));
 			for (size_t rank = 0; rank < unbroken.size; rank++)
-				assert_same_deal(&resumed.deals[rank], &unbroken.deals[rank]);
+				assert_same_indices(&resumed.deals[rank], &unbroken.deals[rank]);
 		}
 	}
 }
@@ -252,7 +253,7 @@ static void a_global_step_doesnt_depend_on_its_split(void **state)
 static void keep_is_refused_only_where_it_is_impossible(void **state)
 {
 	for (uint64_t samples = 1; samples < 40; samples++) {
-		for (size_t size = 1; size <= MOST_TEST_RANKS; size++) {
+		for (size_t size = 1; size <= MAX_TEST_RANKS; size++) {
 			for (uint64_t batch = 1; batch < 4; batch++) {
 				scoped(world_close) struct world world = { 0 };
 				int err = world_open(&world, &(struct order_data){ samples }, size,

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import ringfeed
 from ringfeed import _core, _options
-from ringfeed._batch import _parcel
+from ringfeed._batch import _serialized
 from ringfeed._fields import unpack_fields
 from ringfeed._workers._zygote import Zygote
 from trainers import indices, is_view, no_collector, run
@@ -394,7 +394,9 @@ def open_without_source(make, **options):
 
     def start(worker_id, workers):
         def produce(ticket, step, blamed, alone):
-            return _parcel.Parcel(make(pickle.loads(ticket), worker_id, step, blamed)).made(1)
+            return _serialized.SerializedBatch(
+                make(pickle.loads(ticket), worker_id, step, blamed)
+            ).made(1)
 
         return produce
 
@@ -403,7 +405,7 @@ def open_without_source(make, **options):
 
 
 def answers(loader):
-    return [_parcel.unpack(batch, copy) for batch, copy in iter(lambda: loader.next(-1), None)]
+    return [_serialized.unpack(batch, copy) for batch, copy in iter(lambda: loader.next(-1), None)]
 
 
 def test_opaque_tickets():
@@ -412,7 +414,7 @@ def test_opaque_tickets():
     for step, size in enumerate(sizes):
         loader.submit(pickle.dumps(bytes(size)), step % 2)
     expected = [(size, step % 2, step) for step, size in enumerate(sizes)]
-    assert [_parcel.unpack(loader.next(-1)[0], False)] == expected[:1]
+    assert [_serialized.unpack(loader.next(-1)[0], False)] == expected[:1]
     os.kill(loader.stats()["server_pid"], 9)
     assert answers(loader) == expected[1:]
     loader.submit(pickle.dumps("dropped"))

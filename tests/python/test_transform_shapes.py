@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import ringfeed
 from ringfeed import _transform
-from ringfeed._batch import _parcel
+from ringfeed._batch import _serialized
 
 both_feeds = pytest.mark.parametrize("workers", [0, 1])
 
@@ -103,7 +103,7 @@ def test_tensor_subclasses(pictures, workers):
         (Tag, i + 1, i) for i in range(3)
     ]
     assert [(type(it), it.canvas) for it in noted] == [(Tag, i) for i in range(3)]
-    assert _parcel.Parcel(torch.zeros(1 << 20)[:4].as_subclass(Tag)).size < 1000
+    assert _serialized.SerializedBatch(torch.zeros(1 << 20)[:4].as_subclass(Tag)).size < 1000
 
 
 @both_feeds

@@ -149,12 +149,12 @@ static void by_a_cpu_quota(void **state)
 static void by_a_shared_server(void **state)
 {
 	struct rf_loader *loader;
-	pid_t hub = share_start(&(struct records){ .path = write_pictures() },
-				"batch_size=8 " HEAVY_OPS);
+	pid_t broker = share_start(&(struct records){ .path = write_pictures() },
+				   "batch_size=8 " HEAVY_OPS);
 
 	assert_ok(rf_connect(share_socket(), NULL, &loader));
 	assert_bound(loader, 0, "server", "ringfeed top");
-	share_stop(hub);
+	share_stop(broker);
 }
 
 static void bench_ends_in_it(void **state)

@@ -150,7 +150,7 @@ static void check_slot(struct client *client, uint64_t slot, const int64_t *indi
 	const uint8_t *memory;
 	uint64_t size;
 
-	assert_ok(slot_map(slot_fd(client, slot), RF_SEAL_RECYCLE, false, &memory, &size));
+	assert_ok(slot_mmap(slot_fd(client, slot), RF_SEAL_RECYCLE, false, &memory, &size));
 	assert_ok(view_load(&batch, memory, size));
 	assert_int_equal(rf_batch_size(&batch), count);
 	assert_memory_equal(rf_batch_field(&batch, "__index__")->data, indices,
@@ -244,7 +244,7 @@ static void an_unsealed_slot_is_refused(void **state)
 	uint64_t size;
 
 	require(fd >= 0 && ftruncate(fd, 4096) == 0);
-	assert_fails(slot_map(fd, RF_SEAL_RECYCLE, false, &memory, &size), EPROTO, "isn't sealed");
+	assert_fails(slot_mmap(fd, RF_SEAL_RECYCLE, false, &memory, &size), EPROTO, "isn't sealed");
 }
 
 static void submitted_tickets_of_every_kind_are_answered_in_order(void **state)

@@ -30,11 +30,11 @@ static void run_together(struct trainer *a, struct trainer *b, uint64_t steps)
 	}
 }
 
-static void finish(pid_t hub, struct trainer *a, struct trainer *b)
+static void finish(pid_t broker, struct trainer *a, struct trainer *b)
 {
 	rf_close(a ? a->loader : NULL);
 	rf_close(b ? b->loader : NULL);
-	share_stop(hub);
+	share_stop(broker);
 	assert_int_equal(access(share_socket(), F_OK), -1);
 }
 
@@ -58,7 +58,7 @@ static unsigned long inode_behind(const struct rf_batch *batch)
 
 static void every_consumer_gets_every_batch_from_the_same_slots(void **state)
 {
-	pid_t hub = start(text("consumers=2 %s", (const char *)*state));
+	pid_t broker = start(text("consumers=2 %s", (const char *)*state));
 	struct trainer *a = join(""), *b;
 	struct rf_batch *ours, *theirs;
 
@@ -74,13 +74,13 @@ static void every_consumer_gets_every_batch_from_the_same_slots(void **state)
 		rf_batch_release(theirs);
 	}
 	assert_int_equal(rf_step_count(b->loader), STEPS);
-	assert_int_equal(b->stats->server_pid, hub);
-	finish(hub, a, b);
+	assert_int_equal(b->stats->server_pid, broker);
+	finish(broker, a, b);
 }
 
 static void a_late_joiner_starts_at_the_next_epoch(void **state)
 {
-	pid_t hub = start("");
+	pid_t broker = start("");
 	struct trainer *early = join(""), *late;
 	uint64_t taken = (uintptr_t)*state;
 	struct rf_batch *batch;
@@ -93,12 +93,12 @@ static void a_late_joiner_starts_at_the_next_epoch(void **state)
 		assert_fails(trainer_try_next(late, &batch, 50), EAGAIN, "no batch");
 	trainer_run(early, STEPS - taken);
 	run_together(early, late, 2 * STEPS);
-	finish(hub, early, late);
+	finish(broker, early, late);
 }
 
 static void the_cursor_waits_for_whoever_comes_next(void **state)
 {
-	pid_t hub = start("");
+	pid_t broker = start("");
 	struct trainer *trainer = join("");
 
 	trainer_run(trainer, 3);
@@ -106,34 +106,34 @@ static void the_cursor_waits_for_whoever_comes_next(void **state)
 	trainer = join("");
 	assert_int_equal(rf_epoch(trainer->loader), 1);
 	trainer_run(trainer, STEPS);
-	finish(hub, trainer, NULL);
+	finish(broker, trainer, NULL);
 }
 
 /* The pings give the server something to send, and fail at, before it reaches the rest. */
 static void a_leaver_is_heard_to_the_end(void **state)
 {
-	pid_t hub = start("");
+	pid_t broker = start("");
 	struct trainer *trainer = join("");
 	struct channel *channel = &((struct link *)trainer->loader->feed_state)->channel;
 
 	await(poll(&(struct pollfd){ channel->fd, POLLIN }, 1, 0) == 1);
-	require(kill(hub, SIGSTOP) == 0);
-	await(state_of(hub) == PROCESS_STOPPED);
+	require(kill(broker, SIGSTOP) == 0);
+	await(state_of(broker) == PROCESS_STOPPED);
 	for (int i = 0; i < 50; i++) {
 		channel_queue(channel, (struct outgoing){ .type = MESSAGE_PING });
 		assert_ok(channel_flush(channel));
 	}
 	trainer_run(trainer, 1);
 	rf_close(trainer->loader);
-	require(kill(hub, SIGCONT) == 0);
+	require(kill(broker, SIGCONT) == 0);
 	trainer = join("");
 	assert_int_equal(rf_epoch(trainer->loader), 1);
-	finish(hub, trainer, NULL);
+	finish(broker, trainer, NULL);
 }
 
 static void what_a_leaver_holds_is_never_rewritten(void **state)
 {
-	pid_t hub = start("consumers=2");
+	pid_t broker = start("consumers=2");
 	struct trainer *a = join(""), *b = join("");
 	struct rf_batch *kept = trainer_next(b);
 
@@ -142,12 +142,12 @@ static void what_a_leaver_holds_is_never_rewritten(void **state)
 	check_batch_content(kept, &records);
 	assert_int_equal(rf_batch_step(kept), 0);
 	rf_batch_release(kept);
-	finish(hub, a, NULL);
+	finish(broker, a, NULL);
 }
 
 static void a_killed_consumer_costs_the_rest_nothing(void **state)
 {
-	pid_t hub = start("consumers=2 memory=400K");
+	pid_t broker = start("consumers=2 memory=400K");
 	struct trainer *a = join("");
 
 	for (int round = 0; round < 10; round++) {
@@ -161,12 +161,12 @@ static void a_killed_consumer_costs_the_rest_nothing(void **state)
 			trainer_run(a, 1);
 	}
 	trainer_run(a, STEPS);
-	finish(hub, a, NULL);
+	finish(broker, a, NULL);
 }
 
 static void the_others_get_only_the_lag_ahead_and_then_patience_ends(void **state)
 {
-	pid_t hub = start("consumers=2 lag=3 patience=0.5");
+	pid_t broker = start("consumers=2 lag=3 patience=0.5");
 	struct trainer *quick = join(""), *slow = join("");
 
 	trainer_run(quick, 3);
@@ -177,12 +177,12 @@ static void the_others_get_only_the_lag_ahead_and_then_patience_ends(void **stat
 	trainer_run(slow, 3);
 	assert_fails(trainer_run_to_failure(slow), ETIMEDOUT, "--patience");
 	assert_int_equal(slow->stats->batches, 3);
-	finish(hub, quick, slow);
+	finish(broker, quick, slow);
 }
 
 static void nobody_is_dropped_while_nobody_waits(void **state)
 {
-	pid_t hub = start("consumers=2 patience=1.5");
+	pid_t broker = start("consumers=2 patience=1.5");
 	struct trainer *a = join(""), *b = join(""), *idle;
 
 	run_together(a, b, 2);
@@ -192,12 +192,12 @@ static void nobody_is_dropped_while_nobody_waits(void **state)
 	run_together(a, b, 2);
 	assert_null(strstr(share_log(), "dropping"));
 	rf_close(idle->loader);
-	finish(hub, a, b);
+	finish(broker, a, b);
 }
 
 static void one_that_keeps_rewinding_cannot_keep_a_joiner_out(void **state)
 {
-	pid_t hub = start("patience=0.5");
+	pid_t broker = start("patience=0.5");
 	struct trainer *rewinder = join(""), *late;
 	struct rf_batch *batch;
 
@@ -209,12 +209,12 @@ static void one_that_keeps_rewinding_cannot_keep_a_joiner_out(void **state)
 			rf_batch_release(batch);
 	rf_batch_release(batch);
 	assert_contains(share_log(), "kept the others waiting");
-	finish(hub, rewinder, late);
+	finish(broker, rewinder, late);
 }
 
 static void a_joiner_follows_those_who_are_there(void **state)
 {
-	pid_t hub = start("");
+	pid_t broker = start("");
 	struct trainer *far = join(""), *near, *late;
 
 	assert_ok(rf_seek_epoch(far->loader, 50));
@@ -227,30 +227,30 @@ static void a_joiner_follows_those_who_are_there(void **state)
 	trainer_run(near, 1);
 	late = join("");
 	assert_int_equal(rf_epoch(late->loader), 1);
-	finish(hub, near, late);
+	finish(broker, near, late);
 }
 
 static void a_newcomer_cannot_starve_those_who_return(void **state)
 {
-	pid_t hub = start("");
+	pid_t broker = start("");
 	struct trainer *old = join(""), *newcomer;
 	struct rf_batch *batch;
 
 	trainer_run(old, 3 * STEPS);
-	child_kill(hub);
-	hub = share_start(&records, ORDER " patience=0.3");
+	child_kill(broker);
+	broker = share_start(&records, ORDER " patience=0.3");
 	newcomer = join("");
 	while (old->stats->batches < 4 * STEPS)
 		if (trainer_try_next(old, &batch, 100) > 0 ||
 		    trainer_try_next(newcomer, &batch, 0) > 0)
 			rf_batch_release(batch);
 	assert_in_range(newcomer->stats->batches, 0, 2 * STEPS);
-	finish(hub, old, newcomer);
+	finish(broker, old, newcomer);
 }
 
 static void a_steadily_slow_consumer_meets_max_delay(void **state)
 {
-	pid_t hub = start("consumers=2 lag=1 max_delay=0.2");
+	pid_t broker = start("consumers=2 lag=1 max_delay=0.2");
 	struct trainer *quick = join(""), *slow = join("");
 	struct rf_batch *batch;
 	int result = 1;
@@ -265,12 +265,12 @@ static void a_steadily_slow_consumer_meets_max_delay(void **state)
 	}
 	assert_fails(trainer_run_to_failure(slow), ETIMEDOUT, "--max-delay");
 	trainer_run(quick, STEPS);
-	finish(hub, quick, slow);
+	finish(broker, quick, slow);
 }
 
 static void a_hoarder_is_told_and_then_dropped(void **state)
 {
-	pid_t hub = start("consumers=2 memory=200K patience=0.5");
+	pid_t broker = start("consumers=2 memory=200K patience=0.5");
 	struct trainer *modest = join(""), *hoarder = join("");
 	struct rf_batch *hoard[64], *batch;
 	size_t count = 0;
@@ -287,12 +287,12 @@ static void a_hoarder_is_told_and_then_dropped(void **state)
 		check_batch_content(hoard[count], &records);
 		rf_batch_release(hoard[count]);
 	}
-	finish(hub, modest, hoarder);
+	finish(broker, modest, hoarder);
 }
 
 static void a_lone_hoarder_gets_enobufs_and_goes_on(void **state)
 {
-	pid_t hub = start(*state);
+	pid_t broker = start(*state);
 	struct trainer *trainer = join("");
 	struct rf_batch *hoard[64];
 	size_t count = 0;
@@ -305,12 +305,12 @@ static void a_lone_hoarder_gets_enobufs_and_goes_on(void **state)
 	while (count--)
 		rf_batch_release(hoard[count]);
 	trainer_run(trainer, STEPS);
-	finish(hub, trainer, NULL);
+	finish(broker, trainer, NULL);
 }
 
 static void a_restarted_server_resumes_from_its_earliest_client(void **state)
 {
-	pid_t hub = start("consumers=2 lag=8");
+	pid_t broker = start("consumers=2 lag=8");
 	struct trainer *ahead = join(""), *behind = join("");
 	struct rf_batch *held, *batch;
 	int signal = (int)(intptr_t)*state;
@@ -318,68 +318,68 @@ static void a_restarted_server_resumes_from_its_earliest_client(void **state)
 	run_together(ahead, behind, STEPS - 3);
 	held = trainer_next(behind);
 	trainer_run(ahead, 6);
-	require(kill(hub, signal) == 0);
+	require(kill(broker, signal) == 0);
 	while (trainer_try_next(ahead, &batch, 0) > 0 || trainer_try_next(behind, &batch, 0) > 0)
 		rf_batch_release(batch);
-	require(waitpid(hub, NULL, 0) == hub);
-	hub = share_start(&records, ORDER " workers=1 lag=64");
+	require(waitpid(broker, NULL, 0) == broker);
+	broker = share_start(&records, ORDER " workers=1 lag=64");
 	trainer_run(ahead, 10);
 	run_together(ahead, behind, 3 * STEPS);
 	check_batch_content(held, &records);
 	rf_batch_release(held);
 	assert_int_equal(behind->stats->server_restarts, 1);
 	assert_contains(behind->log, "waiting up to 30 s for another");
-	finish(hub, ahead, behind);
+	finish(broker, ahead, behind);
 }
 
 static void a_restart_does_not_wait_for_consumers_that_have_finished(void **state)
 {
-	pid_t hub = start("consumers=2");
+	pid_t broker = start("consumers=2");
 	struct trainer *a = join(""), *b = join("");
 
 	run_together(a, b, 3);
 	rf_close(b->loader);
-	child_kill(hub);
-	hub = share_start(&records, ORDER " consumers=2");
+	child_kill(broker);
+	broker = share_start(&records, ORDER " consumers=2");
 	trainer_run(a, 2 * STEPS);
-	finish(hub, a, NULL);
+	finish(broker, a, NULL);
 }
 
 static void a_server_that_comes_back_different_or_never_is_an_error(void **state)
 {
-	pid_t hub = start("");
+	pid_t broker = start("");
 	struct trainer *trainer = join("stall_timeout=0.5"), *fresh;
 	const char *saved;
 
 	trainer_run(trainer, 1);
-	child_kill(hub);
+	child_kill(broker);
 	assert_fails(trainer_run_to_failure(trainer), ECONNRESET, "no other came in 0.5 s");
 	assert_ok(rf_save_state(trainer->loader, 0, &saved));
 	rf_close(trainer->loader);
 
-	hub = share_start(&records, ORDER);
+	broker = share_start(&records, ORDER);
 	trainer = join("");
 	trainer_run(trainer, 2 * STEPS);
-	child_kill(hub);
-	hub = share_start(&records, "batch_size=5 shuffle");
+	child_kill(broker);
+	broker = share_start(&records, "batch_size=5 shuffle");
 	assert_fails(trainer_run_to_failure(trainer), ESTALE, "other options");
 	fresh = trainer_join(&records, share_socket(), "batch_size=5 shuffle", "");
 	assert_int_equal(rf_epoch(fresh->loader), 0);
 	trainer_run(fresh, STEPS);
-	finish(hub, trainer, fresh);
+	finish(broker, trainer, fresh);
 }
 
 static void sigterm_drains(void **state)
 {
-	pid_t hub = start("");
+	pid_t broker = start("");
 	struct trainer *trainer = join("stall_timeout=0.2");
 	struct rf_batch *held = trainer_next(trainer);
 	int status;
 
-	require(kill(hub, SIGTERM) == 0);
+	require(kill(broker, SIGTERM) == 0);
 	await(access(share_socket(), F_OK) < 0);
 	assert_fails(trainer_run_to_failure(trainer), ECONNRESET, "has gone");
-	require(waitpid(hub, &status, 0) == hub);
+	require(waitpid(broker, &status, 0) == broker);
 	assert_int_equal(status, 0);
 	check_batch_content(held, &records);
 	rf_batch_release(held);
@@ -388,31 +388,31 @@ static void sigterm_drains(void **state)
 
 static void its_own_server_and_workers_are_supervised(void **state)
 {
-	pid_t hub = start("consumers=2"), server;
+	pid_t broker = start("consumers=2"), server;
 	struct trainer *a = join(""), *b = join("");
 
 	run_together(a, b, 5);
-	server = children_of(hub).at[0];
+	server = children_of(broker).at[0];
 	require(signal_child_of(server, children_of(server).at[0], SIGKILL));
 	while (!strstr(b->log, "was killed by SIGKILL"))
 		run_together(a, b, 1);
-	require(signal_child_of(hub, server, SIGKILL));
+	require(signal_child_of(broker, server, SIGKILL));
 	while (!strstr(b->log, "starting another"))
 		run_together(a, b, 1);
 	run_together(a, b, 2 * STEPS);
 	assert_int_equal(a->stats->worker_restarts, 1);
-	finish(hub, a, b);
+	finish(broker, a, b);
 }
 
 static void a_damaged_record_reaches_every_consumer_at_its_batch(void **state)
 {
 	struct trainer *a, *b;
 	int status;
-	pid_t hub;
+	pid_t broker;
 
 	write_records(&records, "a");
 	overwrite(records.path, records.offsets[35], "junk", 4);
-	hub = share_start(&records, "batch_size=10 consumers=2");
+	broker = share_start(&records, "batch_size=10 consumers=2");
 	a = trainer_join(&records, share_socket(), "batch_size=10", "");
 	b = trainer_join(&records, share_socket(), "batch_size=10", "");
 	for (struct trainer *each = a; each; each = each == a ? b : NULL) {
@@ -420,13 +420,13 @@ static void a_damaged_record_reaches_every_consumer_at_its_batch(void **state)
 		assert_int_equal(each->stats->batches, 3);
 		rf_close(each->loader);
 	}
-	require(waitpid(hub, &status, 0) == hub);
+	require(waitpid(broker, &status, 0) == broker);
 	assert_int_equal(WEXITSTATUS(status), 1);
 }
 
 static void a_consumer_may_resume_and_seek(void **state)
 {
-	pid_t hub = start("lag=64");
+	pid_t broker = start("lag=64");
 	struct trainer *a = join(""), *b;
 	struct rf_options options = options_from("bpf=auto");
 	struct rf_loader *loader;
@@ -443,12 +443,12 @@ static void a_consumer_may_resume_and_seek(void **state)
 	run_together(a, b, STEPS);
 	assert_fails(rf_load_state(a->loader, "{}"), EINVAL, "cannot resume");
 	run_together(a, b, STEPS);
-	finish(hub, a, b);
+	finish(broker, a, b);
 }
 
 static void a_place_between_the_others_batches_is_refused(void **state)
 {
-	pid_t hub = start("lag=2 consumers=2");
+	pid_t broker = start("lag=2 consumers=2");
 	struct trainer *a, *other = trainer_open(&records, "batch_size=3 shuffle");
 	struct rf_options options = options_from("bpf=auto");
 	struct rf_loader *odd;
@@ -467,7 +467,7 @@ static void a_place_between_the_others_batches_is_refused(void **state)
 	assert_fails(result, EINVAL, "between the other consumers' batches");
 	trainer_run(a, 2 * STEPS);
 	rf_close(odd);
-	finish(hub, a, other);
+	finish(broker, a, other);
 }
 
 static void options_that_are_the_servers_are_refused(void **state)
@@ -483,7 +483,7 @@ static void options_that_are_the_servers_are_refused(void **state)
 
 static void the_command_can_be_a_consumer(void **state)
 {
-	pid_t hub = start("");
+	pid_t broker = start("");
 	const char *own = ringfeed("dump a.rec --batch-size 10 --shuffle").out;
 
 	assert_int_equal(count_occurrences(own, "\n"), records.count);
@@ -491,12 +491,12 @@ static void the_command_can_be_a_consumer(void **state)
 	assert_int_equal(ringfeed("serve a.rec").status, 2);
 	assert_contains(ringfeed("serve b.rec --socket b.sock").err, "b.rec");
 	assert_int_equal(access(scratch("b.sock"), F_OK), -1);
-	finish(hub, NULL, NULL);
+	finish(broker, NULL, NULL);
 }
 
 static void a_rank_is_refused_by_any_server_but_its_own(void **state)
 {
-	pid_t hub = start("rank=1 world_size=2");
+	pid_t broker = start("rank=1 world_size=2");
 
 	in_child {
 		struct rf_options options = options_from("bpf=auto");
@@ -522,7 +522,7 @@ static void a_rank_is_refused_by_any_server_but_its_own(void **state)
 		for (size_t i = 0; i < STEPS * ARRAY_SIZE(trainers); i++)
 			trainer_run(trainers[i % ARRAY_SIZE(trainers)], 1);
 	}
-	share_stop(hub);
+	share_stop(broker);
 }
 
 TEST_MAIN(TEST(a_rank_is_refused_by_any_server_but_its_own),

@@ -12,14 +12,14 @@ __attribute__((destructor)) static void free_decoding(void)
 struct rgb make_scene(struct size size, uint64_t seed)
 {
 	struct rgb scene = { keep_until_test_ends(malloc(3UL * size.width * size.height)), size };
-	struct dice dice = { seed };
+	struct rng rng = { seed };
 	uint8_t *to = scene.data;
 
 	for (uint32_t y = 0; y < size.height; y++)
 		for (uint32_t x = 0; x < size.width; x++)
 			for (uint32_t i = 0; i < 3; i++)
 				*to++ = (uint8_t)(x * (i + 1) + y * (3 - i) +
-						  dice_below(&dice, 1U << (x / 11 + y / 7) % 9));
+						  rng_below(&rng, 1U << (x / 11 + y / 7) % 9));
 	return scene;
 }
 
@@ -88,7 +88,7 @@ static void check_part(struct encoded image, uint32_t shrink, struct rect part, 
 void check_decodes_to(struct encoded image, uint32_t shrink, struct rgb expected)
 {
 	struct rect part = { 0, 0, expected.size.width, expected.size.height };
-	struct dice dice = { image.size + shrink };
+	struct rng rng = { image.size + shrink };
 	struct image_facts facts;
 
 	assert_ok(read_facts(image, &facts));
@@ -97,10 +97,10 @@ void check_decodes_to(struct encoded image, uint32_t shrink, struct rgb expected
 	assert_int_equal(divide_up(facts.size.height, shrink), expected.size.height);
 	for (int i = 0; i <= PARTS; i++) {
 		check_part(image, shrink, part, expected);
-		part.left = dice_below(&dice, expected.size.width);
-		part.top = dice_below(&dice, expected.size.height);
-		part.width = 1 + dice_below(&dice, expected.size.width - part.left);
-		part.height = 1 + dice_below(&dice, expected.size.height - part.top);
+		part.left = rng_below(&rng, expected.size.width);
+		part.top = rng_below(&rng, expected.size.height);
+		part.width = 1 + rng_below(&rng, expected.size.width - part.left);
+		part.height = 1 + rng_below(&rng, expected.size.height - part.top);
 	}
 }
 

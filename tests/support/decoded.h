@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codec/decode.h"
-#include "op/dice.h"
+#include "op/rng.h"
 #include "support/test.h"
 
 /* Lasts until the test ends. */

@@ -23,7 +23,7 @@ void world_close(struct world *world)
 {
 	for (size_t rank = 0; rank < world->size; rank++) {
 		order_free(&world->orders[rank]);
-		deal_free(&world->deals[rank]);
+		batch_indices_free(&world->deals[rank]);
 	}
 	world->size = 0;
 }
@@ -34,7 +34,7 @@ int world_step(struct world *world)
 
 	for (size_t rank = 0; rank < world->size; rank++) {
 		struct position next = from;
-		int err = order_deal(&world->orders[rank], &from, &world->deals[rank]);
+		int err = order_batch(&world->orders[rank], &from, &world->deals[rank]);
 
 		if (err < 0)
 			return err;

@@ -4,12 +4,12 @@
 #include "order/state.h"
 #include "support/trainer.h"
 
-#define MOST_TEST_RANKS 8
+#define MAX_TEST_RANKS 8
 
 struct world {
 	size_t size;
-	struct order orders[MOST_TEST_RANKS];
-	struct deal deals[MOST_TEST_RANKS]; /* of the last step */
+	struct order orders[MAX_TEST_RANKS];
+	struct batch_indices deals[MAX_TEST_RANKS]; /* of the last step */
 	struct order_facts facts;
 	struct position at;
 };

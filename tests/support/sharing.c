@@ -11,12 +11,12 @@ const char *share_socket(void)
 	return scratch("feed.sock");
 }
 
-static bool is_listening(const char *path, pid_t hub)
+static bool is_listening(const char *path, pid_t broker)
 {
 	scoped_fd int socket = address_connect(path);
 	struct ucred peer;
 
-	return socket >= 0 && address_peer(socket, &peer) == 0 && peer.pid == hub;
+	return socket >= 0 && address_peer(socket, &peer) == 0 && peer.pid == broker;
 }
 
 pid_t share_start(const struct records *records, const char *settings)
@@ -39,10 +39,10 @@ pid_t share_start(const struct records *records, const char *settings)
 	return pid;
 }
 
-void share_stop(pid_t hub)
+void share_stop(pid_t broker)
 {
-	require(kill(hub, SIGTERM) == 0);
-	child_join(hub);
+	require(kill(broker, SIGTERM) == 0);
+	child_join(broker);
 }
 
 const char *share_log(void)

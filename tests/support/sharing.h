@@ -9,7 +9,7 @@ const char *share_socket(void);
 pid_t share_start(const struct records *records, const char *settings);
 
 /* Sends SIGTERM, and checks that it exits with 0. */
-void share_stop(pid_t hub);
+void share_stop(pid_t broker);
 
 /* What every server of this test has logged. */
 const char *share_log(void);

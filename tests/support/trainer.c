@@ -111,15 +111,15 @@ static void check_batch_order(const struct trainer *trainer, const struct rf_bat
 {
 	const struct rf_field *substitute = rf_batch_field(batch, "__substitute__");
 	const int64_t *indices = rf_batch_field(batch, "__index__")->data;
-	scoped(deal_free) struct deal deal = { 0 };
+	scoped(batch_indices_free) struct batch_indices expected = { 0 };
 
-	assert_ok(order_deal(&trainer->order, &trainer->next, &deal));
+	assert_ok(order_batch(&trainer->order, &trainer->next, &expected));
 	assert_int_equal(rf_batch_epoch(batch), trainer->next.epoch);
 	assert_int_equal(rf_batch_step(batch), trainer->next.step);
-	assert_int_equal(rf_batch_size(batch), deal.samples.count);
-	for (size_t row = 0; row < deal.samples.count; row++)
+	assert_int_equal(rf_batch_size(batch), expected.samples.count);
+	for (size_t row = 0; row < expected.samples.count; row++)
 		if (!substitute || !((const bool *)substitute->data)[row])
-			assert_int_equal(indices[row], deal.samples.at[row]);
+			assert_int_equal(indices[row], expected.samples.at[row]);
 }
 
 int trainer_try_next(struct trainer *trainer, struct rf_batch **batch, int timeout_ms)

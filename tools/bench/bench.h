@@ -42,9 +42,9 @@ double run_cached(const struct records *records, const struct contender *contend
 
 unsigned bench_cpus(void);
 
-#define MOST_ROUNDS 64
+#define MAX_ROUNDS 64
 
-double median(const double *values, int count, double sorted[MOST_ROUNDS]);
+double median(const double *values, int count, double sorted[MAX_ROUNDS]);
 
 /* Keeps the benchmark's indexes out of the user's cache, and removes them at exit. */
 void cache_use_own(const char *folder);

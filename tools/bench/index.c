@@ -149,7 +149,7 @@ static void bench_sizes(int rounds)
 {
 	const struct contender warm = { .setting = "warm" };
 	struct records few = { .size = SMALL_RECORD }, many = few;
-	double scans[MOST_ROUNDS], ratios[MOST_ROUNDS], probed[MOST_ROUNDS], plain[MOST_ROUNDS];
+	double scans[MAX_ROUNDS], ratios[MAX_ROUNDS], probed[MAX_ROUNDS], plain[MAX_ROUNDS];
 
 	create(&few, "few.rec", write_recordio, MANY_RECORDS / 10);
 	create(&many, "many.rec", write_recordio, MANY_RECORDS);

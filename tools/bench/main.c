@@ -7,7 +7,7 @@
 #include "bench.h"
 
 #define FILE_BYTES ((uint64_t)3000 * 1000 * 1000)
-#define MOST_CONTENDERS 12
+#define MAX_CONTENDERS 12
 
 static struct records workloads[] = {
 	{ "4 KiB records, batches of 256", 4 * KIB, 256 },
@@ -54,7 +54,7 @@ static int compare_rates(const void *a, const void *b)
 	       (*(const double *)a < *(const double *)b);
 }
 
-double median(const double *values, int count, double sorted[MOST_ROUNDS])
+double median(const double *values, int count, double sorted[MAX_ROUNDS])
 {
 	memcpy(sorted, values, (size_t)count * sizeof(double));
 	qsort(sorted, (size_t)count, sizeof(double), compare_rates);
@@ -63,7 +63,7 @@ double median(const double *values, int count, double sorted[MOST_ROUNDS])
 
 void print_spread(const char *what, const double *values, int rounds)
 {
-	double sorted[MOST_ROUNDS];
+	double sorted[MAX_ROUNDS];
 
 	median(values, rounds, sorted);
 	printf("  %-52s%8.2f (%.2f to %.2f)\n", what, sorted[rounds / 2], sorted[0],
@@ -79,8 +79,8 @@ void await_probes_gone(void)
 void contest(const char *title, const struct records *records, const struct contender *contenders,
 	     int rounds)
 {
-	double rates[MOST_CONTENDERS][MOST_ROUNDS] = { 0 };
-	double sorted[MOST_ROUNDS];
+	double rates[MAX_CONTENDERS][MAX_ROUNDS] = { 0 };
+	double sorted[MAX_ROUNDS];
 	size_t best = 0;
 
 	for (int round = 0; round < rounds; round++)
@@ -94,7 +94,7 @@ void contest(const char *title, const struct records *records, const struct cont
 	       "records/s", "GB/s", contenders[best].name);
 	for (size_t i = 0; contenders[i].name; i++) {
 		double rate = median(rates[i], rounds, sorted);
-		double ratios[MOST_ROUNDS];
+		double ratios[MAX_ROUNDS];
 
 		for (int round = 0; round < rounds; round++)
 			ratios[round] = rates[i][round] / rates[best][round];
@@ -119,7 +119,7 @@ int main(int argc, char **argv)
 	bool runs_cached = strncmp(chosen, "cached", 6) == 0 || strstr(chosen, ",cached");
 	int rounds = argc > 3 ? (int)strtol(argv[3], NULL, 10) : 7;
 
-	if (argc < 2 || rounds < 1 || rounds > MOST_ROUNDS)
+	if (argc < 2 || rounds < 1 || rounds > MAX_ROUNDS)
 		errx(2,
 		     "usage: ringfeed-bench FOLDER [uncached,cached,index,order,probes] [ROUNDS]");
 	atexit(remove_workloads);

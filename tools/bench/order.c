@@ -69,7 +69,7 @@ static double time_start(const char *path, const char *bpf, char *state, size_t 
 
 static void bench_start(uint64_t samples, const char *bpf, int rounds)
 {
-	double first[MOST_ROUNDS], resumed[MOST_ROUNDS], memory[MOST_ROUNDS];
+	double first[MAX_ROUNDS], resumed[MAX_ROUNDS], memory[MAX_ROUNDS];
 	char path[PATH_MAX];
 	scoped_fd int fd = -1;
 
@@ -97,7 +97,7 @@ static void bench_mixing(const char *block)
 {
 	const uint64_t samples = (uint64_t)CLASSES * IN_A_CLASS;
 	scoped(order_free) struct order order = { 0 };
-	scoped(deal_free) struct deal deal = { 0 };
+	scoped(batch_indices_free) struct batch_indices indices = { 0 };
 	struct position at = { 0 };
 	struct rf_options options;
 	uint64_t distinct = 0, steps = 0;
@@ -112,11 +112,11 @@ static void bench_mixing(const char *block)
 		    0 ||
 	    order_enter(&order, &at) < 0)
 		errx(1, "%s", rf_last_error());
-	for (; !at.epoch && order_deal(&order, &at, &deal) == 0 && order_next(&order, &at) == 0;
+	for (; !at.epoch && order_batch(&order, &at, &indices) == 0 && order_next(&order, &at) == 0;
 	     steps++) {
 		bool seen[CLASSES] = { false };
 
-		vec_each (sample, &deal.samples) {
+		vec_each (sample, &indices.samples) {
 			distinct += !seen[*sample / IN_A_CLASS];
 			seen[*sample / IN_A_CLASS] = true;
 		}

@@ -61,7 +61,7 @@ static int run_index(const struct invocation *invocation)
 		return report_failure();
 	vec_each (entry, &catalog.entries) {
 		records += entry->shard.count;
-		packed += entry->provenance.rewritings.count > 0;
+		packed += entry->validators.rewritings.count > 0;
 	}
 	print_line("indexed %lu records of %zu sources%s%s", records, catalog.entries.count,
 		   output_path ? " into " : "", output_path ? output_path : "");

@@ -63,8 +63,8 @@ int main(int argc, char **argv)
 	}
 	if (same_text(argv[1], SERVER_SUBCOMMAND))
 		return server_main() < 0 ? report_misuse(rf_last_error()) : EXIT_SUCCESS;
-	if (same_text(argv[1], SCRIBE_SUBCOMMAND))
-		return scribe_main() < 0 ? report_misuse(rf_last_error()) : EXIT_SUCCESS;
+	if (same_text(argv[1], EXPORTER_SUBCOMMAND))
+		return exporter_main() < 0 ? report_misuse(rf_last_error()) : EXIT_SUCCESS;
 	if (same_text(argv[1], "--help") || same_text(argv[1], "-h") ||
 	    same_text(argv[1], "help")) {
 		print_usage(stdout);

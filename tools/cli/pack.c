@@ -53,7 +53,7 @@ static int open_outputs(struct packer *packer, const char *path)
 static int read_image(struct packer *packer, const char *path)
 {
 	size_t header = packer->is_tar ? 0 : sizeof(struct image_header);
-	scoped(file_free) struct file file = { .stand_in_fd = -1 };
+	scoped(file_free) struct file file = { .copy_fd = -1 };
 	scoped_fd int fd = file_open(&file, path);
 	int err;
 

@@ -14,7 +14,7 @@
 #define CAPTION_HEIGHT 14
 #define BACKGROUND 32
 #define SMALLEST_TILE 96
-#define MOST_SHEET_PIXELS (1 << 26)
+#define MAX_SHEET_PIXELS (1 << 26)
 
 static const char *output_path;
 static bool force;
@@ -137,9 +137,9 @@ static int plan_sheet(struct sheet *sheet, const struct rf_batch *batch)
 	sheet->cell = (struct size){ sheet->image.width * sheet->zoom + GAP,
 				     sheet->image.height * sheet->zoom + GAP + CAPTION_HEIGHT };
 	sheet->columns = (uint32_t)MIN(ceil(sqrt(1.5 * (double)count)), (double)count);
-	if ((double)sheet->cell.width * sheet->cell.height * (double)count > MOST_SHEET_PIXELS)
+	if ((double)sheet->cell.width * sheet->cell.height * (double)count > MAX_SHEET_PIXELS)
 		return fail(EINVAL, "the sheet would have over %d pixels; lower --batch-size",
-			    MOST_SHEET_PIXELS);
+			    MAX_SHEET_PIXELS);
 	sheet->size = (struct size){ GAP + sheet->columns * sheet->cell.width,
 				     GAP + (uint32_t)divide_up(count, sheet->columns) *
 						     sheet->cell.height };
@@ -169,12 +169,12 @@ static int write_sheet(struct sheet *sheet, const struct rf_batch *batch, struct
 /* The layout and the normalising are the ops' own, whatever images they are given. */
 static int find_style(const char *ops, struct image_output *style)
 {
-	struct pipeline *pipeline = NULL;
-	int err = pipeline_parse(ops, &pipeline);
+	struct op_chain *chain = NULL;
+	int err = chain_parse(ops, &chain);
 
-	if (err == 0 && pipeline_output(pipeline, &(struct image_input){ 0 }, style) < 0)
+	if (err == 0 && chain_output(chain, &(struct image_input){ 0 }, style) < 0)
 		err = -EINVAL;
-	pipeline_free(pipeline);
+	chain_free(chain);
 	return err;
 }
 

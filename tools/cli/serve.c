@@ -3,9 +3,9 @@
 
 #include "base/cleanup.h"
 #include "cli/command.h"
-#include "share/hub.h"
+#include "share/broker.h"
 
-#define MOST_LAG 64
+#define MAX_LAG 64
 
 static const char *socket_path, *group;
 static uint64_t consumers = 1, lag = 4;
@@ -28,26 +28,26 @@ static int open_stop_signals(void)
 
 static int run_serve(const struct invocation *invocation)
 {
-	const struct hub_policy policy = {
+	const struct broker_policy policy = {
 		consumers,
 		lag,
 		(uint64_t)(patience * (double)SECOND),
 		max_delay > 0 ? (uint64_t)(max_delay * (double)SECOND) : NEVER,
 	};
 	scoped_fd int stop = -1;
-	struct door door;
+	struct listener listener;
 	int err;
 
 	if (!socket_path)
 		return report_misuse("serve needs --socket PATH");
-	if (consumers < 1 || consumers > HUB_MOST_MEMBERS)
+	if (consumers < 1 || consumers > BROKER_MAX_CLIENTS)
 		return report_misuse("--consumers must be from 1 to 256");
-	if (lag < 1 || lag > MOST_LAG)
+	if (lag < 1 || lag > MAX_LAG)
 		return report_misuse("--lag must be from 1 to 64");
 	err = stop = open_stop_signals();
-	if (err >= 0 && (err = door_open(&door, socket_path, group)) == 0)
-		err = hub_run(invocation->operands.at, invocation->operands.count,
-			      &invocation->options, &door, &policy, stop);
+	if (err >= 0 && (err = listener_open(&listener, socket_path, group)) == 0)
+		err = broker_run(invocation->operands.at, invocation->operands.count,
+				 &invocation->options, &listener, &policy, stop);
 	return err < 0 ? report_failure() : EXIT_SUCCESS;
 }
 

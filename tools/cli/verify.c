@@ -2,7 +2,7 @@
 #include "cli/scanning.h"
 #include "pipeline/direct.h"
 
-#define MOST_ROWS 4096UL
+#define MAX_ROWS 4096UL
 #define BYTES_AT_ONCE (8 * MIB)
 
 struct verifier {
@@ -53,7 +53,7 @@ static int verify_all(struct verifier *verifier, struct rf_options options)
 	struct dataset *dataset = &verifier->dataset;
 	uint64_t each = divide_up(MAX(files_size(&dataset->files), dataset->bytes) + 1,
 				  dataset->samples);
-	uint64_t rows = CLAMP(BYTES_AT_ONCE / each, 1, MOST_ROWS * (each < 64 ? 64 : 1));
+	uint64_t rows = CLAMP(BYTES_AT_ONCE / each, 1, MAX_ROWS * (each < 64 ? 64 : 1));
 	struct read_plan plan;
 	int err;
 

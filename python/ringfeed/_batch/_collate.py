@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ._parcel import Stack
+from ._serialized import Stack
 from ._tensors import (
     array_as_tensor,
     is_plain_array,
@@ -51,7 +51,7 @@ def _stack(values: Sequence[Any], as_tensors: bool, defers: bool) -> Any:
 def collate(values: Sequence[Any], as_tensors: bool, defers: bool) -> Any:
     """Stacks arrays of one shape, and numbers. Anything else stays a list.
 
-    If it `defers`, large arrays are left for a Parcel to stack.
+    If it `defers`, large arrays are left for a SerializedBatch to stack.
     """
     first = values[0]
     if isinstance(first, Mapping):

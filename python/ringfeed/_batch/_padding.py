@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 _IGNORED_LABEL = -100
 _TOKENS = ("input_ids", "tokens")
-_MOST_MULTIPLE = 1 << 24
+_MAX_MULTIPLE = 1 << 24
 
 
 def _number(text: str) -> float:
@@ -77,8 +77,8 @@ class Padding:
 
     @classmethod
     def parse(cls, pad: str, multiple: str, as_tensors: bool) -> "Padding":
-        if not (multiple.isdigit() and 1 <= int(multiple) <= _MOST_MULTIPLE):
-            raise ValueError(f"pad_multiple must be from 1 to {_MOST_MULTIPLE}, not {multiple!r}")
+        if not (multiple.isdigit() and 1 <= int(multiple) <= _MAX_MULTIPLE):
+            raise ValueError(f"pad_multiple must be from 1 to {_MAX_MULTIPLE}, not {multiple!r}")
         items = (item.rpartition(":") for item in pad.split(","))
         values = {name.strip().lower(): _number(text) for name, _, text in items}
         return cls(values, int(multiple), as_tensors)

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._batch._parcel import Stack
+from .._batch._serialized import Stack
 from .._batch._tensors import is_plain_array, is_plain_tensor, tensor_as_array
 from .._reach import own_attributes
 
 _NUMBERS = {int, float, bool, complex, type(None)}
-_MOST_BYTES = 512 * 1024
+_MAX_BYTES = 512 * 1024
 _RUNS = 8
 _DEEPEST = 8
 _GOLDEN_RATIO = 0.6180339887
@@ -59,22 +59,22 @@ class _Contents:
         self._gather(value, 0)
 
     def _gather_rows(self, rows: Any) -> None:
-        if rows[0].nbytes * len(rows) <= _MOST_BYTES:
+        if rows[0].nbytes * len(rows) <= _MAX_BYTES:
             self.arrays.append(np.asarray(rows).reshape(-1))
         else:
-            self.arrays += (it for row in rows for it in _excerpts(row, _MOST_BYTES // len(rows)))
+            self.arrays += (it for row in rows for it in _excerpts(row, _MAX_BYTES // len(rows)))
 
     def _gather(self, value: Any, depth: int) -> None:
         if type(value) in _NUMBERS:
             self.scalars.append(value)
         elif type(value) is str or type(value) is bytes:
-            self.scalars += (len(value), value[:_MOST_BYTES])
+            self.scalars += (len(value), value[:_MAX_BYTES])
         elif isinstance(value, Stack):
             self._gather_rows(value.rows)
         elif is_plain_array(value):
-            self.arrays += _excerpts(value, _MOST_BYTES)
+            self.arrays += _excerpts(value, _MAX_BYTES)
         elif is_plain_tensor(value):
-            self.arrays += _excerpts(tensor_as_array(value)[0], _MOST_BYTES)
+            self.arrays += _excerpts(tensor_as_array(value)[0], _MAX_BYTES)
         elif depth < _DEEPEST:
             parts = _parts(value)
             if _NUMBERS.issuperset(map(type, parts)):

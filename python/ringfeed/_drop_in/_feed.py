@@ -5,12 +5,12 @@ import dataclasses
 import math
 from typing import Any, NoReturn
 
-from .._batch._parcel import Failure
+from .._batch._serialized import Failure
 from .._options import logger
 from ..errors import DataError
 from ._local_pool import InlinePool, ThreadPool
 from ._notices import Notices
-from ._plans import Errand, Loads, SampledPlan, StreamedPlan
+from ._plans import Task, Loads, SampledPlan, StreamedPlan
 from ._pool import Pool, Promise
 from ._stats import Stats
 from ._ticket import Raised, Report
@@ -41,26 +41,26 @@ class Feed:
     in_order: bool = True
 
     def __post_init__(self) -> None:
-        self._sent: dict[object, tuple[Errand, Promise]] = {}
-        self._unnoted: Errand | None = None  # whose sending may have been interrupted
-        self._failed: tuple[Errand, Report] | None = None
+        self._sent: dict[object, tuple[Task, Promise]] = {}
+        self._unnoted: Task | None = None  # whose sending may have been interrupted
+        self._failed: tuple[Task, Report] | None = None
 
     def _loads(self) -> Loads:
         if self.in_order:
             return None
-        return collections.Counter(errand.worker for errand, _ in self._sent.values())
+        return collections.Counter(task.worker for task, _ in self._sent.values())
 
     def fill(self, depth: int) -> None:
         while self._unnoted or len(self._sent) < depth:
-            if not (errand := self._unnoted or self.plan.peek(self._loads())):
+            if not (task := self._unnoted or self.plan.peek(self._loads())):
                 return
-            self._unnoted = errand
-            if errand.name not in self._sent:
-                self._sent[errand.name] = errand, self.pool.submit(errand.ticket, errand.worker)
-            self.plan.note_sent(errand)
+            self._unnoted = task
+            if task.name not in self._sent:
+                self._sent[task.name] = task, self.pool.submit(task.ticket, task.worker)
+            self.plan.note_sent(task)
             self._unnoted = None
 
-    def wait(self, timeout: float = math.inf) -> tuple[Errand, Promise] | None:
+    def wait(self, timeout: float = math.inf) -> tuple[Task, Promise] | None:
         """Until the next batch is in hand. It is None if there is none to come."""
         self.fill(self.depth + 1)
         if not (sent := list(self._sent.values())):
@@ -70,8 +70,8 @@ class Feed:
             raise TimedOut
         return next(it for it in sent if it[1] is promise)
 
-    def _hear(self, errand: Errand, report: Report) -> None:
-        self.plan.check(errand, report, self.pool.loss_of(errand.worker) if report.after else "")
+    def _hear(self, task: Task, report: Report) -> None:
+        self.plan.check(task, report, self.pool.loss_of(task.worker) if report.after else "")
         for topic, message in report.notices:
             self.notices.warn(topic, message)
         while report.skipped:
@@ -90,16 +90,16 @@ class Feed:
             self.plan.pass_by(*self._failed)
             self._failed = None
         while found := self.wait(timeout):
-            errand, answer = found[0], found[1].answer
+            task, answer = found[0], found[1].answer
             batch, report = (answer, Report()) if isinstance(answer, Failure) else answer
-            self._hear(errand, report)
+            self._hear(task, report)
             if isinstance(batch, Failure | Raised):
                 if not report.is_final:
-                    self._failed = errand, report
-                    del self._sent[errand.name]
+                    self._failed = task, report
+                    del self._sent[task.name]
                 _throw(batch)
-            self.plan.pass_by(errand, report)
-            del self._sent[errand.name]
+            self.plan.pass_by(task, report)
+            del self._sent[task.name]
             if report.after is None or not report.after.has_ended:
                 self.stats.batches += 1
                 self.stats.samples += report.samples

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from .. import _core
-from .._batch._parcel import Failure, Parcel
+from .._batch._serialized import Failure, SerializedBatch
 from .._generators import Generators, kept, unpack_states
 from .._workers import _child
 from .._workers._zygote import SPAWN_ADVICE
@@ -45,7 +45,7 @@ class Job:
     worker_id: int | None = None  # None in the trainer, whose generators are left alone
     was_replaced: bool = False
 
-    parcel: ClassVar[type[Parcel]] = Parcel
+    serializer: ClassVar[type[SerializedBatch]] = SerializedBatch
 
     def __post_init__(self) -> None:
         self._generators: Generators
@@ -164,15 +164,17 @@ class Job:
         def produce(pickled: bytes, step: int, blamed: dict[int, str], alone: bool) -> Any:
             if not pickled:
                 _child.finish_worker()
-                return Parcel(None).made(1)
+                return SerializedBatch(None).made(1)
             report = Report()
             try:
                 batch, report = self._answer(worker_id, pickled, Attempt(blamed, alone))
                 report.notices = [*copies.look(), *growth.look()]
-                parcel = self.parcel((batch, report))
+                serialized = self.serializer((batch, report))
             except BaseException as error:
-                parcel = Parcel((self.caught(error, "while sending the batch"), report))
-            growth.note_batch(parcel.size)
-            return parcel.made(report.samples)
+                serialized = SerializedBatch(
+                    (self.caught(error, "while sending the batch"), report)
+                )
+            growth.note_batch(serialized.size)
+            return serialized.made(report.samples)
 
         return produce

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._batch._parcel import Failure
+from .._batch._serialized import Failure
 from ._pool import Promise
 
 

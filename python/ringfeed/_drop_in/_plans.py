@@ -23,7 +23,7 @@ _TELLING_SAMPLES = 8
 Loads = collections.Counter[int] | None  # for each worker; None if the order matters
 
 
-class Errand(NamedTuple):
+class Task(NamedTuple):
     name: object  # the same only for the same batch
     ticket: Ticket
     worker: int
@@ -94,7 +94,7 @@ class SampledPlan:
         self._workers = workers
         self._drawn = self._digest = 0
         self._taken: list[tuple[Any, Any]] = []
-        self._ahead = collections.deque[Errand]()
+        self._ahead = collections.deque[Task]()
         self._was_cut_short = False
 
     def _take(self) -> None:
@@ -114,10 +114,10 @@ class SampledPlan:
         (keys, spares), number = self._taken[0], self._drawn
         ticket = Ticket(self._epoch, number, _copied(keys), spares)
         worker = number % self._workers if self._workers else 0
-        errand = Errand(number, ticket, worker, digest(keys, self._digest))
+        task = Task(number, ticket, worker, digest(keys, self._digest))
         # These make no call, so Ctrl-C can't land among them.
-        self._drawn, self._digest, self._taken = number + 1, errand.digest, []
-        self._ahead += [errand]
+        self._drawn, self._digest, self._taken = number + 1, task.digest, []
+        self._ahead += [task]
         return True
 
     def catch_up(self) -> bool:
@@ -127,31 +127,31 @@ class SampledPlan:
                 self._ahead.pop()
         return (self._drawn, self._digest) == (self.place.batches, self.place.digest)
 
-    def peek(self, loads: Loads = None) -> Errand | None:
+    def peek(self, loads: Loads = None) -> Task | None:
         if not (self._ahead or self._draw()):
             return None
-        errand = self._ahead[0]
+        task = self._ahead[0]
         if loads is None or not self._workers:
-            return errand
-        turns = _in_turn(errand.worker, self._workers)
-        return errand._replace(worker=min(turns, key=loads.__getitem__))
+            return task
+        turns = _in_turn(task.worker, self._workers)
+        return task._replace(worker=min(turns, key=loads.__getitem__))
 
-    def note_sent(self, errand: Errand) -> None:
-        if self._ahead and self._ahead[0].name == errand.name:
+    def note_sent(self, task: Task) -> None:
+        if self._ahead and self._ahead[0].name == task.name:
             del self._ahead[0]
 
-    def check(self, errand: Errand, report: Report, loss: str) -> None:
+    def check(self, task: Task, report: Report, loss: str) -> None:
         """Any batch is as good as the one that it redoes."""
 
-    def pass_by(self, errand: Errand, report: Report) -> None:
-        place, number = self.place, errand.ticket.number
+    def pass_by(self, task: Task, report: Report) -> None:
+        place, number = self.place, task.ticket.number
         if report.generators and place.generators:
-            place.generators[errand.worker] = report.generators
+            place.generators[task.worker] = report.generators
         if number in place.owed:
             place.owed.remove(number)
         elif number >= place.batches:
             owed = [*place.owed, *range(place.batches, number)]
-            place.owed, place.batches, place.digest = owed, number + 1, errand.digest
+            place.owed, place.batches, place.digest = owed, number + 1, task.digest
 
     def finish(self) -> None:
         if self._was_cut_short:
@@ -176,7 +176,7 @@ class StreamedPlan:
         """For a place from another rank, whose streams were others."""
         self._is_trusted = [True] * len(self._sent)
 
-    def peek(self, loads: Loads = None) -> Errand | None:
+    def peek(self, loads: Loads = None) -> Task | None:
         streams = self.place.streams
         if not (
             live := [it for it in _in_turn(self._turn, len(streams)) if not streams[it].has_ended]
@@ -184,10 +184,10 @@ class StreamedPlan:
             return None
         worker = live[0] if loads is None else min(live, key=loads.__getitem__)
         ticket = Ticket(self._epoch, self._sent[worker], pipe_seed=self._pipe_seed)
-        return Errand((worker, ticket.number), ticket, worker)
+        return Task((worker, ticket.number), ticket, worker)
 
-    def note_sent(self, errand: Errand) -> None:
-        self._sent[errand.worker], self._turn = errand.ticket.number + 1, errand.worker + 1
+    def note_sent(self, task: Task) -> None:
+        self._sent[task.worker], self._turn = task.ticket.number + 1, task.worker + 1
 
     def _compare_beginning(self, worker: int, trail: Trail) -> None:
         if worker in self._beginnings:
@@ -202,10 +202,10 @@ class StreamedPlan:
                 "get_worker_info() to give each its share",
             )
 
-    def check(self, errand: Errand, report: Report, loss: str) -> None:
+    def check(self, task: Task, report: Report, loss: str) -> None:
         """`loss` is what happened to the worker in this epoch, if it has been replaced."""
-        worker, mark, after = errand.worker, self.place.streams[errand.worker], report.after
-        if not (report.before and after) or mark.has_ended or mark.batches > errand.ticket.number:
+        worker, mark, after = task.worker, self.place.streams[task.worker], report.after
+        if not (report.before and after) or mark.has_ended or mark.batches > task.ticket.number:
             return
         if not (self._is_trusted[worker] or mark.trail.matches(report.before)):
             raise WorkerError(
@@ -225,8 +225,8 @@ class StreamedPlan:
         if after.samples >= _TELLING_SAMPLES or (after.has_ended and after.batches):
             self._compare_beginning(worker, after.trail)
 
-    def pass_by(self, errand: Errand, report: Report) -> None:
-        place, worker = self.place, errand.worker
+    def pass_by(self, task: Task, report: Report) -> None:
+        place, worker = self.place, task.worker
         if report.after and report.after.has_ended:
             place.streams[worker].generators = report.generators
             place.streams[worker].has_ended = True

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .. import _core, _options
-from .._batch import _ahead, _parcel
+from .._batch import _ahead, _serialized
 from .._batch._mover import Mover
 from .._workers._zygote import Zygote
 from ._job import Job
@@ -136,7 +136,9 @@ class Pool:
             self._native.accept_any_order()
 
     def _unpack(self, batch: _core.Batch | _ahead.Turn, must_copy: bool) -> Any:
-        return batch.take() if isinstance(batch, _ahead.Turn) else _parcel.unpack(batch, must_copy)
+        return (
+            batch.take() if isinstance(batch, _ahead.Turn) else _serialized.unpack(batch, must_copy)
+        )
 
     def start_from(self, place: Place) -> None:
         """Where each worker's next epoch begins. Nothing may be in flight."""
@@ -163,8 +165,8 @@ class Pool:
             # It may be a signal handler's, and then the batch is sound.
             if _is_from_a_handler(error):
                 raise
-            answer = _parcel.Failure.catch(error, "while the trainer unpacked the batch")
-        if not isinstance(answer, _parcel.Failure) and answer[1].generators:
+            answer = _serialized.Failure.catch(error, "while the trainer unpacked the batch")
+        if not isinstance(answer, _serialized.Failure) and answer[1].generators:
             self.generators[promise.worker] = answer[1].generators
         promise.answer, promise.is_kept = answer, True
         del self._promises[batch.step]

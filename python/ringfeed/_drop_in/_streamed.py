@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from .. import _core
-from .._batch._parcel import Failure
+from .._batch._serialized import Failure
 from ._digest import Trail, digest
 from ._job import Job
 from ._ticket import Answer, Attempt, Mark, Raised, Report, Ticket

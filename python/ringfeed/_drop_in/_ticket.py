@@ -5,7 +5,7 @@ import io
 import pickle
 from typing import Any, NamedTuple
 
-from .._batch._parcel import reduce_local_class
+from .._batch._serialized import reduce_local_class
 from .._batch._tensors import array_as_tensor, is_plain_tensor, tensor_as_array
 from ._digest import Trail
 

@@ -199,13 +199,13 @@ def prepare_rows(
     shaping = sorted(it for it in rows.settings.items() if it[0] not in _RUNNING)
     function, doubts = fingerprint(fn) if version is None else (_digest(version), [])
     key = {
-        "source": _digest(rows.stamp()),
+        "source": _digest(rows.file_version()),
         "options": _digest((chunk_size, shard_size, seed, shaping)),
         "function": function,
     }
 
     def check_source() -> None:
-        if _digest(rows.stamp()) != key["source"]:
+        if _digest(rows.file_version()) != key["source"]:
             raise DataChangedError("the source changed while it was being prepared")
 
     # With no lock, so that finished work can be on a read-only file system.

@@ -19,7 +19,7 @@ import numpy as np
 from .. import _core, _options
 from ..errors import DataError
 from ._folder import OWN_FOLDER
-from ._native import Rows, listed_fields, stamps
+from ._native import Rows, listed_fields, file_versions
 
 _SUFFIXES = (".parquet", ".pq", ".arrow", ".arrows", ".feather", ".ipc")
 _PASSED_OVER = (".", "_", "README", "LICENSE", "dataset_info.json", "state.json")
@@ -271,9 +271,9 @@ class ArrowSource:
             self._files = _list_files([source] if _options.is_path(source) else source)
         self.files = [it.content for it in self._files if isinstance(it.content, str)]
 
-    def stamp(self) -> object:
+    def file_version(self) -> object:
         samples = [(_sample(file.content), file.partition) for file in self._files]
-        return self._fields, stamps(self.files), samples
+        return self._fields, file_versions(self.files), samples
 
     def open(self) -> tuple[int, Callable[[Any], tuple[list[int], Rows]]]:
         """How many rows it has, and what makes them of a ticket."""

@@ -205,7 +205,12 @@ class _Walker:
         elif isinstance(value, weakref.ref):
             return "weak", value()
         elif isinstance(value, Dataset):
-            return "dataset", repr(NativeSource(value, {}).stamp()), value._options, value._output
+            return (
+                "dataset",
+                repr(NativeSource(value, {}).file_version()),
+                value._options,
+                value._output,
+            )
         reduce: Any = copyreg.dispatch_table.get(type(value))
         reduced = reduce(value) if reduce else value.__reduce_ex__(4)
         if isinstance(reduced, str):

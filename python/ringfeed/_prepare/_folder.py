@@ -224,15 +224,15 @@ class Folder:
         self.end_work()
         return None
 
-    def publish(self, work: "Work", beat: Callable[[], None]) -> None:
+    def publish(self, work: "Work", heartbeat: Callable[[], None]) -> None:
         """The index goes last and comes first, so that a part is never read as the whole."""
         files = {}
         for name in work.finish():
             files[name] = {"size": _size(self._work / name), "head": _head(self._work / name)}
-            beat()
+            heartbeat()
         for path in self.own_files():
             path.rename(work.scratch / "replaced").unlink()
-            beat()
+            heartbeat()
         files = {_INDEX: files.pop(_INDEX), **files}
         manifest = Manifest(work.key, _mds.columns_as_json(work.columns), files, moving=True)
         self._save(manifest, work.scratch)

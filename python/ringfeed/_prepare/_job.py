@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from .. import _core, _options
-from .._batch import _parcel
+from .._batch import _serialized
 from .._seeding import Seeder, seed_of
 from .._workers._zygote import Zygote
 from ..errors import DataError, WorkerError
@@ -110,7 +110,7 @@ class Job:
             with self._seeder.in_trainer():
                 return self.make(ticket, chunk)
         except Exception as error:
-            _parcel.say_where(error, self.where)
+            _serialized.say_where(error, self.where)
             raise
 
     def __call__(self, worker_id: int, workers: int) -> Callable[..., Any]:
@@ -123,10 +123,10 @@ class Job:
             try:
                 assert self.schedule
                 packed = self.make(ticket, self.schedule[step])
-                return _parcel.Parcel(np.frombuffer(packed, np.uint8)).made(1)
+                return _serialized.SerializedBatch(np.frombuffer(packed, np.uint8)).made(1)
             except BaseException as error:
-                failure = _parcel.Failure.catch(error, self.where)
-                return _parcel.Parcel(failure).made(1)
+                failure = _serialized.Failure.catch(error, self.where)
+                return _serialized.SerializedBatch(failure).made(1)
 
         return produce
 
@@ -202,8 +202,8 @@ class Run:
                         zygote.advise(error)
                     raise _Lost(number) from error
                 if zygote:
-                    made = _parcel.unpack(delivery[0], False)
-                    if isinstance(made, _parcel.Failure):
+                    made = _serialized.unpack(delivery[0], False)
+                    if isinstance(made, _serialized.Failure):
                         made.throw()
                     block = made.tobytes()
                     del made

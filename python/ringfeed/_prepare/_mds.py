@@ -22,7 +22,7 @@ _NUMBERS = {
 }
 _RESERVED = ("__index__", "__substitute__", "__source__", "__seed__")
 _LONGEST_NAME = 255 - len(".shape")
-_MOST_DIMS = 8
+_MAX_DIMS = 8
 _LARGEST_RECORD = 2**31 - 2**20
 _LARGEST_SHARD = 2**32 - 1
 _BLOCK = struct.Struct("<QQ")
@@ -118,8 +118,8 @@ def _as_array(value: Any) -> NDArray[Any]:
             f"{type(value).__name__}{held} is not text, bytes, a real number or an array of those "
             "numbers"
         )
-    if array.ndim > _MOST_DIMS:
-        raise ValueError(f"it has {array.ndim} dimensions, and the limit is {_MOST_DIMS}")
+    if array.ndim > _MAX_DIMS:
+        raise ValueError(f"it has {array.ndim} dimensions, and the limit is {_MAX_DIMS}")
     return array
 
 

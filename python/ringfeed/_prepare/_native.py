@@ -18,7 +18,7 @@ from ..errors import DataChangedError
 Rows = list[dict[str, Any]]
 
 
-def stamps(paths: Iterable[str]) -> list[tuple[int, int] | None]:
+def file_versions(paths: Iterable[str]) -> list[tuple[int, int] | None]:
     """Not their names or inodes, so that data may move, and hosts that share it agree."""
     found: list[tuple[int, int] | None] = []
     for path in paths:
@@ -93,7 +93,7 @@ class NativeSource:
         self.files: list[str] = native.files()
         self._byte_fields: list[str] = native.byte_fields()
 
-    def stamp(self) -> object:
+    def file_version(self) -> object:
         facts, indices = self._dataset._facts, self._dataset._indices
         beside = [
             path.removesuffix(".bin") + ".idx" for path in self.files if path.endswith(".bin")
@@ -105,7 +105,7 @@ class NativeSource:
         described = [facts[name] for name in ("samples", "fingerprint", "fields", "classes")]
         return (
             described,
-            stamps(self.files + beside),
+            file_versions(self.files + beside),
             None if indices is None else indices.tobytes(),
         )
 

@@ -48,8 +48,8 @@ class Member:
         self._parts = Parts(folder.parts, run.chunks)
         self._held: dict[int, Part] = {}
         patience = run.stall_timeout or _PATIENCE
-        self._watch, self._beat_period = Watch(patience), min(patience, _PATIENCE) / 5
-        self._beaten = self._ticked = 0.0
+        self._watch, self._heartbeat_period = Watch(patience), min(patience, _PATIENCE) / 5
+        self._last_heartbeat = self._ticked = 0.0
         # Only the writer has these.
         self._role: BinaryIO | None = None
         self._work: Work | None = None
@@ -64,9 +64,9 @@ class Member:
             with contextlib.suppress(OSError):
                 self._held.popitem()[1].file.close()
 
-    def _beat(self) -> None:
-        if time.monotonic() - self._beaten >= self._beat_period:
-            self._beaten = time.monotonic()
+    def _heartbeat(self) -> None:
+        if time.monotonic() - self._last_heartbeat >= self._heartbeat_period:
+            self._last_heartbeat = time.monotonic()
             for file in filter(None, [self._role, *(it.file for it in self._held.values())]):
                 with _unless_gone():
                     os.utime(file.fileno())
@@ -164,7 +164,7 @@ class Member:
         while self._parts.is_done(number := self._parts.holding(work.chunks)):
             first = self._parts.holding(work.saved_chunks)
             for chunk, block in self._parts.read(number):
-                self._beat()
+                self._heartbeat()
                 try:
                     if chunk == work.chunks:
                         work.add(block)
@@ -176,7 +176,7 @@ class Member:
 
     def _tick(self) -> bool:
         """Shows that this process lives, and writes shards if no other does. Is more to be made?"""
-        self._beat()
+        self._heartbeat()
         if self._work and self._work.is_taken_over():
             self._resign()
         if not self._work:
@@ -220,7 +220,7 @@ class Member:
                 if not count:
                     logger.info("waiting for another process to prepare %s", self._folder.path)
                 self._evict_silent()
-                time.sleep(min(pause, self._beat_period))
+                time.sleep(min(pause, self._heartbeat_period))
             elif self._folder.saved_chunks(self._key) is None:
                 return
             elif work := self._work:
@@ -230,5 +230,5 @@ class Member:
                     self._folder.end_work()
                     raise
                 with self._while_writer():
-                    self._folder.publish(work, self._beat)
+                    self._folder.publish(work, self._heartbeat)
                     return

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from .. import _core
-from .._batch._parcel import Failure, Parcel
+from .._batch._serialized import Failure, SerializedBatch
 from . import _descriptors
 
 # It is called in each worker with that one's id and how many there are, and returns the producer.
@@ -61,7 +61,7 @@ def _start_worker(
         return load()(worker_id, workers)
     except BaseException as error:
         failure = Failure.catch(error, f"while worker {worker_id} was starting")
-        return lambda *ticket: Parcel(failure).made(1)
+        return lambda *ticket: SerializedBatch(failure).made(1)
 
 
 def _serve(control: socket.socket, trainer: int, load: Callable[[], Job]) -> None:

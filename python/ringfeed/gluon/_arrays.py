@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._batch._collate import are_alike
-from .._batch._parcel import Parcel, Stack
+from .._batch._serialized import SerializedBatch, Stack
 
 
 def find_mxnet() -> Any:
@@ -38,7 +38,7 @@ class _ToBeNDArray:
         return _as_ndarray, (self.rows, self.is_numpy_like)
 
 
-class NDArrayParcel(Parcel):
+class NDArraySerializedBatch(SerializedBatch):
     def reducer_override(self, obj: Any) -> Any:
         if _is_ndarray(obj) and obj.stype == "default":
             return _as_ndarray, (obj.asnumpy(), isinstance(obj, sys.modules["mxnet"].np.ndarray))
@@ -46,7 +46,7 @@ class NDArrayParcel(Parcel):
 
 
 def batchify(samples: Sequence[Any], defers: bool = False) -> Any:
-    """Gluon's default. If it `defers`, the result is only fit for a Parcel."""
+    """Gluon's default. If it `defers`, the result is only fit for a SerializedBatch."""
     if isinstance(samples[0], tuple):
         return [batchify(column, defers) for column in zip(*samples, strict=False)]
     if _is_ndarray(samples[0]):

@@ -11,7 +11,7 @@ from .._drop_in._job import Job
 from .._drop_in._ticket import Answer, Attempt, Ticket
 from .._generators import Generators
 from .._seeding import seed_of
-from ._arrays import NDArrayParcel, batchify, find_mxnet
+from ._arrays import NDArraySerializedBatch, batchify, find_mxnet
 
 
 def numpy_semantics() -> tuple[bool, bool] | None:
@@ -32,7 +32,7 @@ class GluonJob(Job):
     has_shards: bool = False
     semantics: tuple[bool, bool] | None = dataclasses.field(default_factory=numpy_semantics)
 
-    parcel = NDArrayParcel
+    serializer = NDArraySerializedBatch
 
     def __reduce__(self) -> tuple[Any, ...]:
         """An NDArray can be unpickled only under the semantics that it was pickled under."""

@@ -8,7 +8,7 @@ from torch.utils.data import default_collate
 from torch.utils.data._utils import collate as stock
 
 from .._batch._collate import SMALLEST_DEFERRED_ROW, are_alike
-from .._batch._parcel import Stack
+from .._batch._serialized import Stack
 from .._batch._tensors import is_plain_tensor, tensor_as_array, type_name
 
 

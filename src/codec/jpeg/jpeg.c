@@ -8,7 +8,7 @@
 #include <jerror.h>
 
 /* Each scan costs a pass over the image, however few its bytes. Encoders write about ten. */
-#define MOST_SCANS 100
+#define MAX_SCANS 100
 
 /* Chroma is interpolated from its neighbours, so the outer columns of a crop are not exact. */
 #define CHROMA_MARGIN 4
@@ -60,8 +60,8 @@ static void on_message(j_common_ptr info, int level)
 
 static void on_progress(j_common_ptr info)
 {
-	if (((j_decompress_ptr)info)->input_scan_number > MOST_SCANS)
-		escape(info, fail(EBADMSG, "it is over the limit of %d scans", MOST_SCANS));
+	if (((j_decompress_ptr)info)->input_scan_number > MAX_SCANS)
+		escape(info, fail(EBADMSG, "it is over the limit of %d scans", MAX_SCANS));
 }
 
 void jpeg_reader_free(struct jpeg_reader *reader)

@@ -28,9 +28,9 @@ static bool is_idx(const uint8_t *head, size_t size)
 	       head[3] <= RF_MAX_DIMS + 1;
 }
 
-static bool idx_probe(const struct glimpse *glimpse)
+static bool idx_probe(const struct probe_data *probe)
 {
-	return is_idx(glimpse->head, glimpse->size);
+	return is_idx(probe->head, probe->size);
 }
 
 static int idx_open(struct scanner *scanner, struct shard *shard)

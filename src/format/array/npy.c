@@ -1,16 +1,16 @@
 /* NumPy's .npy: a Python dictionary literal, then one array. */
 #include "base/cleanup.h"
 #include "format/array/array.h"
-#include "format/stand_in.h"
+#include "format/cached_copy.h"
 
 #define MAGIC "\x93NUMPY"
 #define MAGIC_SIZE 6
 #define REORDERED_AT_ONCE (64 * MIB)
 #define HEADER_MAX (64 * KIB)
 
-static bool npy_probe(const struct glimpse *glimpse)
+static bool npy_probe(const struct probe_data *probe)
 {
-	return glimpse->size >= MAGIC_SIZE && memcmp(glimpse->head, MAGIC, MAGIC_SIZE) == 0;
+	return probe->size >= MAGIC_SIZE && memcmp(probe->head, MAGIC, MAGIC_SIZE) == 0;
 }
 
 static const char *skip_space(const char *at)
@@ -193,7 +193,7 @@ static int gather_rows(struct scanner *scanner, const struct array *array, uint8
 }
 
 /* A sample of a Fortran-order array is strewn over the whole file, so no engine could read it. */
-static int fill_in_c_order(struct scanner *scanner, struct stand_in *stand_in, void *context)
+static int fill_in_c_order(struct scanner *scanner, struct copy_writer *copy, void *context)
 {
 	const struct array *array = context;
 	uint64_t samples = array->shape[0];
@@ -207,7 +207,7 @@ static int fill_in_c_order(struct scanner *scanner, struct stand_in *stand_in, v
 
 		err = gather_rows(scanner, array, rows, first, count);
 		if (err == 0)
-			err = stand_in_write(stand_in, rows, count * size);
+			err = copy_write(copy, rows, count * size);
 	}
 	return err;
 }
@@ -223,7 +223,7 @@ static int npy_open(struct scanner *scanner, struct shard *shard)
 	if (err < 0 || !fortran_order || array.ndim < 2 || !shard->count || !shard->stride)
 		return err;
 	shard->start = 0;
-	return stand_in_use(scanner, "in C order", fill_in_c_order, &array);
+	return cached_copy_use(scanner, "in C order", fill_in_c_order, &array);
 }
 
 const struct format format_npy = { "npy", npy_probe, npy_open, array_parse, .is_array = true };

@@ -11,18 +11,18 @@ struct csv_notes {
 	uint8_t header[];
 };
 
-static bool csv_probe(const struct glimpse *glimpse)
+static bool csv_probe(const struct probe_data *probe)
 {
 	static const char *const extensions[] = { "csv", "tsv", "tab", "psv" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(extensions); i++)
-		if (same_text(glimpse->extension, extensions[i]))
+		if (same_text(probe->extension, extensions[i]))
 			return true;
-	if (glimpse->options->delimiter)
+	if (probe->options->delimiter)
 		return true;
-	if (same_text(glimpse->extension, "txt"))
-		return csv_likeness(glimpse) == LIKE_A_TABLE;
-	return csv_rows_agree(glimpse);
+	if (same_text(probe->extension, "txt"))
+		return csv_likeness(probe) == LIKE_A_TABLE;
+	return csv_rows_agree(probe);
 }
 
 static bool has_field(const field_vec *fields, const char *name)
@@ -63,9 +63,9 @@ static int add_columns(struct scanner *scanner, const struct csv_layout *layout,
 				     .is_done = !layout->header };
 	bool has_warned = false;
 
-	if (layout->columns > MOST_FIELDS)
+	if (layout->columns > MAX_FIELDS)
 		return fail(E2BIG, "it has %u columns, over the limit of %d", layout->columns,
-			    MOST_FIELDS);
+			    MAX_FIELDS);
 	for (uint32_t column = 0; column < layout->columns; column++) {
 		struct csv_cell cell = { .text = (const uint8_t *)"" };
 		char name[FIELD_NAME_MAX + 16];
@@ -183,11 +183,11 @@ static int csv_parse(const struct shard *shard, struct record record, struct sin
 bool csv_has_totals(struct scanner *scanner, const struct shard *shard)
 {
 	const struct csv_notes *notes = (const void *)shard->notes.at;
-	size_t warned = scanner->provenance->warnings.count;
+	size_t warned = scanner->validators->warnings.count;
 	struct shard copy = *shard;
 	int err = shard->count ? csv_leave_out_totals(scanner, &notes->dialect, &copy) : 0;
 
-	scanner->provenance->warnings.count = warned;
+	scanner->validators->warnings.count = warned;
 	return err < 0 || copy.count < shard->count;
 }
 

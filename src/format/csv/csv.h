@@ -27,10 +27,10 @@ enum csv_likeness {
 };
 
 /* Whether text that isn't named as a table is one, with a header. */
-enum csv_likeness csv_likeness(const struct glimpse *glimpse);
+enum csv_likeness csv_likeness(const struct probe_data *probe);
 
 /* Whether the first rows all have the same columns. */
-bool csv_rows_agree(const struct glimpse *glimpse);
+bool csv_rows_agree(const struct probe_data *probe);
 
 /*
  * Works out how the table is written from the options and first rows, or says what's unclear.

@@ -6,8 +6,8 @@
 #include "format/line_index.h"
 
 #define HEAD_SIZE (256 * KIB)
-#define LEAST_HEAD_LINES 8
-#define LEAST_ROWS_TO_JUDGE_BY 3
+#define MIN_HEAD_LINES 8
+#define MIN_ROWS_TO_JUDGE_BY 3
 
 static const struct csv_dialect plain_lines = { .delimiter = '\n' };
 
@@ -65,7 +65,7 @@ static bool skip_lines(struct csv_text *text, uint64_t count)
 /* Enough of the file to hold some lines beyond those to be skipped. */
 static int read_head(struct scanner *scanner, struct csv_text *head)
 {
-	uint64_t lines = (uint64_t)MAX(scanner->options->skip_rows, 0) + LEAST_HEAD_LINES;
+	uint64_t lines = (uint64_t)MAX(scanner->options->skip_rows, 0) + MIN_HEAD_LINES;
 
 	for (uint64_t size = HEAD_SIZE;; size *= 4) {
 		struct csv_text rest;
@@ -189,8 +189,7 @@ static bool looks_like_heading(const struct csv_sample *sample, size_t row)
 	struct csv_cursor cursor = csv_cells_of(sample, row);
 	bool has_word = false;
 
-	if (row + LEAST_ROWS_TO_JUDGE_BY >= sample->count ||
-	    sample->rows[row].width != sample->width)
+	if (row + MIN_ROWS_TO_JUDGE_BY >= sample->count || sample->rows[row].width != sample->width)
 		return false;
 	for (struct csv_cell cell; numeric && csv_next_cell(&cursor, &cell); numeric >>= 1) {
 		if (numeric & 1 && csv_looks_numeric(cell))

@@ -4,17 +4,17 @@
 #include "format/csv/csv.h"
 #include "format/csv/sample.h"
 
-#define LEAST_ROWS_TO_RECOGNISE 3
+#define MIN_ROWS_TO_RECOGNISE 3
 #define MAX_TITLE_ROWS 8
 
 static const struct csv_dialect tabs = { .delimiter = '\t', .quote = '"', .has_quote = true };
 static const struct csv_dialect commas = { .delimiter = ',', .quote = '"', .has_quote = true };
 
-static struct csv_text text_of(const struct glimpse *glimpse)
+static struct csv_text text_of(const struct probe_data *probe)
 {
-	return (struct csv_text){ glimpse->head + bom_size(glimpse->head, glimpse->size),
-				  glimpse->head + glimpse->size, 1,
-				  glimpse->size == glimpse->content_size };
+	return (struct csv_text){ probe->head + bom_size(probe->head, probe->size),
+				  probe->head + probe->size, 1,
+				  probe->size == probe->content_size };
 }
 
 static bool names_numbers(const struct csv_sample *sample, size_t row)
@@ -92,7 +92,7 @@ static enum csv_likeness judge(const struct csv_sample *sample)
 	if (has_tabs) {
 		if (count_tabbed_rows(sample, header) * 10 < rows * (has_names ? 5 : 9))
 			return UNLIKE_A_TABLE;
-	} else if (!is_regular || agreeing < LEAST_ROWS_TO_RECOGNISE) {
+	} else if (!is_regular || agreeing < MIN_ROWS_TO_RECOGNISE) {
 		return UNLIKE_A_TABLE;
 	} else if (could_be_prose(sample, header)) {
 		return has_names && !csv_sign_of_data(sample, header) ? MAYBE_A_TABLE
@@ -104,29 +104,29 @@ static enum csv_likeness judge(const struct csv_sample *sample)
 	return is_surely_data(sample, header) ? UNLIKE_A_TABLE : MAYBE_A_TABLE;
 }
 
-enum csv_likeness csv_likeness(const struct glimpse *glimpse)
+enum csv_likeness csv_likeness(const struct probe_data *probe)
 {
 	scoped_free struct csv_sample *sample = malloc(sizeof(*sample));
 	enum csv_likeness likeness;
 
 	if (!sample)
 		return UNLIKE_A_TABLE;
-	csv_sample_best(sample, commas, text_of(glimpse));
+	csv_sample_best(sample, commas, text_of(probe));
 	likeness = judge(sample);
 	if (likeness != UNLIKE_A_TABLE || sample->dialect.delimiter == '\t')
 		return likeness;
 	/* In a ragged table, the commas within cells may fit better than the tabs between them. */
-	csv_sample_take(sample, tabs, text_of(glimpse));
+	csv_sample_take(sample, tabs, text_of(probe));
 	return judge(sample) == UNLIKE_A_TABLE ? UNLIKE_A_TABLE : MAYBE_A_TABLE;
 }
 
-bool csv_rows_agree(const struct glimpse *glimpse)
+bool csv_rows_agree(const struct probe_data *probe)
 {
 	scoped_free struct csv_sample *sample = malloc(sizeof(*sample));
 
 	if (!sample)
 		return false;
-	csv_sample_best(sample, commas, text_of(glimpse));
-	return sample->count >= LEAST_ROWS_TO_RECOGNISE && !sample->flawed &&
+	csv_sample_best(sample, commas, text_of(probe));
+	return sample->count >= MIN_ROWS_TO_RECOGNISE && !sample->flawed &&
 	       sample->agreeing == sample->count - sample->comments;
 }

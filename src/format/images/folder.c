@@ -1,58 +1,59 @@
 #include "format/images/folder.h"
 
 #include "base/cleanup.h"
+#include "format/file_list.h"
 #include "format/images/image_folder.h"
-#include "format/loose.h"
 #include "io/listing.h"
 
 /* A lone image is read as a folder of one. */
-static bool folder_probe(const struct glimpse *glimpse)
+static bool folder_probe(const struct probe_data *probe)
 {
-	return glimpse->size && is_image_name(strrchr(glimpse->path, '/') + 1);
+	return probe->size && is_image_name(strrchr(probe->path, '/') + 1);
 }
 
-static int witness_folder(void *context, const char *path)
+static int depend_on_folder(void *context, const char *path)
 {
 	struct scanner *scanner = context;
-	int err = scanner_beat(scanner);
+	int err = scanner_heartbeat(scanner);
 
 	return err < 0 ? err
-		       : provenance_witness(scanner->provenance, path, scanner->file->on_fuse);
+		       : validators_add_dependency(scanner->validators, path,
+						   scanner->file->on_fuse);
 }
 
 /* Naming the class after the folder lets a glob over class folders label them apart. */
-static int add_flat_class(struct loose_builder *builder, const char *root)
+static int add_flat_class(struct file_list_builder *builder, const char *root)
 {
 	builder->header.is_flat = true;
-	return loose_add_class(builder, folder_name(root).text);
+	return file_list_add_class(builder, folder_name(root).text);
 }
 
-static int add_listing(struct loose_builder *builder, struct scanner *scanner, const char *root)
+static int add_listing(struct file_list_builder *builder, struct scanner *scanner, const char *root)
 {
 	scoped(image_folder_free) struct image_folder listing = { 0 };
-	int err = image_folder_walk(&listing, root, witness_folder, scanner);
+	int err = image_folder_walk(&listing, root, depend_on_folder, scanner);
 
 	if (err == 0 && !listing.classes.count)
 		err = add_flat_class(builder, root);
 	for (size_t i = 0; err == 0 && i < listing.classes.count; i++)
-		err = loose_add_class(builder, listing.classes.at[i]);
+		err = file_list_add_class(builder, listing.classes.at[i]);
 	for (size_t i = 0; err == 0 && i < listing.paths.count; i++)
-		err = loose_add_file(builder, listing.paths.at[i], listing.labels.at[i]);
+		err = file_list_add_file(builder, listing.paths.at[i], listing.labels.at[i]);
 	return err;
 }
 
 static int folder_open(struct scanner *scanner, struct shard *shard)
 {
-	scoped(loose_builder_free) struct loose_builder builder = { 0 };
+	scoped(file_list_builder_free) struct file_list_builder builder = { 0 };
 	const struct file *source = scanner->file;
 	scoped_free char *root = NULL;
-	int err = loose_root(source, &format_folder, scanner->options, &root);
+	int err = file_list_root(source, &format_folder, scanner->options, &root);
 
 	if (err == 0 && source->is_folder)
 		err = add_listing(&builder, scanner, root);
 	else if (err == 0 && (err = add_flat_class(&builder, root)) == 0)
-		err = loose_add_file(&builder, strrchr(source->path, '/') + 1, 0);
-	return err < 0 ? err : loose_finish_classes(&builder, scanner, root, shard);
+		err = file_list_add_file(&builder, strrchr(source->path, '/') + 1, 0);
+	return err < 0 ? err : file_list_finish_classes(&builder, scanner, root, shard);
 }
 
 static bool lies_in_litter(const char *path)
@@ -63,19 +64,19 @@ static bool lies_in_litter(const char *path)
 	return false;
 }
 
-static int beat(void *scanner, const char *path)
+static int heartbeat(void *scanner, const char *path)
 {
-	return scanner_beat(scanner);
+	return scanner_heartbeat(scanner);
 }
 
 int folder_is_covered(struct scanner *scanner, const struct shard *shard)
 {
 	scoped(image_folder_free) struct image_folder listing = { 0 };
-	int err = image_folder_walk(&listing, scanner->file->path, beat, scanner);
+	int err = image_folder_walk(&listing, scanner->file->path, heartbeat, scanner);
 	size_t found = 0;
 
 	for (uint64_t i = 0; err == 0 && i < shard->count; i++) {
-		const char *name = loose_name(shard, i);
+		const char *name = sample_file_name(shard, i);
 
 		if (lies_in_litter(name))
 			return false;
@@ -84,4 +85,4 @@ int folder_is_covered(struct scanner *scanner, const struct shard *shard)
 	return err < 0 ? err : found == listing.paths.count;
 }
 
-const struct format format_folder = { "folder", folder_probe, folder_open, loose_parse };
+const struct format format_folder = { "folder", folder_probe, folder_open, file_list_parse };

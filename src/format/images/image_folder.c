@@ -123,11 +123,11 @@ static int compare_paths(const void *a, const void *b)
 	return strcmp(left, right);
 }
 
-static int find_classes(const struct walk *walk, string_vec *classes, string_vec *loose)
+static int find_classes(const struct walk *walk, string_vec *classes, string_vec *files)
 {
 	scoped(strings_free) string_vec others = { 0 };
 	struct ancestor root = { 0 };
-	int err = read_folder(walk, walk->root, loose, &others);
+	int err = read_folder(walk, walk->root, files, &others);
 
 	enter(&root, walk->root);
 	for (size_t i = 0; err == 0 && i < others.count; i++) {
@@ -142,19 +142,19 @@ static int find_classes(const struct walk *walk, string_vec *classes, string_vec
 		if (access(path, F_OK) < 0)
 			return fail_errno("%s", path);
 		if (!enter(&here, path))
-			err = here.inode ? 0 : strings_add(loose, "%s", name);
+			err = here.inode ? 0 : strings_add(files, "%s", name);
 		else
 			err = strings_add(classes, "%s", name);
 	}
-	strings_sort(loose);
+	strings_sort(files);
 	return err;
 }
 
 int image_folder_classes(const char *folder, string_vec *classes)
 {
-	scoped(strings_free) string_vec loose = { 0 };
+	scoped(strings_free) string_vec files = { 0 };
 
-	return find_classes(&(struct walk){ folder }, classes, &loose);
+	return find_classes(&(struct walk){ folder }, classes, &files);
 }
 
 static int label_the_rest(struct image_folder *listing, size_t class)
@@ -187,17 +187,17 @@ int image_folder_walk(struct image_folder *listing, const char *folder, folder_v
 		      void *context)
 {
 	const struct walk walk = { folder, &listing->paths, false, visit, context };
-	scoped(strings_free) string_vec loose = { 0 };
+	scoped(strings_free) string_vec files = { 0 };
 	int err;
 
 	*listing = (struct image_folder){ 0 };
-	err = find_classes(&walk, &listing->classes, &loose);
+	err = find_classes(&walk, &listing->classes, &files);
 	for (size_t i = 0; err == 0 && i < listing->classes.count; i++)
 		err = add_class(listing, &walk, i);
 	/* With no subfolders, the images are all of one class. */
-	for (size_t i = 0; err == 0 && !listing->classes.count && i < loose.count; i++)
-		if (is_image_name(loose.at[i]))
-			err = strings_add(&listing->paths, "%s", loose.at[i]);
+	for (size_t i = 0; err == 0 && !listing->classes.count && i < files.count; i++)
+		if (is_image_name(files.at[i]))
+			err = strings_add(&listing->paths, "%s", files.at[i]);
 	if (err == 0 && !listing->paths.count && !listing->classes.count)
 		return fail(ENOENT, "%s: the folder has no images, nor subfolders of them", folder);
 	return err < 0 ? err : label_the_rest(listing, 0);

@@ -5,9 +5,9 @@
 #include "base/number.h"
 #include "base/utf8.h"
 #include "format/companions.h"
+#include "format/file_list.h"
 #include "format/images/image_folder.h"
 #include "format/line_index.h"
-#include "format/loose.h"
 
 #define SEPARATORS " \t,"
 #define LONGEST_LINE (1 * MIB)
@@ -102,23 +102,23 @@ static struct item split_line(char *line)
 	return item;
 }
 
-static bool list_probe(const struct glimpse *glimpse)
+static bool list_probe(const struct probe_data *probe)
 {
-	size_t at = bom_size(glimpse->head, glimpse->size);
+	size_t at = bom_size(probe->head, probe->size);
 	size_t items = 0, named = 0;
 
-	if (same_text(glimpse->extension, "lst"))
+	if (same_text(probe->extension, "lst"))
 		return true;
-	if (*glimpse->extension && !same_text(glimpse->extension, "txt") &&
-	    !same_text(glimpse->extension, "list"))
+	if (*probe->extension && !same_text(probe->extension, "txt") &&
+	    !same_text(probe->extension, "list"))
 		return false;
-	while (at < glimpse->size && items < 16) {
-		const uint8_t *end = memchr(glimpse->head + at, '\n', glimpse->size - at);
-		size_t size = end ? (size_t)(end - glimpse->head) - at : glimpse->size - at;
+	while (at < probe->size && items < 16) {
+		const uint8_t *end = memchr(probe->head + at, '\n', probe->size - at);
+		size_t size = end ? (size_t)(end - probe->head) - at : probe->size - at;
 		char line[PATH_MAX];
 		struct item item;
 
-		snprintf(line, sizeof(line), "%.*s", (int)size, glimpse->head + at);
+		snprintf(line, sizeof(line), "%.*s", (int)size, probe->head + at);
 		at += size + 1;
 		item = split_line(line);
 		if (*item.path && (!has_image_extension(item.path) || strstr(item.path, "://")))
@@ -137,7 +137,7 @@ struct list {
 	string_vec classes;
 	long fewest, most; /* numbers on a line, or -1 for a name */
 	bool has_reals;
-	struct loose_builder builder;
+	struct file_list_builder builder;
 };
 
 static void list_free(struct list *list)
@@ -145,7 +145,7 @@ static void list_free(struct list *list)
 	shard_free(&list->lines);
 	vec_free(&list->line);
 	strings_free(&list->classes);
-	loose_builder_free(&list->builder);
+	file_list_builder_free(&list->builder);
 }
 
 static int for_each_item(struct list *list, int (*visit)(struct list *list, struct item item))
@@ -169,7 +169,7 @@ static int for_each_item(struct list *list, int (*visit)(struct list *list, stru
 	return 0;
 }
 
-static int survey_item(struct list *list, struct item item)
+static int infer_from_item(struct list *list, struct item item)
 {
 	struct number first = { NUMBER_SIGNED };
 	long count = take_numbers(item.labels, NULL, &first);
@@ -188,29 +188,29 @@ static int note_class(struct list *list, struct item item)
 	return strings_add(&list->classes, "%s", item.labels);
 }
 
-static enum loose_labels kind_of_labels(const struct list *list)
+static enum file_list_labels kind_of_labels(const struct list *list)
 {
 	if (list->fewest < 0)
-		return LOOSE_CLASS;
+		return LABELS_CLASS;
 	if (list->most <= 0)
-		return LOOSE_UNLABELLED;
-	return list->most == 1 && !list->has_reals ? LOOSE_WHOLE : LOOSE_FLOATS;
+		return LABELS_NONE;
+	return list->most == 1 && !list->has_reals ? LABELS_WHOLE : LABELS_FLOATS;
 }
 
 static int add_item(struct list *list, struct item item)
 {
-	enum loose_labels kind = kind_of_labels(list);
-	struct loose_builder *builder = &list->builder;
+	enum file_list_labels kind = kind_of_labels(list);
+	struct file_list_builder *builder = &list->builder;
 	struct number first;
 	long count = take_numbers(item.labels, NULL, &first);
-	int err = loose_add_file(builder, item.path,
-				 (uint32_t)(kind == LOOSE_CLASS
-						    ? strings_search(&list->classes, item.labels)
-						    : count));
+	int err = file_list_add_file(
+		builder, item.path,
+		(uint32_t)(kind == LABELS_CLASS ? strings_search(&list->classes, item.labels)
+						: count));
 
-	if (err == 0 && kind == LOOSE_WHOLE)
+	if (err == 0 && kind == LABELS_WHOLE)
 		return bytes_append(&builder->names, &first.whole, sizeof(first.whole));
-	if (err == 0 && kind == LOOSE_FLOATS &&
+	if (err == 0 && kind == LABELS_FLOATS &&
 	    take_numbers(item.labels, &builder->names, NULL) < 0)
 		return -ENOMEM;
 	return err;
@@ -220,7 +220,7 @@ static struct field label_field(const struct list *list)
 {
 	struct field label = { "label", RF_INT64 };
 
-	if (kind_of_labels(list) != LOOSE_FLOATS)
+	if (kind_of_labels(list) != LABELS_FLOATS)
 		return label;
 	return (struct field){ "label",
 			       RF_FLOAT32,
@@ -236,8 +236,8 @@ int list_find_classes(struct scanner *scanner, string_vec *classes)
 	int err = line_index(scanner, &list.lines, true);
 
 	if (err == 0)
-		err = for_each_item(&list, survey_item);
-	if (err == 0 && kind_of_labels(&list) == LOOSE_CLASS)
+		err = for_each_item(&list, infer_from_item);
+	if (err == 0 && kind_of_labels(&list) == LABELS_CLASS)
 		err = for_each_item(&list, note_class);
 	strings_sort_unique(&list.classes);
 	for (size_t i = 0; err == 0 && i < list.classes.count; i++)
@@ -249,21 +249,21 @@ static int list_open(struct scanner *scanner, struct shard *shard)
 {
 	scoped(list_free) struct list list = { scanner, .fewest = LONG_MAX, .most = -1 };
 	scoped_free char *root = NULL;
-	int err = loose_root(scanner->file, &format_list, scanner->options, &root);
+	int err = file_list_root(scanner->file, &format_list, scanner->options, &root);
 
 	if (err == 0)
 		err = line_index(scanner, &list.lines, true);
 	if (err == 0)
-		err = for_each_item(&list, survey_item);
+		err = for_each_item(&list, infer_from_item);
 	shard->variant = kind_of_labels(&list);
-	if (err == 0 && shard->variant == LOOSE_CLASS)
+	if (err == 0 && shard->variant == LABELS_CLASS)
 		err = for_each_item(&list, note_class);
 	strings_sort_unique(&list.classes);
 	for (size_t i = 0; err == 0 && i < list.classes.count; i++)
-		err = loose_add_class(&list.builder, list.classes.at[i]);
+		err = file_list_add_class(&list.builder, list.classes.at[i]);
 	if (err < 0 || (err = for_each_item(&list, add_item)) < 0)
 		return err;
-	err = loose_finish(&list.builder, scanner, root, shard);
+	err = file_list_finish(&list.builder, scanner, root, shard);
 	if (err == -ENOENT)
 		return fail(ENOENT,
 			    "%s (it is read as a list of files, counting from %s; root "
@@ -272,7 +272,7 @@ static int list_open(struct scanner *scanner, struct shard *shard)
 			    accompanies_data(scanner->file->path)
 				    ? "naming the .rec beside it reads what was packed"
 				    : "format=lines reads it as text");
-	return err < 0 || shard->variant == LOOSE_UNLABELLED
+	return err < 0 || shard->variant == LABELS_NONE
 		       ? err
 		       : vec_push(&shard->fields, label_field(&list));
 }
@@ -280,7 +280,7 @@ static int list_open(struct scanner *scanner, struct shard *shard)
 /* A few numbers among names, such as 747 among aircraft, are names too. */
 int list_check_classes(const struct shard *shard, char *const *classes)
 {
-	uint32_t count = loose_header(shard)->classes, numbers = 0;
+	uint32_t count = file_list_header(shard)->classes, numbers = 0;
 	scoped_free bool *is_number = calloc(count, sizeof(*is_number));
 	uint64_t numbered = 0, first_named = shard->count;
 
@@ -289,7 +289,7 @@ int list_check_classes(const struct shard *shard, char *const *classes)
 	for (uint32_t i = 0; i < count; i++)
 		numbers += is_number[i] = take_numbers(classes[i], NULL, NULL) > 0;
 	for (uint64_t i = 0; numbers && i < shard->count; i++) {
-		uint32_t label = loose_file(shard, i)->label;
+		uint32_t label = sample_file(shard, i)->label;
 
 		if (label < count && is_number[label])
 			numbered++;
@@ -301,8 +301,9 @@ int list_check_classes(const struct shard *shard, char *const *classes)
 	return fail(EINVAL,
 		    "%s: record %lu: the label of %s, '%s', isn't a number, though %lu others are; "
 		    "mend it, or set classes if they are all names",
-		    shard->path, first_named, loose_name(shard, first_named),
-		    classes[loose_file(shard, first_named)->label], numbered);
+		    shard->path, first_named, sample_file_name(shard, first_named),
+		    classes[sample_file(shard, first_named)->label], numbered);
 }
 
-const struct format format_list = { "list", list_probe, list_open, loose_parse, .is_text = true };
+const struct format format_list = { "list", list_probe, list_open, file_list_parse,
+				    .is_text = true };

@@ -6,9 +6,9 @@
 
 #include "base/cleanup.h"
 #include "format/identify.h"
+#include "format/inference.h"
 #include "format/json/array.h"
 #include "format/json/numbers.h"
-#include "format/survey.h"
 
 /* An object among so many first records makes it a file of objects. */
 #define DECIDING_RECORDS 16
@@ -19,17 +19,17 @@ static bool is_named_for_lines(const char *extension)
 	       same_text(extension, "jsonlines");
 }
 
-static bool jsonl_probe(const struct glimpse *glimpse)
+static bool jsonl_probe(const struct probe_data *probe)
 {
-	struct json_cursor json = json_cursor_on(glimpse->head, glimpse->size);
+	struct json_cursor json = json_cursor_on(probe->head, probe->size);
 	const uint8_t *after;
 
-	if (is_named_for_lines(glimpse->extension) || same_text(glimpse->extension, "json"))
+	if (is_named_for_lines(probe->extension) || same_text(probe->extension, "json"))
 		return true;
 	if (json_peek(&json) != '{' && json_peek(&json) != '[')
 		return false;
 	if (json_skip_value(&json, 0) < 0)
-		return json.at == json.end && glimpse->size < glimpse->content_size;
+		return json.at == json.end && probe->size < probe->content_size;
 	after = json.at;
 	json_peek(&json);
 	return json.at == json.end || memchr(after, '\n', (size_t)(json.at - after)) ||
@@ -65,7 +65,7 @@ static int check_not_a_document(struct scanner *scanner, const struct shard *sha
 	if (err < 0 || shard->count == 1 || json_peek(&json) != '{' || !is_cut_short(json))
 		return err;
 	size = MIN(scanner->file->size - shard->offsets.at[0],
-		   shard->offsets.at[1] - shard->offsets.at[0] + GLIMPSE_MAX);
+		   shard->offsets.at[1] - shard->offsets.at[0] + PROBE_MAX);
 	err = scanner_peek(scanner, shard->offsets.at[0], size, &text);
 	if (err < 0)
 		return err;
@@ -94,27 +94,27 @@ static int check_not_truncated(struct scanner *scanner, const struct shard *shar
 	return 0;
 }
 
-static void restart_survey(struct survey *survey, uint32_t variant)
+static void restart_inference(struct inference *inference, uint32_t variant)
 {
-	survey_free(survey);
-	survey_init(survey, survey->scanner, survey->shard, FIELD_JSON);
-	survey->shard->variant = variant;
+	inference_free(inference);
+	inference_init(inference, inference->scanner, inference->shard, FIELD_JSON);
+	inference->shard->variant = variant;
 }
 
-static int survey_record(void *context, struct record record)
+static int infer_from_record(void *context, struct record record)
 {
-	struct survey *survey = context;
+	struct inference *inference = context;
 
-	if (survey->shard->variant & JSON_NOT_OBJECTS && record.number < DECIDING_RECORDS) {
+	if (inference->shard->variant & JSON_NOT_OBJECTS && record.number < DECIDING_RECORDS) {
 		struct json_cursor json = json_cursor_on(record.data, record.size);
 
 		/* Any before it are then damaged. */
 		if (json_peek(&json) == '{') {
-			survey_forget_fields(survey);
-			survey->shard->variant &= ~(uint32_t)JSON_NOT_OBJECTS;
+			inference_forget_fields(inference);
+			inference->shard->variant &= ~(uint32_t)JSON_NOT_OBJECTS;
 		}
 	}
-	return survey_add(survey, record);
+	return inference_add(inference, record);
 }
 
 /* An array on one line is also JSON Lines with one sample. Returns whether it is that. */
@@ -140,15 +140,15 @@ static int is_one_sample(struct scanner *scanner, const struct shard *shard)
 }
 
 /* Returns 1, or 0 if the file is to be read as lines. */
-static int open_array(struct scanner *scanner, struct shard *shard, struct survey *survey)
+static int open_array(struct scanner *scanner, struct shard *shard, struct inference *inference)
 {
 	const char *format = scanner->options->format;
 	bool is_json = same_text(format ? format : path_extension(scanner->file->path).text,
 				 "json");
 	int result;
 
-	restart_survey(survey, JSON_IN_ARRAY | JSON_NOT_OBJECTS);
-	result = json_array_index(scanner, shard, !is_json, survey_record, survey);
+	restart_inference(inference, JSON_IN_ARRAY | JSON_NOT_OBJECTS);
+	result = json_array_index(scanner, shard, !is_json, infer_from_record, inference);
 	if (result != JSON_ARRAY_ON_ONE_LINE)
 		return MIN(result, 1);
 	result = is_one_sample(scanner, shard);
@@ -183,12 +183,12 @@ static int note_lone_object(struct scanner *scanner, struct shard *shard)
 	return err;
 }
 
-static int open_lines(struct scanner *scanner, struct shard *shard, struct survey *survey)
+static int open_lines(struct scanner *scanner, struct shard *shard, struct inference *inference)
 {
 	int err;
 
-	restart_survey(survey, JSON_NOT_OBJECTS);
-	err = line_index_visiting(scanner, shard, survey_record, survey);
+	restart_inference(inference, JSON_NOT_OBJECTS);
+	err = line_index_visiting(scanner, shard, infer_from_record, inference);
 	if (err < 0 || !shard->count)
 		return err;
 	err = check_not_a_document(scanner, shard);
@@ -199,12 +199,12 @@ static int open_lines(struct scanner *scanner, struct shard *shard, struct surve
 
 static int jsonl_open(struct scanner *scanner, struct shard *shard)
 {
-	scoped(survey_free) struct survey survey = { .scanner = scanner, .shard = shard };
-	int result = open_array(scanner, shard, &survey);
+	scoped(inference_free) struct inference inference = { .scanner = scanner, .shard = shard };
+	int result = open_array(scanner, shard, &inference);
 
 	if (result == 0)
-		result = open_lines(scanner, shard, &survey);
-	return result < 0 ? result : survey_finish(&survey);
+		result = open_lines(scanner, shard, &inference);
+	return result < 0 ? result : inference_finish(&inference);
 }
 
 static int put_text(struct sink *sink, uint32_t field, const uint8_t *text, size_t size)
@@ -213,7 +213,8 @@ static int put_text(struct sink *sink, uint32_t field, const uint8_t *text, size
 			(struct value){ .data = text, .size = size, .dtype = RF_TEXT });
 }
 
-/* A survey needs only the type, and leaves what's wrong with a value to those who want it. */
+/* Schema inference needs only the type, and leaves what's wrong with a value to those who want it.
+ */
 static int put_string(struct json_cursor *json, struct sink *sink, uint32_t field)
 {
 	struct json_string string;
@@ -308,7 +309,7 @@ static int put_value(struct json_cursor *json, unsigned depth, struct sink *sink
 /* The last of a repeated key counts. A value can't be taken back, though, so null can't follow. */
 struct repeats {
 	uint64_t line;
-	uint64_t last_put[MOST_FIELDS];
+	uint64_t last_put[MAX_FIELDS];
 };
 
 static int check_repeat(struct sink *sink, uint32_t field, const struct json_string *key,
@@ -316,7 +317,7 @@ static int check_repeat(struct sink *sink, uint32_t field, const struct json_str
 {
 	struct repeats *repeats = sink->state;
 
-	if (field >= MOST_FIELDS)
+	if (field >= MAX_FIELDS)
 		return 0;
 	if (!is_null)
 		repeats->last_put[field] = repeats->line;

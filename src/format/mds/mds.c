@@ -19,23 +19,23 @@ static bool description_fits(uint64_t count, uint64_t first_offset)
 }
 
 /* It has no magic number, but few files begin with a rising table that points just past itself. */
-static bool mds_probe(const struct glimpse *glimpse)
+static bool mds_probe(const struct probe_data *probe)
 {
-	const uint8_t *head = glimpse->head;
+	const uint8_t *head = probe->head;
 	uint64_t end;
 
-	if (glimpse->size < 8 || !description_fits(load_u32(head), load_u32(head + 4)))
+	if (probe->size < 8 || !description_fits(load_u32(head), load_u32(head + 4)))
 		return false;
 	end = table_end(load_u32(head));
-	if (end + 9 <= glimpse->size)
+	if (end + 9 <= probe->size)
 		return memcmp(head + end, "{\"column_", 9) == 0 ||
-		       same_text(glimpse->extension, "mds");
-	if (same_text(glimpse->extension, "mds"))
+		       same_text(probe->extension, "mds");
+	if (same_text(probe->extension, "mds"))
 		return true;
-	for (size_t at = 8; at + 4 <= MIN(end, glimpse->size); at += 4)
+	for (size_t at = 8; at + 4 <= MIN(end, probe->size); at += 4)
 		if (load_u32(head + at) <= load_u32(head + at - 4))
 			return false;
-	return glimpse->size < glimpse->content_size;
+	return probe->size < probe->content_size;
 }
 
 static int add_columns(struct shard *shard, struct json_object *description)

@@ -242,7 +242,7 @@ static int read_sidecar(struct scanner *scanner, FILE *stream, offset_vec *offse
 		sorted &= !offsets->count || offsets->at[offsets->count - 1] <= offset;
 		if (vec_push(offsets, offset) < 0)
 			return -ENOMEM;
-		if (number % 4096 == 0 && scanner_beat(scanner) < 0)
+		if (number % 4096 == 0 && scanner_heartbeat(scanner) < 0)
 			return -EINTR;
 	}
 	if (ferror(stream))

@@ -6,7 +6,7 @@
 #define SAMPLED_RECORDS 32
 
 /* In a file this small, the labels of every record are counted. */
-#define SURVEYED_WHOLE (16 * MIB)
+#define SCANNED_WHOLE (16 * MIB)
 
 /* Enough to see past the labels of most records to the image's own signature. */
 #define SAMPLED_BYTES 480
@@ -18,9 +18,9 @@ enum variant {
 	VARIANT_BOXES,
 };
 
-static bool recordio_probe(const struct glimpse *glimpse)
+static bool recordio_probe(const struct probe_data *probe)
 {
-	return glimpse->size >= 4 && load_u32(glimpse->head) == RECORDIO_MAGIC;
+	return probe->size >= 4 && load_u32(probe->head) == RECORDIO_MAGIC;
 }
 
 int part_check(const uint8_t *header, bool starts_record)
@@ -137,7 +137,7 @@ static int recordio_parse(const struct shard *shard, struct record record, struc
 	return err < 0 ? err : put_labels(shard, payload.data, labels, sink);
 }
 
-struct survey {
+struct inference {
 	unsigned readable;
 	unsigned with_header;
 	unsigned blank; /* with nothing but zeroes where a header would be, and no image after it */
@@ -146,35 +146,36 @@ struct survey {
 	unsigned with_layout, with_objects;
 };
 
-static void survey_layout(struct survey *survey, const uint8_t *labels, uint32_t count)
+static void infer_layout(struct inference *inference, const uint8_t *labels, uint32_t count)
 {
 	struct box_layout layout;
 
 	if (!boxes_find_layout(labels, count, &layout))
 		return;
-	if (!survey->with_layout)
-		survey->layout = layout;
-	if (layout.header == survey->layout.header && layout.object == survey->layout.object) {
-		survey->with_layout++;
-		survey->with_objects += count > layout.header;
+	if (!inference->with_layout)
+		inference->layout = layout;
+	if (layout.header == inference->layout.header &&
+	    layout.object == inference->layout.object) {
+		inference->with_layout++;
+		inference->with_objects += count > layout.header;
 	}
 }
 
 /* The header has no signature of its own. Text, tokens and noise fail on its wide zero fields. */
-static void survey_payload(struct survey *survey, const uint8_t *payload, size_t seen,
-			   uint64_t size, bool has_header)
+static void infer_from_payload(struct inference *inference, const uint8_t *payload, size_t seen,
+			       uint64_t size, bool has_header)
 {
 	struct image_header header;
 	uint64_t image_at;
 	bool has_image;
 
-	survey->readable++;
+	inference->readable++;
 	if (seen < sizeof(header))
 		return;
 	memcpy(&header, payload, sizeof(header));
 	image_at = sizeof(header) + (uint64_t)header.labels * sizeof(float);
 	if (label_count_is_damaged(payload, seen, image_at)) {
-		survey->with_header++;
+		inference->with_header++;
 		return;
 	}
 	has_image = image_at < seen && has_image_signature(payload + image_at, seen - image_at);
@@ -182,16 +183,16 @@ static void survey_payload(struct survey *survey, const uint8_t *payload, size_t
 	    !(has_header || has_image ||
 	      (header.id >> 48 == 0 && !header.id2 && fpclassify(header.label) != FP_SUBNORMAL)))
 		return;
-	survey->with_header++;
-	survey->blank += !has_image && !load_u64(payload) && !header.id;
-	survey->fewest_labels = MIN(survey->fewest_labels, MAX(header.labels, 1));
-	survey->most_labels = MAX(survey->most_labels, header.labels);
+	inference->with_header++;
+	inference->blank += !has_image && !load_u64(payload) && !header.id;
+	inference->fewest_labels = MIN(inference->fewest_labels, MAX(header.labels, 1));
+	inference->most_labels = MAX(inference->most_labels, header.labels);
 	if (seen >= sizeof(header) + 2 * sizeof(float))
-		survey_layout(survey, payload + sizeof(header), header.labels);
+		infer_layout(inference, payload + sizeof(header), header.labels);
 }
 
-static int survey_record(struct scanner *scanner, const struct shard *shard, uint64_t record,
-			 struct survey *survey)
+static int infer_from_record(struct scanner *scanner, const struct shard *shard, uint64_t record,
+			     struct inference *inference)
 {
 	uint64_t offset = shard->offsets.at[record];
 	uint64_t extent = shard->offsets.at[record + 1] - offset;
@@ -208,21 +209,21 @@ static int survey_record(struct scanner *scanner, const struct shard *shard, uin
 	size = part.kind == PART_WHOLE ? part.length : extent;
 	if (part.kind == PART_FIRST && part.length < sizeof(struct image_header))
 		return 0;
-	survey_payload(survey, bytes + RECORDIO_PART_HEADER,
-		       MIN(seen - RECORDIO_PART_HEADER, part.length), size,
-		       scanner->options->record_header != RF_RECORD_HEADER_AUTO);
+	infer_from_payload(inference, bytes + RECORDIO_PART_HEADER,
+			   MIN(seen - RECORDIO_PART_HEADER, part.length), size,
+			   scanner->options->record_header != RF_RECORD_HEADER_AUTO);
 	return 0;
 }
 
-static int survey_records(struct scanner *scanner, const struct shard *shard, uint64_t wanted,
-			  struct survey *survey)
+static int infer_from_records(struct scanner *scanner, const struct shard *shard, uint64_t wanted,
+			      struct inference *inference)
 {
 	uint64_t count = MIN(shard->count, wanted);
 
-	*survey = (struct survey){ .fewest_labels = UINT32_MAX, .most_labels = 1 };
+	*inference = (struct inference){ .fewest_labels = UINT32_MAX, .most_labels = 1 };
 	for (uint64_t i = 0; i < count; i++) {
-		int err = survey_record(scanner, shard, spread_pick(i, count, shard->count),
-					survey);
+		int err = infer_from_record(scanner, shard, spread_pick(i, count, shard->count),
+					    inference);
 
 		if (err < 0)
 			return err;
@@ -231,43 +232,44 @@ static int survey_records(struct scanner *scanner, const struct shard *shard, ui
 }
 
 /* Where there are several labels a few records often differ, so it looks harder. */
-static int survey_labels(struct scanner *scanner, const struct shard *shard,
-			 const struct odd_records *odd, struct survey *survey)
+static int infer_labels(struct scanner *scanner, const struct shard *shard,
+			const struct odd_records *odd, struct inference *inference)
 {
 	int err = 0;
 
-	if (scanner->file->size <= SURVEYED_WHOLE)
-		return survey_records(scanner, shard, shard->count, survey);
-	if (survey->most_labels > 1)
-		err = survey_records(scanner, shard, (uint64_t)SAMPLED_RECORDS * SAMPLED_RECORDS,
-				     survey);
+	if (scanner->file->size <= SCANNED_WHOLE)
+		return infer_from_records(scanner, shard, shard->count, inference);
+	if (inference->most_labels > 1)
+		err = infer_from_records(scanner, shard,
+					 (uint64_t)SAMPLED_RECORDS * SAMPLED_RECORDS, inference);
 	for (size_t i = 0; err == 0 && i < odd->count; i++)
-		err = survey_record(scanner, shard, odd->at[i], survey);
+		err = infer_from_record(scanner, shard, odd->at[i], inference);
 	return err;
 }
 
 static int add_label_field(struct scanner *scanner, struct shard *shard,
-			   const struct odd_records *odd, struct survey *survey)
+			   const struct odd_records *odd, struct inference *inference)
 {
 	struct field label = { .name = "label", .dtype = RF_FLOAT32, .rule = FIELD_LIST };
 
 	if (shard->variant == VARIANT_FACES)
 		return vec_push(&shard->fields, label);
 	label.ragged = scanner->options->ragged_labels || shard->variant == VARIANT_BOXES;
-	if (!label.ragged && survey->fewest_labels == survey->most_labels) {
-		int err = survey_labels(scanner, shard, odd, survey);
+	if (!label.ragged && inference->fewest_labels == inference->most_labels) {
+		int err = infer_labels(scanner, shard, odd, inference);
 
 		if (err < 0)
 			return err;
 	}
-	label.ragged |= survey->fewest_labels < survey->most_labels;
-	if (!label.ragged && survey->most_labels > 1)
-		label.shape[label.ndim++] = survey->most_labels;
+	label.ragged |= inference->fewest_labels < inference->most_labels;
+	if (!label.ragged && inference->most_labels > 1)
+		label.shape[label.ndim++] = inference->most_labels;
 	return vec_push(&shard->fields, label);
 }
 
 /* Returns the variant, or a negative errno. */
-static int choose_variant(struct scanner *scanner, struct shard *shard, const struct survey *survey)
+static int choose_variant(struct scanner *scanner, struct shard *shard,
+			  const struct inference *inference)
 {
 	int faces;
 
@@ -281,15 +283,16 @@ static int choose_variant(struct scanner *scanner, struct shard *shard, const st
 	case RF_RECORD_HEADER_INSIGHTFACE:
 		break;
 	case RF_RECORD_HEADER_AUTO:
-		if (survey->with_header * 2 <= survey->readable)
+		if (inference->with_header * 2 <= inference->readable)
 			return VARIANT_BARE;
-		if (survey->blank == survey->with_header)
+		if (inference->blank == inference->with_header)
 			return fail(EINVAL,
 				    "its records begin with zeroes, which could be headers with a "
 				    "label of 0, or data: set record_header=image or "
 				    "record_header=none");
 		/* A few damaged records mustn't change the fields. */
-		if (survey->with_objects && survey->with_layout * 8 >= survey->with_header * 7)
+		if (inference->with_objects &&
+		    inference->with_layout * 8 >= inference->with_header * 7)
 			return VARIANT_BOXES;
 	}
 	faces = faces_open(scanner, shard);
@@ -300,14 +303,14 @@ static int choose_variant(struct scanner *scanner, struct shard *shard, const st
 
 static int recordio_open(struct scanner *scanner, struct shard *shard)
 {
-	struct survey survey = { 0 };
+	struct inference inference = { 0 };
 	struct odd_records odd = { 0 };
 	int err = recordio_index(scanner, shard, &odd);
 	int variant;
 
 	if (err == 0)
-		err = survey_records(scanner, shard, SAMPLED_RECORDS, &survey);
-	variant = err < 0 ? err : choose_variant(scanner, shard, &survey);
+		err = infer_from_records(scanner, shard, SAMPLED_RECORDS, &inference);
+	variant = err < 0 ? err : choose_variant(scanner, shard, &inference);
 	if (variant < 0)
 		return variant;
 	shard->variant = (uint32_t)variant;
@@ -315,7 +318,7 @@ static int recordio_open(struct scanner *scanner, struct shard *shard)
 		return fields_add(&shard->fields, "data", 4, bytes_field(FIELD_FIXED));
 	err = fields_add(&shard->fields, "image", 5, bytes_field(FIELD_FIXED));
 	if (err == 0)
-		err = add_label_field(scanner, shard, &odd, &survey);
+		err = add_label_field(scanner, shard, &odd, &inference);
 	return err == 0 && variant == VARIANT_BOXES ? boxes_add_fields(shard) : err;
 }
 

@@ -4,7 +4,7 @@
 
 struct check {
 	struct tar_grouping *grouping;
-	const struct tar_census *census;
+	const struct tar_schema *schema;
 	struct scanner *scanner;
 	bool *marks; /* one for each field, all false between steps */
 };
@@ -35,7 +35,7 @@ static uint32_t field_of(const struct check *check, const struct tar_group *grou
 
 static const char *name_of(const struct check *check, size_t field)
 {
-	return check->census->fields->at[field].name;
+	return check->schema->fields->at[field].name;
 }
 
 static int read_first(const struct check *check, const struct tar_group *group,
@@ -77,7 +77,7 @@ static void mark_real_fields(const struct check *check)
 
 			check->marks[field] |= !tar_stem_length(name_of(check, field)) ||
 					       (is_mixed &&
-						check->census->tallies.at[field].samples > 1);
+						check->schema->tallies.at[field].samples > 1);
 		}
 	}
 }
@@ -88,7 +88,7 @@ static bool has_namesake(const struct check *check, const struct tar_group *grou
 	const char *type = name + tar_stem_length(name);
 	size_t count = 0;
 
-	vec_each (field, check->census->fields)
+	vec_each (field, check->schema->fields)
 		count += same_text(field->name + tar_stem_length(field->name), type);
 	for (size_t i = 0; i < group->count; i++) {
 		const char *own = name_of(check, field_of(check, group, i));
@@ -119,7 +119,7 @@ static int check_dotted(const struct check *check)
 		/* So that the fields are searched at most once for each. */
 		check->marks[first] = true;
 	}
-	memset(check->marks, 0, check->census->fields->count);
+	memset(check->marks, 0, check->schema->fields->count);
 	return err;
 }
 
@@ -185,51 +185,54 @@ static int check_sorted(const struct check *check)
 }
 
 /* That a series has a file of some field. */
-struct sighting {
+struct observation {
 	uint64_t series_hash;
 	uint32_t field;
 };
 
-typedef VEC(struct sighting) sighting_vec;
+typedef VEC(struct observation) sighting_vec;
 
-static void sightings_free(sighting_vec *sightings)
+static void sightings_free(sighting_vec *observations)
 {
-	vec_free(sightings);
+	vec_free(observations);
 }
 
 static int by_series_and_field(const void *one, const void *other)
 {
-	const struct sighting *a = one, *b = other;
+	const struct observation *a = one, *b = other;
 
 	return compare(a->series_hash, b->series_hash) ?: compare(a->field, b->field);
 }
 
-static int gather_sightings(const struct check *check, sighting_vec *sightings)
+static int gather_sightings(const struct check *check, sighting_vec *observations)
 {
 	vec_each (group, &check->grouping->groups)
 		for (size_t i = 0; i < group->count; i++)
-			if (vec_push(sightings, (struct sighting){ group->name.series_hash,
-								   field_of(check, group, i) }) < 0)
+			if (vec_push(observations,
+				     (struct observation){ group->name.series_hash,
+							   field_of(check, group, i) }) < 0)
 				return -ENOMEM;
-	if (sightings->count)
-		qsort(sightings->at, sightings->count, sizeof(*sightings->at), by_series_and_field);
+	if (observations->count)
+		qsort(observations->at, observations->count, sizeof(*observations->at),
+		      by_series_and_field);
 	return 0;
 }
 
 /* 0, 1, or 2 for more: how many files in the series of `group` are of the field. */
-static int count_sightings(const sighting_vec *sightings, const struct tar_group *group,
+static int count_sightings(const sighting_vec *observations, const struct tar_group *group,
 			   uint32_t field)
 {
-	const struct sighting wanted = { group->name.series_hash, field };
-	const struct sighting *found = sightings->count
-					       ? bsearch(&wanted, sightings->at, sightings->count,
-							 sizeof(wanted), by_series_and_field)
-					       : NULL;
+	const struct observation wanted = { group->name.series_hash, field };
+	const struct observation *found = observations->count
+						  ? bsearch(&wanted, observations->at,
+							    observations->count, sizeof(wanted),
+							    by_series_and_field)
+						  : NULL;
 
 	if (!found)
 		return 0;
-	return 1 + ((found > sightings->at && !by_series_and_field(found - 1, found)) ||
-		    (found + 1 < sightings->at + sightings->count &&
+	return 1 + ((found > observations->at && !by_series_and_field(found - 1, found)) ||
+		    (found + 1 < observations->at + observations->count &&
 		     !by_series_and_field(found + 1, found)));
 }
 
@@ -237,16 +240,17 @@ static int count_sightings(const sighting_vec *sightings, const struct tar_group
  * Of two samples with one subject. Classes may mix jpg and png, but a series of masks or captions
  * keeps to file types that the other lacks, or else is named for what it is.
  */
-static bool are_parts(const struct check *check, const sighting_vec *sightings,
+static bool are_parts(const struct check *check, const sighting_vec *observations,
 		      const struct tar_group *a, const struct tar_group *b)
 {
 	uint32_t of_a = field_of(check, a, 0), of_b = field_of(check, b, 0);
 
 	if (a->name.annotation_words != b->name.annotation_words && a->count == 1 && b->count == 1)
 		return true;
-	return !share_a_field(check, a, b) && !count_sightings(sightings, a, of_b) &&
-	       !count_sightings(sightings, b, of_a) && count_sightings(sightings, a, of_a) > 1 &&
-	       count_sightings(sightings, b, of_b) > 1;
+	return !share_a_field(check, a, b) && !count_sightings(observations, a, of_b) &&
+	       !count_sightings(observations, b, of_a) &&
+	       count_sightings(observations, a, of_a) > 1 &&
+	       count_sightings(observations, b, of_b) > 1;
 }
 
 /* Series do share a few subjects by chance, so it takes most of the samples. */
@@ -254,14 +258,14 @@ static int check_series(const struct check *check)
 {
 	const struct tar_group *groups = check->grouping->groups.at, *example = NULL;
 	size_t count = check->grouping->groups.count, pairs = 0;
-	scoped(sightings_free) sighting_vec sightings = { 0 };
+	scoped(sightings_free) sighting_vec observations = { 0 };
 
 	for (size_t i = 1; i < count; i++) {
 		if (groups[i - 1].name.subject_hash != groups[i].name.subject_hash)
 			continue;
-		if (!sightings.count && gather_sightings(check, &sightings) < 0)
+		if (!observations.count && gather_sightings(check, &observations) < 0)
 			return -ENOMEM;
-		if (are_parts(check, &sightings, &groups[i - 1], &groups[i])) {
+		if (are_parts(check, &observations, &groups[i - 1], &groups[i])) {
 			example = &groups[i - 1];
 			pairs++;
 		}
@@ -271,7 +275,7 @@ static int check_series(const struct check *check)
 
 static uint64_t tally_of(const struct check *check, size_t field)
 {
-	return check->census->tallies.at[field].samples;
+	return check->schema->tallies.at[field].samples;
 }
 
 /* The field that best stands for the data: an image rather than the caption beside it. */
@@ -280,7 +284,7 @@ static uint32_t find_main_field(const struct check *check)
 	uint64_t most = 0;
 	uint32_t found = TAR_KEY_FIELD;
 
-	for (uint32_t i = TAR_KEY_FIELD + 1; i < check->census->fields->count; i++) {
+	for (uint32_t i = TAR_KEY_FIELD + 1; i < check->schema->fields->count; i++) {
 		uint64_t weight = tally_of(check, i) * (tar_is_document(name_of(check, i)) ? 1 : 4);
 
 		if (weight > most) {
@@ -336,13 +340,13 @@ static int check_strays(const struct check *check)
 	return 0;
 }
 
-int tar_grouping_check(struct tar_grouping *grouping, const struct tar_census *census,
+int tar_grouping_check(struct tar_grouping *grouping, const struct tar_schema *schema,
 		       struct scanner *scanner)
 {
-	scoped_free bool *marks = calloc(census->fields->count + 1, sizeof(*marks));
-	const struct check check = { grouping, census, scanner, marks };
+	scoped_free bool *marks = calloc(schema->fields->count + 1, sizeof(*marks));
+	const struct check check = { grouping, schema, scanner, marks };
 	bool checks_names = !scanner->options->format;
-	bool has_gaps = tar_may_be_misgrouped(census->fields);
+	bool has_gaps = tar_may_be_misgrouped(schema->fields);
 	int err;
 
 	if (!marks)

@@ -19,8 +19,8 @@ int tar_grouping_begin_sample(struct tar_grouping *grouping, uint64_t start,
 			      const struct tar_key *key);
 int tar_grouping_add_member(struct tar_grouping *grouping, uint32_t field);
 
-/* Fails, naming the files and the cause. The census must be finished. */
-int tar_grouping_check(struct tar_grouping *grouping, const struct tar_census *census,
+/* Fails, naming the files and the cause. The schema must be finished. */
+int tar_grouping_check(struct tar_grouping *grouping, const struct tar_schema *schema,
 		       struct scanner *scanner);
 
 void tar_grouping_free(struct tar_grouping *grouping);

@@ -3,7 +3,7 @@
 #include "format/tar/grouping.h"
 
 /* More zeroes than this suggest a file that was allocated, and then not filled. */
-#define MOST_PADDING (256 * KIB)
+#define MAX_PADDING (256 * KIB)
 
 #define LARGE_FILE (16 * KIB)
 #define HEADERS_RUN (6 * KIB)
@@ -21,7 +21,7 @@ struct walk {
 	struct scanner *scanner;
 	struct shard *shard;
 	struct tar_reader reader;
-	struct tar_census census;
+	struct tar_schema schema;
 	struct tar_grouping grouping;
 	struct tar_key key;
 	VEC(struct gap) gaps;
@@ -35,7 +35,7 @@ struct walk {
 
 static void walk_free(struct walk *walk)
 {
-	tar_census_free(&walk->census);
+	tar_schema_free(&walk->schema);
 	tar_grouping_free(&walk->grouping);
 	vec_free(&walk->gaps);
 }
@@ -67,7 +67,7 @@ static int add_member(struct walk *walk, const struct tar_member *member)
 		tar_key_set(&walk->key, member->name, length);
 		walk->start = member->start;
 		walk->files = 0;
-		walk->census.samples++;
+		walk->schema.samples++;
 		if (vec_push(offsets, member->start) < 0 ||
 		    tar_grouping_begin_sample(&walk->grouping, member->start, &walk->key) < 0)
 			return -ENOMEM;
@@ -81,10 +81,10 @@ static int add_member(struct walk *walk, const struct tar_member *member)
 		walk->largest = MAX(walk->largest, walk->end - walk->start);
 	if (gap && gap->next + 1 == offsets->count)
 		gap->after = walk->files;
-	err = tar_census_add(&walk->census, member->name + length + 1,
+	err = tar_schema_add(&walk->schema, member->name + length + 1,
 			     member->name_length - length - 1);
 	return err < 0 ? err
-		       : tar_grouping_add_member(&walk->grouping, (uint32_t)walk->census.hint);
+		       : tar_grouping_add_member(&walk->grouping, (uint32_t)walk->schema.hint);
 }
 
 /* After a large file, one read takes in the small ones and the headers up to the next. */
@@ -209,7 +209,7 @@ static int step_over(struct walk *walk, int problem, uint64_t from, uint64_t bad
 	if (problem == -EBADMSG && !bad)
 		error_set("%s; is it a tar archive?", rf_last_error());
 	if (walk->key.length)
-		error_prefix("after sample %lu ('%.*s')", walk->census.samples - 1,
+		error_prefix("after sample %lu ('%.*s')", walk->schema.samples - 1,
 			     (int)walk->key.length, walk->key.text);
 	return fail_within(problem == -ENODATA ? -EBADMSG : problem, "at offset %lu", bad);
 }
@@ -241,12 +241,12 @@ static int pass_zeroes(struct walk *walk)
 		return err;
 	if (next == reader->end &&
 	    (reader->at == next || (reader->at - from >= TAR_END_MARKER && !is_hole(walk)))) {
-		if (reader->at - from > MOST_PADDING && !walk->scanner->options->format)
+		if (reader->at - from > MAX_PADDING && !walk->scanner->options->format)
 			return fail(EBADMSG,
 				    "%s of zeroes follow offset %lu, as in a download that didn't "
 				    "finish; if they are only padding, set format=tar",
 				    size_phrase(reader->at - from).text, from);
-		if (reader->at < next || next - from > MOST_PADDING)
+		if (reader->at < next || next - from > MAX_PADDING)
 			scanner_warn(walk->scanner,
 				     "%s follow the end of the archive, at offset %lu; is it "
 				     "damaged, or only partly written?",
@@ -293,7 +293,7 @@ static int walk_members(struct walk *walk)
 /* Only the marker tells a whole archive from one that was cut between two samples. */
 static int check_ending(struct walk *walk, bool has_lost_samples)
 {
-	const char *lacking = tar_census_lacking(&walk->census);
+	const char *lacking = tar_schema_lacking(&walk->schema);
 	const struct gap *gap = last_gap(walk);
 	uint64_t size = walk->reader.end;
 
@@ -311,7 +311,7 @@ static int check_ending(struct walk *walk, bool has_lost_samples)
 			EBADMSG,
 			"truncated, or its writer wasn't closed: it has no end marker after its "
 			"%lu samples; if none is missing, set format=tar",
-			walk->census.samples);
+			walk->schema.samples);
 	return fail(EBADMSG,
 		    "truncated: it has no end marker, and its last sample ('%.*s') lacks the .%s "
 		    "that all others have",
@@ -359,7 +359,7 @@ int tar_scan(struct scanner *scanner, struct shard *shard, bool has_lost_samples
 		.scanner = scanner,
 		.shard = shard,
 		.reader = { .scanner = scanner, .end = scanner->file->size },
-		.census = { .fields = &shard->fields },
+		.schema = { .fields = &shard->fields },
 	};
 	int err = walk_members(&walk);
 
@@ -368,9 +368,9 @@ int tar_scan(struct scanner *scanner, struct shard *shard, bool has_lost_samples
 	/* Last first, since settling one renumbers the samples after it. */
 	for (size_t i = walk.gaps.count; err == 0 && i--;)
 		err = settle_gap(&walk, &walk.gaps.at[i]);
-	tar_census_finish(&walk.census);
+	tar_schema_finish(&walk.schema);
 	if (err == 0)
-		err = tar_grouping_check(&walk.grouping, &walk.census, scanner);
+		err = tar_grouping_check(&walk.grouping, &walk.schema, scanner);
 	if (err < 0)
 		return err;
 	vec_each (gap, &walk.gaps)

@@ -17,13 +17,13 @@
 struct loading {
 	struct scanner *scanner;
 	struct shard *shard;
-	struct tar_census census;
+	struct tar_schema schema;
 	bool lists_files, lists_names;
 };
 
 static void loading_free(struct loading *loading)
 {
-	tar_census_free(&loading->census);
+	tar_schema_free(&loading->schema);
 }
 
 static bool take_number(char **line, uint64_t *number)
@@ -60,7 +60,7 @@ static int read_dali_sample(struct loading *loading, char *line)
 	offset_vec *offsets = &loading->shard->offsets;
 	uint64_t end = offsets->at[offsets->count - 1];
 
-	loading->census.samples++;
+	loading->schema.samples++;
 	while (line) {
 		const char *extension = strsep(&line, " ");
 		uint64_t offset, size;
@@ -75,7 +75,7 @@ static int read_dali_sample(struct loading *loading, char *line)
 			return fail(EILSEQ, "line %zu gives offset %lu, where no file can start",
 				    offsets->count + 1, offset);
 		end = offset + align_up(size, TAR_BLOCK);
-		err = tar_census_add(&loading->census, extension, strlen(extension));
+		err = tar_schema_add(&loading->schema, extension, strlen(extension));
 		if (err < 0)
 			return err == -ENOMEM ? err : -EILSEQ;
 	}
@@ -114,14 +114,14 @@ static int read_dali(struct loading *loading, FILE *stream)
 	while (read_line(stream, line)) {
 		int err = *line ? read_dali_sample(loading, line) : 0;
 
-		if (err == 0 && loading->census.samples % 4096 == 0)
-			err = scanner_beat(loading->scanner);
+		if (err == 0 && loading->schema.samples % 4096 == 0)
+			err = scanner_heartbeat(loading->scanner);
 		if (err < 0)
 			return err;
 	}
-	if (count != loading->census.samples)
+	if (count != loading->schema.samples)
 		return fail(EILSEQ, "it promises %lu samples, but lists %lu", count,
-			    loading->census.samples);
+			    loading->schema.samples);
 	return 1;
 }
 
@@ -139,7 +139,7 @@ static int read_energon(struct loading *loading, FILE *stream)
 			return fail(EILSEQ, "entry %zu isn't where a sample can start",
 				    offsets->count);
 		if (offsets->count % 65536 == 0)
-			err = scanner_beat(loading->scanner);
+			err = scanner_heartbeat(loading->scanner);
 		/* What comes before the first sample joins it, and so is checked with it. */
 		if (!offsets->count)
 			offset = 0;
@@ -179,11 +179,11 @@ static int spot_check(struct loading *loading, const uint64_t *bounds)
 
 		if (!key.length) {
 			tar_key_set(&key, member.name, (size_t)length);
-			loading->census.samples++;
+			loading->schema.samples++;
 		}
 		if (!tar_key_is(&key, member.name, (size_t)length))
 			return fail(EILSEQ, "it omits '%s'", member.name);
-		err = tar_census_add(&loading->census, extension, strlen(extension));
+		err = tar_schema_add(&loading->schema, extension, strlen(extension));
 		if (err < 0)
 			return err;
 		if (loading->lists_files && loading->shard->fields.count > known)
@@ -218,10 +218,10 @@ static int check_some(struct loading *loading, size_t checks, size_t count)
 	return sound * 2 < checks ? fail(EILSEQ, "most samples aren't where it says") : 0;
 }
 
-static bool samples_differ(const struct tar_census *census)
+static bool samples_differ(const struct tar_schema *schema)
 {
-	for (size_t i = TAR_KEY_FIELD + 1; i < census->tallies.count; i++)
-		if (census->tallies.at[i].samples < census->samples)
+	for (size_t i = TAR_KEY_FIELD + 1; i < schema->tallies.count; i++)
+		if (schema->tallies.at[i].samples < schema->samples)
 			return true;
 	return false;
 }
@@ -235,7 +235,7 @@ static int check_records(struct loading *loading, size_t count)
 	int err = check_some(loading, checks_all ? count : MIN(count, SPOT_CHECKS), count);
 
 	/* Where samples differ in their files, there may be rarer ones yet. */
-	if (err == 0 && loading->shard->sampled && samples_differ(&loading->census))
+	if (err == 0 && loading->shard->sampled && samples_differ(&loading->schema))
 		return check_some(loading, count, count);
 	return err;
 }
@@ -310,7 +310,7 @@ static int try_sidecar(struct scanner *scanner, struct shard *shard, bool replac
 	if (result > 0)
 		result = read_either(&loading, sidecar.stream);
 	if (result > 0 && (result = check_offsets(&loading)) == 0) {
-		tar_census_finish(&loading.census);
+		tar_schema_finish(&loading.schema);
 		/* The tools index an unsorted archive as it lies, and only its names can tell. */
 		if (!tar_may_be_misgrouped(&shard->fields))
 			return 1;

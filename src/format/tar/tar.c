@@ -6,15 +6,15 @@
 
 #define KEY_NAME "__key__"
 
-static bool tar_probe(const struct glimpse *glimpse)
+static bool tar_probe(const struct probe_data *probe)
 {
 	static const struct tar_header zeroes;
-	const struct tar_header *header = (const void *)glimpse->head;
+	const struct tar_header *header = (const void *)probe->head;
 
-	if (glimpse->size < TAR_BLOCK)
+	if (probe->size < TAR_BLOCK)
 		return false;
 	if (memcmp(header, &zeroes, TAR_BLOCK) == 0)
-		return same_text(glimpse->extension, "tar") || same_text(glimpse->extension, "tgz");
+		return same_text(probe->extension, "tar") || same_text(probe->extension, "tgz");
 	/* The magic alone will do, so that a damaged first header is reported as that. */
 	return memcmp(header->magic, TAR_POSIX_MAGIC, 8) == 0 ||
 	       memcmp(header->magic, "ustar  ", 8) == 0 || tar_header_is_sound(header);
@@ -75,7 +75,7 @@ static bool is_pickled(const char *extension)
 	return false;
 }
 
-static int add_field(struct tar_census *census, const char *name, size_t length)
+static int add_field(struct tar_schema *schema, const char *name, size_t length)
 {
 	struct field field = bytes_field(FIELD_LIST);
 	int err;
@@ -85,55 +85,55 @@ static int add_field(struct tar_census *census, const char *name, size_t length)
 	if (same_text(name, KEY_NAME))
 		field = text_field(FIELD_FIXED);
 	field.pickled = is_pickled(name);
-	err = fields_add(census->fields, name, length, field);
+	err = fields_add(schema->fields, name, length, field);
 	if (err < 0)
 		return fail_within(err, "what follows the first dot in a file's name is its field");
-	return vec_push(&census->tallies, (struct tar_tally){ 0 });
+	return vec_push(&schema->tallies, (struct tar_tally){ 0 });
 }
 
-int tar_census_add(struct tar_census *census, const char *extension, size_t length)
+int tar_schema_add(struct tar_schema *schema, const char *extension, size_t length)
 {
 	char name[TAR_NAME_MAX + 1];
 	struct tar_tally *tally;
 	long field;
-	int err = census->fields->count ? 0 : add_field(census, KEY_NAME, strlen(KEY_NAME));
+	int err = schema->fields->count ? 0 : add_field(schema, KEY_NAME, strlen(KEY_NAME));
 
 	if (err < 0)
 		return err;
 	make_lower_case(name, extension, length);
 	name[length] = '\0';
-	field = fields_find(census->fields, name, length, census->hint);
+	field = fields_find(schema->fields, name, length, schema->hint);
 	if (field < 0) {
-		field = (long)census->fields->count;
-		err = add_field(census, name, length);
+		field = (long)schema->fields->count;
+		err = add_field(schema, name, length);
 		if (err < 0)
 			return err;
 	}
-	census->hint = (size_t)field;
-	tally = &census->tallies.at[field];
-	tally->samples += tally->latest != census->samples;
-	tally->latest = census->samples;
+	schema->hint = (size_t)field;
+	tally = &schema->tallies.at[field];
+	tally->samples += tally->latest != schema->samples;
+	tally->latest = schema->samples;
 	return 0;
 }
 
-const char *tar_census_lacking(const struct tar_census *census)
+const char *tar_schema_lacking(const struct tar_schema *schema)
 {
-	for (size_t i = TAR_KEY_FIELD + 1; i < census->tallies.count; i++)
-		if (census->tallies.at[i].samples == census->samples - 1 &&
-		    census->tallies.at[i].latest != census->samples)
-			return census->fields->at[i].name;
+	for (size_t i = TAR_KEY_FIELD + 1; i < schema->tallies.count; i++)
+		if (schema->tallies.at[i].samples == schema->samples - 1 &&
+		    schema->tallies.at[i].latest != schema->samples)
+			return schema->fields->at[i].name;
 	return NULL;
 }
 
-void tar_census_finish(struct tar_census *census)
+void tar_schema_finish(struct tar_schema *schema)
 {
-	for (size_t i = TAR_KEY_FIELD + 1; i < census->tallies.count; i++)
-		census->fields->at[i].optional = census->tallies.at[i].samples < census->samples;
+	for (size_t i = TAR_KEY_FIELD + 1; i < schema->tallies.count; i++)
+		schema->fields->at[i].optional = schema->tallies.at[i].samples < schema->samples;
 }
 
-void tar_census_free(struct tar_census *census)
+void tar_schema_free(struct tar_schema *schema)
 {
-	vec_free(&census->tallies);
+	vec_free(&schema->tallies);
 }
 
 bool tar_may_be_misgrouped(const field_vec *fields)

@@ -32,7 +32,7 @@ static inline void tar_key_set(struct tar_key *key, const char *text, size_t len
 }
 
 /* Makes a field for each extension, and counts the samples that have it. */
-struct tar_census {
+struct tar_schema {
 	field_vec *fields;
 	VEC(struct tar_tally {
 		uint64_t samples;
@@ -42,13 +42,13 @@ struct tar_census {
 	size_t hint;	  /* the field of the last member */
 };
 
-int tar_census_add(struct tar_census *census, const char *extension, size_t length);
+int tar_schema_add(struct tar_schema *schema, const char *extension, size_t length);
 
 /* A field that every sample has but the last, or NULL. */
-const char *tar_census_lacking(const struct tar_census *census);
+const char *tar_schema_lacking(const struct tar_schema *schema);
 
-void tar_census_finish(struct tar_census *census);
-void tar_census_free(struct tar_census *census);
+void tar_schema_finish(struct tar_schema *schema);
+void tar_schema_free(struct tar_schema *schema);
 
 /* Two parts of one sample share no field, so a field that every sample has rules them out. */
 bool tar_may_be_misgrouped(const field_vec *fields);

@@ -176,7 +176,8 @@ static const uint32_t *companions_of(const struct entry *entry, struct sink *sin
 	return notes->companions;
 }
 
-/* One that this record doesn't need isn't shown to a survey, but others may have needed it. */
+/* One that this record doesn't need isn't shown to schema inference, but others may have needed it.
+ */
 static int put_companion(const struct entry *entry, enum companion companion,
 			 const count_vec *counts, bool is_needed, struct sink *sink)
 {

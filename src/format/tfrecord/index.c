@@ -2,7 +2,7 @@
 #include "format/tfrecord/tfrecord.h"
 
 /* A payload may hold records of its own, which look like the end of a damaged one. */
-#define MOST_FALSE_ENDS 256
+#define MAX_FALSE_ENDS 256
 
 #define CHECKSUM_PIECE (256 * KIB)
 
@@ -80,7 +80,7 @@ static int find_damage_end(struct scanner *scanner, uint64_t at, uint64_t *end)
 	if (err < 0)
 		return err;
 	claimed = load_u64(bytes);
-	for (int tries = 0; tries < MOST_FALSE_ENDS && next <= scanner->file->size; tries++) {
+	for (int tries = 0; tries < MAX_FALSE_ENDS && next <= scanner->file->size; tries++) {
 		err = find_header(scanner, &next);
 		if (err == 0)
 			err = extend_checksum(scanner, &summed, next - TFRECORD_TRAILER, &crc);

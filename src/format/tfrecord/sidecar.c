@@ -30,7 +30,7 @@ static int read_offsets(struct scanner *scanner, FILE *stream, offset_vec *offse
 			return fail(EILSEQ, "line %lu gives a size that no record has", number);
 		end += size;
 		if (number % 4096 == 0)
-			err = scanner_beat(scanner);
+			err = scanner_heartbeat(scanner);
 		if (err < 0 || (err = vec_push(offsets, offset)) < 0)
 			return err;
 	}

@@ -1,11 +1,11 @@
 /* What TFRecord records hold: Examples, or payloads of any other kind. */
 #include "format/tfrecord/tfrecord.h"
 
-#include "format/survey.h"
+#include "format/inference.h"
 #include "format/tfrecord/example.h"
 
 #define VOTERS 15
-#define MOST_ASKED 1024
+#define MAX_ASKED 1024
 #define VOTING_BYTES (16 * MIB)
 
 enum variant {
@@ -13,15 +13,15 @@ enum variant {
 	VARIANT_EXAMPLE,
 };
 
-static bool tfrecord_probe(const struct glimpse *glimpse)
+static bool tfrecord_probe(const struct probe_data *probe)
 {
 	/* A writer that is given no records leaves an empty shard. */
-	if (!glimpse->size)
-		return glimpse->options->format
-			       ? same_text(glimpse->options->format, "tfrecord")
-			       : strcasestr(basename(glimpse->path), "tfrec") ||
-					 strcasestr(basename(glimpse->path), ".record");
-	return glimpse->size >= TFRECORD_HEADER && tfrecord_header_is_sound(glimpse->head);
+	if (!probe->size)
+		return probe->options->format
+			       ? same_text(probe->options->format, "tfrecord")
+			       : strcasestr(basename(probe->path), "tfrec") ||
+					 strcasestr(basename(probe->path), ".record");
+	return probe->size >= TFRECORD_HEADER && tfrecord_header_is_sound(probe->head);
 }
 
 static int check_record(const uint8_t *record, uint64_t size)
@@ -84,7 +84,7 @@ static int holds_examples(struct scanner *scanner, const struct shard *shard)
 	uint64_t record = 0, round = 0, bytes = 0;
 	unsigned votes[LIKE_AN_EXAMPLE + 1] = { 0 };
 
-	while (round < step && votes[LIKE_EITHER] < MOST_ASKED) {
+	while (round < step && votes[LIKE_EITHER] < MAX_ASKED) {
 		const uint64_t *bounds = shard->offsets.at + record;
 		int likeness = likeness_of(scanner, bounds[0], bounds[1] - bounds[0]);
 
@@ -117,7 +117,7 @@ static int tfrecord_open(struct scanner *scanner, struct shard *shard)
 	if (!result)
 		return fields_add(&shard->fields, "data", 4, bytes_field(FIELD_FIXED));
 	shard->variant = VARIANT_EXAMPLE;
-	return survey_fields(scanner, shard, FIELD_LIST);
+	return infer_schema(scanner, shard, FIELD_LIST);
 }
 
 const struct format format_tfrecord = {

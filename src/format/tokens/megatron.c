@@ -3,9 +3,9 @@
 #include "format/tokens/tokens.h"
 
 /* Tokens can look like anything, so only the index tells. */
-static bool megatron_probe(const struct glimpse *glimpse)
+static bool megatron_probe(const struct probe_data *probe)
 {
-	return megatron_has_index(glimpse->path);
+	return megatron_has_index(probe->path);
 }
 
 static int megatron_open(struct scanner *scanner, struct shard *shard)

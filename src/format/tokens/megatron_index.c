@@ -40,7 +40,7 @@ bool megatron_has_index(const char *data)
 static int read_entries(struct scanner *scanner, FILE *stream, void *to, size_t size, size_t count)
 {
 	if (fread(to, size, count, stream) == count)
-		return scanner_beat(scanner);
+		return scanner_heartbeat(scanner);
 	return ferror(stream) ? fail_errno("cannot read it")
 			      : fail(EBADMSG, "truncated while it was being read");
 }

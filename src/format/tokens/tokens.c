@@ -25,9 +25,9 @@ static const struct llmc_kind *find_llmc_kind(const uint8_t *head, size_t size)
 	return NULL;
 }
 
-static bool tokens_probe(const struct glimpse *glimpse)
+static bool tokens_probe(const struct probe_data *probe)
 {
-	return find_llmc_kind(glimpse->head, glimpse->size) != NULL;
+	return find_llmc_kind(probe->head, probe->size) != NULL;
 }
 
 static int check_llmc_header(const struct llmc_kind *kind, const uint8_t *header, uint64_t size)

@@ -16,7 +16,7 @@
 
 #define TICK (100 * MILLISECOND)
 
-static int beat_fd = -1;
+static int heartbeat_fd = -1;
 
 void finding_conclude(struct finding *finding, const struct remedy *remedy, const char *format, ...)
 {
@@ -31,7 +31,7 @@ void finding_conclude(struct finding *finding, const struct remedy *remedy, cons
 
 static void set_figure(struct finding *finding, const char *key, const struct figure *figure)
 {
-	for (size_t i = 0; i < MOST_FIGURES && finding->check->figures[i]; i++)
+	for (size_t i = 0; i < MAX_FIGURES && finding->check->figures[i]; i++)
 		if (same_text(finding->check->figures[i], key))
 			finding->figures[i] = *figure;
 }
@@ -50,11 +50,11 @@ void finding_set_text(struct finding *finding, const char *key, const char *text
 	set_figure(finding, key, &figure);
 }
 
-void check_beat(struct finding *finding, const char *path)
+void check_heartbeat(struct finding *finding, const char *path)
 {
 	snprintf(finding->found, sizeof(finding->found), "%s", path);
 	finding_set_text(finding, "path", path);
-	write_fully(beat_fd, "", 1);
+	write_fully(heartbeat_fd, "", 1);
 }
 
 _Noreturn static void examine(struct finding *finding, const struct invocation *invocation, int fd)
@@ -63,7 +63,7 @@ _Noreturn static void examine(struct finding *finding, const struct invocation *
 	for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++)
 		if (stream != fd)
 			close(stream);
-	beat_fd = fd;
+	heartbeat_fd = fd;
 	process_close_others(&fd, 1);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
@@ -78,13 +78,13 @@ _Noreturn static void examine(struct finding *finding, const struct invocation *
 static bool await_end(int fd, uint64_t limit)
 {
 	struct patience patience;
-	char beats[256];
+	char heartbeats[256];
 
 	patience_reset(&patience, now_ns());
 	while (patience_spend(&patience, now_ns(), TICK) < limit) {
 		if (poll(&(struct pollfd){ fd, POLLIN }, 1, TICK / MILLISECOND) <= 0)
 			continue;
-		if (read(fd, beats, sizeof(beats)) == 0)
+		if (read(fd, heartbeats, sizeof(heartbeats)) == 0)
 			return true;
 		patience_reset(&patience, now_ns());
 	}

@@ -11,7 +11,7 @@
 #include "io/listing.h"
 #include "io/probe.h"
 
-#define MOST_FILES_TRIED 8
+#define MAX_FILES_TRIED 8
 #define DEEPEST_FOLDER 16
 
 static const struct remedy mend_source = {
@@ -152,7 +152,7 @@ static bool examine_first_file(struct finding *finding, const char *path, unsign
 {
 	scoped(strings_free) string_vec names = { 0 };
 
-	check_beat(finding, path);
+	check_heartbeat(finding, path);
 	if (!path_is_folder(path)) {
 		finding->check->examine_file(finding, path);
 		return true;
@@ -170,9 +170,9 @@ static bool examine_first_file(struct finding *finding, const char *path, unsign
 	return false;
 }
 
-static void pass_on_beat(void *finding, const char *path, uint64_t done, uint64_t total)
+static void pass_on_heartbeat(void *finding, const char *path, uint64_t done, uint64_t total)
 {
-	check_beat(finding, path);
+	check_heartbeat(finding, path);
 }
 
 /* Returns whether all is well, and so there is reason to look further. */
@@ -184,7 +184,7 @@ static bool examine_source(struct finding *finding, const char *spec, const stru
 		conclude_unusable(finding);
 		return false;
 	}
-	for (size_t i = 0; i < sources.count; i += divide_up(sources.count, MOST_FILES_TRIED)) {
+	for (size_t i = 0; i < sources.count; i += divide_up(sources.count, MAX_FILES_TRIED)) {
 		memset(finding->figures, 0, sizeof(finding->figures));
 		if (!examine_first_file(finding, sources.at[i].path, 0)) {
 			error_set("%s: no file in it can be read", sources.at[i].path);
@@ -198,7 +198,7 @@ static bool examine_source(struct finding *finding, const char *spec, const stru
 
 void check_examine_sources(struct finding *finding, const struct invocation *invocation)
 {
-	struct opener opener = { &invocation->options, .working_on = pass_on_beat,
+	struct opener opener = { &invocation->options, .working_on = pass_on_heartbeat,
 				 .context = finding };
 
 	vec_each (spec, &invocation->operands)

@@ -35,7 +35,7 @@ static void print_json_finding(const struct finding *finding)
 	const struct remedy *remedy = finding->remedy;
 
 	printf("{\"status\": \"%s\"", status_names[finding->status]);
-	for (size_t i = 0; i < MOST_FIGURES && finding->check->figures[i]; i++) {
+	for (size_t i = 0; i < MAX_FIGURES && finding->check->figures[i]; i++) {
 		const struct figure *figure = &finding->figures[i];
 		const char *key = finding->check->figures[i];
 

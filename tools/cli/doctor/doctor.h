@@ -5,7 +5,7 @@
 
 #include "cli/command.h"
 
-#define MOST_FIGURES 4
+#define MAX_FIGURES 4
 
 /* What a shortfall costs, and the setting that ends it in each place. */
 struct remedy {
@@ -35,7 +35,7 @@ struct finding {
 	enum finding_status status;
 	char found[PATH_MAX + MESSAGE_MAX];
 	const struct remedy *remedy; /* of a shortfall */
-	struct figure figures[MOST_FIGURES];
+	struct figure figures[MAX_FIGURES];
 	bool source_is_unusable;
 	bool went_unanswered;
 };
@@ -43,8 +43,8 @@ struct finding {
 struct check {
 	const char *key; /* in JSON */
 	const char *label;
-	const char *figures[MOST_FIGURES]; /* their keys in JSON */
-	const struct remedy *remedy;	   /* for a check that is killed or never answers */
+	const char *figures[MAX_FIGURES]; /* their keys in JSON */
+	const struct remedy *remedy;	  /* for a check that is killed or never answers */
 
 	/* One of these two. The second is given some of the data's files in turn. */
 	void (*examine)(struct finding *finding);
@@ -69,6 +69,6 @@ int check_run(const struct check *check, const struct invocation *invocation, ui
 	      struct finding *finding);
 
 /* Within a check: says that it is getting on, and with which path. */
-void check_beat(struct finding *finding, const char *path);
+void check_heartbeat(struct finding *finding, const char *path);
 
 void check_examine_sources(struct finding *finding, const struct invocation *invocation);

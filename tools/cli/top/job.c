@@ -90,7 +90,7 @@ int job_open(struct watched_job *job, pid_t pid, bool wants_probes)
 			    pid);
 	shm_find(&job->shm, &job->tree);
 	err = open_probes(job, wants_probes);
-	inquest_open(&job->inquest, job->probes && probes_see_bus_errors(job->probes));
+	postmortem_open(&job->postmortem, job->probes && probes_see_bus_errors(job->probes));
 	if (err == 0)
 		err = watch_members(job);
 	return err < 0 ? err : job_look(job);
@@ -118,7 +118,7 @@ static void hear(struct watched_job *job, const struct watch_event *event)
 	} else if (event->kind == WATCH_EXITING && member) {
 		member->probed_status = event->status;
 	}
-	inquest_hear(&job->inquest, event, &job->tree, &job->shm);
+	postmortem_hear(&job->postmortem, event, &job->tree, &job->shm);
 }
 
 static void hear_probes(struct watched_job *job)
@@ -141,7 +141,7 @@ static void bury(struct watched_job *job, pid_t pid)
 	memcpy(event.name, member->name, sizeof(event.name));
 	if (event.status == STATUS_UNKNOWN) {
 		event.status = member_status(member);
-		inquest_hear(&job->inquest, &event, &job->tree, &job->shm);
+		postmortem_hear(&job->postmortem, &event, &job->tree, &job->shm);
 	}
 	if (pid == job->root.pid && !job->has_ended) {
 		job->has_ended = true;
@@ -189,8 +189,8 @@ static void look_at_shm(struct watched_job *job)
 		shm_find(&job->shm, &job->tree);
 	shm_measure(&job->shm);
 	if (!job->loaders.all.count)
-		inquest_examine_shm(
-			&job->inquest, &job->shm,
+		postmortem_examine_shm(
+			&job->postmortem, &job->shm,
 			shm_refused_tensor(&job->shm, job->root.started_ticks, job->has_ended));
 	/* Holding it would keep the memory of a container that has gone. */
 	if (job->has_ended)
@@ -216,5 +216,5 @@ int job_look(struct watched_job *job)
 
 struct sentence job_cause(const struct watched_job *job)
 {
-	return inquest_cause(&job->inquest, job->has_ended ? &job->end : NULL);
+	return postmortem_cause(&job->postmortem, job->has_ended ? &job->end : NULL);
 }

@@ -1,8 +1,8 @@
 /* All that `top` knows of the job that it watches. */
 #pragma once
 
-#include "cli/top/inquest.h"
 #include "cli/top/loaders.h"
+#include "cli/top/postmortem.h"
 
 struct probes;
 
@@ -11,7 +11,7 @@ struct watched_job {
 	struct tree tree;
 	struct loaders loaders;
 	struct shm shm;
-	struct inquest inquest;
+	struct postmortem postmortem;
 	struct probes *probes; /* NULL if there are none, */
 	char why_no_probes[160];
 	int epoll; /* of the probes, the members' pidfds and the caller's descriptors */

@@ -19,7 +19,7 @@ static const char *truth(bool value)
 	return value ? "true" : "false";
 }
 
-static void print_worker(const struct board_worker *worker, const struct member *process)
+static void print_worker(const struct stats_page_worker *worker, const struct member *process)
 {
 	printf("{\"activity\": \"%s\"", activity_name(worker->activity));
 	print_optional("pid", process, process ? process->pid : 0);
@@ -32,7 +32,7 @@ static void print_worker(const struct board_worker *worker, const struct member 
 
 static void print_server(const struct tree *tree, const struct watched_loader *loader)
 {
-	const struct board_server *server = &loader->latest.board.server;
+	const struct stats_page_server *server = &loader->latest.stats_page.server;
 	const struct member *process = tree_find_beside(tree, &loader->trainer, server->pid);
 
 	print_optional("server_pid", process, process ? process->pid : 0);
@@ -76,7 +76,7 @@ static void print_loader(const struct tree *tree, const struct watched_loader *l
 	static const char *const roles[] = {
 		[ROLE_PRIVATE] = "private", [ROLE_SHARER] = "server", [ROLE_CONSUMER] = "consumer"
 	};
-	const struct board_trainer *trainer = &loader->latest.board.trainer;
+	const struct stats_page_trainer *trainer = &loader->latest.stats_page.trainer;
 
 	printf("{\"pid\": %d, \"role\": \"%s\"", loader->trainer.pid, roles[trainer->role]);
 	print_optional("consumers", trainer->role == ROLE_SHARER, (int64_t)trainer->consumers);
@@ -153,9 +153,9 @@ void report_as_json(const struct watched_job *job)
 		print_process(member);
 	}
 	printf("], \"deaths\": [");
-	for (size_t i = 0; i < job->inquest.count; i++) {
+	for (size_t i = 0; i < job->postmortem.count; i++) {
 		printf("%s", i ? ", " : "");
-		print_death(&job->inquest.deaths[i]);
+		print_death(&job->postmortem.deaths[i]);
 	}
 	printf("]}\n");
 }

@@ -7,7 +7,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 
-#define BOARD_LINK "/memfd:" BOARD_NAME " (deleted)"
+#define STATS_PAGE_LINK "/memfd:" STATS_PAGE_NAME " (deleted)"
 
 /* A slow loader is judged over several looks, or its rate would flicker between 0 and 1 batch. */
 #define ENOUGH_BATCHES 8
@@ -27,13 +27,13 @@ const char *activity_name(uint64_t activity)
 }
 
 /* Time away from the loader is the trainer's own, so a tally holds until now. */
-static void read_board(struct reading *reading, const struct board *shared)
+static void read_stats_page(struct reading *reading, const struct stats_page *shared)
 {
 	uint64_t now;
 
-	board_copy(&reading->board, shared);
+	stats_page_copy(&reading->stats_page, shared);
 	now = now_ns();
-	reading->tally = board_tally(&reading->board, now);
+	reading->tally = stats_page_tally(&reading->stats_page, now);
 	reading->tally.at_ns = now;
 }
 
@@ -50,8 +50,8 @@ static struct recent measure(const struct reading *since, const struct reading *
 	struct waits waits;
 
 	for (size_t i = 0; i < WAIT_BUCKETS; i++)
-		waits.counts[i] = gain(since->board.trainer.waits.counts[i],
-				       until->board.trainer.waits.counts[i]);
+		waits.counts[i] = gain(since->stats_page.trainer.waits.counts[i],
+				       until->stats_page.trainer.waits.counts[i]);
 	return (struct recent){
 		.seconds = seconds,
 		.batches = (double)GAINED(batches),
@@ -64,7 +64,7 @@ static struct recent measure(const struct reading *since, const struct reading *
 		.stage_seconds = { to_seconds(GAINED(plan_ns)), to_seconds(GAINED(slot_ns)),
 				   to_seconds(GAINED(read_ns)), to_seconds(GAINED(collate_ns)),
 				   to_seconds(GAINED(decode_ns)) },
-		.verdict = verdict_between(&until->board, &since->tally, &until->tally),
+		.verdict = verdict_between(&until->stats_page, &since->tally, &until->tally),
 	};
 }
 
@@ -73,7 +73,7 @@ static void update(struct watched_loader *loader)
 	const struct reading *since = &loader->next_since;
 	struct reading *until = &loader->latest;
 
-	read_board(until, loader->shared);
+	read_stats_page(until, loader->shared);
 	if (GAINED(batches) >= ENOUGH_BATCHES || GAINED(at_ns) >= ENOUGH_TIME) {
 		loader->since = *since;
 		loader->next_since = *until;
@@ -82,17 +82,17 @@ static void update(struct watched_loader *loader)
 }
 
 static int add(struct loaders *loaders, const struct member *trainer, ino_t inode,
-	       struct board *shared)
+	       struct stats_page *shared)
 {
 	struct watched_loader *loader;
 
 	if (vec_resize(&loaders->all, loaders->all.count + 1) < 0) {
-		board_unmap(shared);
+		stats_page_unmap(shared);
 		return -ENOMEM;
 	}
 	loader = &loaders->all.at[loaders->all.count - 1];
 	*loader = (struct watched_loader){ inode, shared, .is_held = true, .trainer = *trainer };
-	read_board(&loader->since, shared);
+	read_stats_page(&loader->since, shared);
 	loader->next_since = loader->since;
 	return 0;
 }
@@ -100,12 +100,13 @@ static int add(struct loaders *loaders, const struct member *trainer, ino_t inod
 static int examine_descriptor(struct loaders *loaders, const struct member *holder, int folder,
 			      const char *name)
 {
-	char link[sizeof(BOARD_LINK) + 1] = "";
+	char link[sizeof(STATS_PAGE_LINK) + 1] = "";
 	scoped_fd int fd = -1;
-	struct board *shared;
+	struct stats_page *shared;
 	struct stat file;
 
-	if (readlinkat(folder, name, link, sizeof(link) - 1) < 0 || !same_text(link, BOARD_LINK))
+	if (readlinkat(folder, name, link, sizeof(link) - 1) < 0 ||
+	    !same_text(link, STATS_PAGE_LINK))
 		return 0;
 	/* By now the number may stand for anything else, such as a FIFO. */
 	fd = openat(folder, name, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
@@ -117,13 +118,13 @@ static int examine_descriptor(struct loaders *loaders, const struct member *hold
 			return 0;
 		}
 	}
-	if (board_map(fd, false, &shared) < 0) {
+	if (stats_page_map(fd, false, &shared) < 0) {
 		loaders->unreadable++;
 		return 0;
 	}
 	if (shared->trainer.pid == holder->own_pid)
 		return add(loaders, holder, file.st_ino, shared);
-	board_unmap(shared);
+	stats_page_unmap(shared);
 	return 0;
 }
 
@@ -169,7 +170,7 @@ int loaders_look(struct loaders *loaders, const struct tree *tree)
 		if (loader->is_held) {
 			update(loader);
 		} else {
-			board_unmap(loader->shared);
+			stats_page_unmap(loader->shared);
 			vec_remove(&loaders->all, loader);
 		}
 	}
@@ -179,6 +180,6 @@ int loaders_look(struct loaders *loaders, const struct tree *tree)
 void loaders_close(struct loaders *loaders)
 {
 	vec_each (loader, &loaders->all)
-		board_unmap(loader->shared);
+		stats_page_unmap(loader->shared);
 	vec_free(&loaders->all);
 }

@@ -1,4 +1,4 @@
-/* The loaders in a tree, found by their boards, and what each has done lately. */
+/* The loaders in a tree, found by their stats pages, and what each has done lately. */
 #pragma once
 
 #include "cli/top/tree.h"
@@ -7,7 +7,7 @@
 #define STAGE_COUNT 5
 
 struct reading {
-	struct board board;
+	struct stats_page stats_page;
 	struct tally tally;
 };
 
@@ -22,7 +22,7 @@ struct recent {
 
 struct watched_loader {
 	ino_t inode;
-	struct board *shared;
+	struct stats_page *shared;
 	bool is_held;
 	struct member trainer;
 	struct reading since, next_since, latest;
@@ -31,7 +31,7 @@ struct watched_loader {
 
 struct loaders {
 	VEC(struct watched_loader) all;
-	size_t unreadable; /* boards, most likely of another version */
+	size_t unreadable; /* stats pages, most likely of another version */
 };
 
 extern const char *const stage_names[STAGE_COUNT];
@@ -44,7 +44,7 @@ void loaders_close(struct loaders *loaders);
 
 static inline bool loader_has_server(const struct watched_loader *loader)
 {
-	return loader->latest.board.server.pid != 0;
+	return loader->latest.stats_page.server.pid != 0;
 }
 
 const char *activity_name(uint64_t activity);

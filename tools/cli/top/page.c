@@ -5,7 +5,7 @@
 
 #include "base/utf8.h"
 
-#define MOST_LINE_BYTES 2048
+#define MAX_LINE_BYTES 2048
 #define ESCAPED_BYTE_SIZE 4
 #define FIRST_WIDE_CHARACTER 0x1100
 
@@ -59,7 +59,7 @@ static void append(struct page *page, enum line_kind kind, const char *text, siz
 
 void page_line(struct page *page, enum line_kind kind, const char *format, ...)
 {
-	char raw[MOST_LINE_BYTES / ESCAPED_BYTE_SIZE], safe[MOST_LINE_BYTES];
+	char raw[MAX_LINE_BYTES / ESCAPED_BYTE_SIZE], safe[MAX_LINE_BYTES];
 	va_list arguments;
 
 	va_start(arguments, format);
@@ -71,7 +71,7 @@ void page_line(struct page *page, enum line_kind kind, const char *format, ...)
 
 void page_sentence(struct page *page, enum line_kind kind, const char *sentence)
 {
-	char safe[MOST_LINE_BYTES];
+	char safe[MAX_LINE_BYTES];
 
 	escape(safe, sizeof(safe), sentence);
 	for (const char *rest = safe; *rest; rest += strspn(rest, " ")) {

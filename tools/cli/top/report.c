@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 
-#define MOST_INDENT 6
+#define MAX_INDENT 6
 
 static struct phrase time_phrase(double seconds)
 {
@@ -45,15 +45,15 @@ static void report_end_and_cause(struct page *page, const struct watched_job *jo
 	page_sentence(page, LINE_BOLD, cause.text);
 }
 
-static void report_deaths(struct page *page, const struct inquest *inquest)
+static void report_deaths(struct page *page, const struct postmortem *postmortem)
 {
 	uint64_t now = now_ns();
 
-	if (!inquest->total)
+	if (!postmortem->total)
 		return;
-	page_line(page, LINE_BOLD, "%8s  DEATHS (%zu)", "PID", inquest->total);
-	for (size_t i = inquest->count; i-- > 0;) {
-		const struct death *death = &inquest->deaths[i];
+	page_line(page, LINE_BOLD, "%8s  DEATHS (%zu)", "PID", postmortem->total);
+	for (size_t i = postmortem->count; i-- > 0;) {
+		const struct death *death = &postmortem->deaths[i];
 
 		page_line(page, LINE_ROW, "%8d  %s %s, %lu s ago", death->event.pid,
 			  death->event.name, death_fate(death).text, (now - death->at_ns) / SECOND);
@@ -72,7 +72,7 @@ static void report_stages(struct page *page, const struct recent *recent)
 		  *stages ? " ms a batch" : "no batch has come");
 }
 
-static void report_pace(struct page *page, const struct recent *recent)
+static void report_backpressure(struct page *page, const struct recent *recent)
 {
 	char quantiles[128] = "";
 
@@ -88,7 +88,7 @@ static void report_pace(struct page *page, const struct recent *recent)
 	report_stages(page, recent);
 }
 
-static void report_memory(struct page *page, const struct board_server *server)
+static void report_memory(struct page *page, const struct stats_page_server *server)
 {
 	page_line(page, LINE_PLAIN,
 		  "slots    %lu idle, %lu busy, %lu leased, %lu retired; prefetch %lu of %lu",
@@ -101,13 +101,13 @@ static void report_memory(struct page *page, const struct board_server *server)
 		  size_phrase(server->memory_room).text, size_phrase(server->memory_limit).text);
 }
 
-static bool is_in_trouble(const struct board_worker *worker, const struct member *process)
+static bool is_in_trouble(const struct stats_page_worker *worker, const struct member *process)
 {
 	return (worker->activity != ACTIVITY_IDLE && worker->activity != ACTIVITY_WORKING) ||
 	       (process && process->state == PROCESS_STOPPED);
 }
 
-static void report_worker(struct page *page, const struct board_worker *worker,
+static void report_worker(struct page *page, const struct stats_page_worker *worker,
 			  const struct member *process)
 {
 	page_line(page, LINE_ROW, "%8s  %-15s  %-9s %4.0f%% %7lu %8s %10s %9s",
@@ -121,14 +121,14 @@ static void report_worker(struct page *page, const struct board_worker *worker,
 static void report_workers(struct page *page, const struct tree *tree,
 			   const struct watched_loader *loader)
 {
-	const struct board_server *server = &loader->latest.board.server;
+	const struct stats_page_server *server = &loader->latest.stats_page.server;
 
 	page_line(page, LINE_BOLD, "%8s  %-15s  %-9s %5s %7s %8s %10s %9s", "WORKER", "ACTIVITY",
 		  "STATE", "CPU", "BATCHES", "STEP", "SAMPLE", "QUIET");
 	/* Those in trouble come first, to stay on a screen that is too short for all. */
 	for (int troubled = 1; troubled >= 0; troubled--) {
 		for (size_t i = 0; i < server->worker_count; i++) {
-			const struct board_worker *worker = &server->workers[i];
+			const struct stats_page_worker *worker = &server->workers[i];
 			const struct member *process = tree_find_beside(tree, &loader->trainer,
 									worker->pid);
 
@@ -141,7 +141,7 @@ static void report_workers(struct page *page, const struct tree *tree,
 static void report_loader(struct page *page, const struct watched_job *job,
 			  const struct watched_loader *loader)
 {
-	const struct board_trainer *trainer = &loader->latest.board.trainer;
+	const struct stats_page_trainer *trainer = &loader->latest.stats_page.trainer;
 	char role[64] = "", steps[32] = "";
 
 	if (trainer->steps)
@@ -154,9 +154,9 @@ static void report_loader(struct page *page, const struct watched_job *job,
 	page_line(page, LINE_PLAIN, "loader   pid %d, rank %lu of %lu, epoch %lu, step %lu%s%s",
 		  loader->trainer.pid, trainer->rank, trainer->world_size, trainer->epoch,
 		  trainer->step, steps, role);
-	report_pace(page, &loader->recent);
+	report_backpressure(page, &loader->recent);
 	if (loader_has_server(loader))
-		report_memory(page, &loader->latest.board.server);
+		report_memory(page, &loader->latest.stats_page.server);
 	page_line(page, LINE_PLAIN,
 		  "workers  %lu, on %s; restarts: %lu of workers, %lu of the server",
 		  trainer->workers, *trainer->engine ? trainer->engine : "no engine",
@@ -176,9 +176,9 @@ static void report_loader_table(struct page *page, const struct loaders *loaders
 			&loaders->all.at[(first + i) % loaders->all.count];
 
 		page_line(page, LINE_ROW, "%8d %5lu %10.0f %5.0f%%  %-9s  %s", loader->trainer.pid,
-			  loader->latest.board.trainer.rank, loader->recent.samples_per_s,
+			  loader->latest.stats_page.trainer.rank, loader->recent.samples_per_s,
 			  100 * loader->recent.wait_share, bound_name(loader->recent.verdict.bound),
-			  loader->latest.board.trainer.source);
+			  loader->latest.stats_page.trainer.source);
 	}
 }
 
@@ -219,7 +219,7 @@ static void report_processes(struct page *page, const struct tree *tree)
 			  state_word(member->state), 100 * member->cpus,
 			  size_phrase(member->resident_bytes).text,
 			  size_phrase(member->shared_bytes).text,
-			  2 * (int)MIN(member->depth, MOST_INDENT), "", member->name,
+			  2 * (int)MIN(member->depth, MAX_INDENT), "", member->name,
 			  member->is_readable ? "" : " (no permission)");
 }
 
@@ -231,7 +231,7 @@ static void report_blind_spots(struct page *page, const struct watched_job *job)
 		page_sentence(
 			page, LINE_PLAIN,
 			"A loader here cannot be read: it is of another version of ringfeed.");
-	if (job->probes || (job->loaders.all.count && !job->inquest.total))
+	if (job->probes || (job->loaders.all.count && !job->postmortem.total))
 		return;
 	text_append(note.text, sizeof(note.text),
 		    "No probes (%s), so who sent a signal is unknown, and a death may go unseen or "
@@ -258,7 +258,7 @@ void report_job(struct page *page, const struct watched_job *job, size_t shown)
 		report_shm(page, &job->shm);
 		report_processes(page, &job->tree);
 	}
-	report_deaths(page, &job->inquest);
+	report_deaths(page, &job->postmortem);
 	report_blind_spots(page, job);
 }
 
@@ -267,5 +267,5 @@ void report_outcome(struct page *page, const struct watched_job *job)
 	report_end_and_cause(page, job);
 	/* No screen has to hold these, so they needn't be cut. */
 	page->columns = 0;
-	report_deaths(page, &job->inquest);
+	report_deaths(page, &job->postmortem);
 }

@@ -12,8 +12,8 @@
 #include "base/clock.h"
 
 #define TORCH_PREFIX "torch_"
-#define MOST_ENTRIES 10000
-#define MOST_UNSEEN_GROWTH GIB
+#define MAX_ENTRIES 10000
+#define MAX_UNSEEN_GROWTH GIB
 #define FILE_CLOCK_LAG (20 * MILLISECOND)
 
 static int open_shm_of(pid_t pid)
@@ -77,7 +77,7 @@ bool shm_has_been_full(const struct shm *shm)
 
 bool shm_could_have_filled(const struct shm *shm)
 {
-	return shm->size && shm->size - shm->most_used <= MOST_UNSEEN_GROWTH;
+	return shm->size && shm->size - shm->most_used <= MAX_UNSEEN_GROWTH;
 }
 
 static uint64_t read_clock(clockid_t clock)
@@ -106,8 +106,7 @@ uint64_t shm_refused_tensor(const struct shm *shm, uint64_t started_ticks, bool 
 		close_fd(&fd);
 		return 0;
 	}
-	for (size_t seen = 0; !refused && seen < MOST_ENTRIES && (entry = readdir(folder));
-	     seen++) {
+	for (size_t seen = 0; !refused && seen < MAX_ENTRIES && (entry = readdir(folder)); seen++) {
 		struct stat file;
 		uint64_t age;
 

@@ -8,10 +8,10 @@
 #include "cli/tune/tune.h"
 
 #define FINALISTS 2
-#define LEAST_ROUNDS 4
-#define LEAST_GAIN 1.05
-#define MOST_VARIANTS 5
-#define MOST_WORKERS 1024
+#define MIN_ROUNDS 4
+#define MIN_GAIN 1.05
+#define MAX_VARIANTS 5
+#define MAX_WORKERS 1024
 
 /* When each part ends, in percent of the budget. The rest is for a last trial that overruns. */
 #define WARM_UP_ENDS 15
@@ -19,7 +19,7 @@
 #define ROUNDS_END 97
 
 struct variants {
-	struct setting at[MOST_VARIANTS];
+	struct setting at[MAX_VARIANTS];
 	size_t count;
 };
 
@@ -61,7 +61,7 @@ static void vary_workers(const struct tuning *tuning, const struct candidate *ba
 	int64_t now = base->ran.workers;
 	const int64_t counts[] = { now / 2, now * 2, tuning->cpus, now / 4, now * 4 };
 	/* Beyond the CPUs, workers help only by waiting for storage. */
-	int64_t most = CLAMP(2 * (int64_t)tuning->cpus, 8, MOST_WORKERS);
+	int64_t most = CLAMP(2 * (int64_t)tuning->cpus, 8, MAX_WORKERS);
 	struct setting setting = base->setting;
 
 	if (tuning->invocation->options.workers != RF_AUTO)
@@ -87,7 +87,7 @@ static void vary_threads(const struct tuning *tuning, const struct candidate *ba
 	setting.workers = base->ran.workers;
 	for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
 		setting.threads = counts[i];
-		if (counts[i] >= 1 && counts[i] <= MOST_PARALLEL_THREADS)
+		if (counts[i] >= 1 && counts[i] <= MAX_PARALLEL_THREADS)
 			offer(variants, setting);
 	}
 }
@@ -117,7 +117,7 @@ static const struct axis axes[] = {
 	{ "trying queue depths", vary_queue_depth },
 };
 
-_Static_assert(1 + ARRAY_SIZE(axes) * MOST_VARIANTS <= MOST_CANDIDATES, "too few candidates");
+_Static_assert(1 + ARRAY_SIZE(axes) * MAX_VARIANTS <= MAX_CANDIDATES, "too few candidates");
 
 static uint64_t time_until(const struct tuning *tuning, unsigned percent)
 {
@@ -229,12 +229,12 @@ static void judge(struct tuning *tuning, struct candidate *const *field, size_t 
 	for (size_t i = 0; tuning->rounds && i < count; i++)
 		if (!*field[i]->failure)
 			score(field[i], field[0], tuning->rounds);
-	if (tuning->rounds < LEAST_ROUNDS)
+	if (tuning->rounds < MIN_ROUNDS)
 		return;
 	tuning->outcome = TUNE_NONE_FASTER;
 	for (size_t i = 1; i < count; i++) {
 		if (field[i]->rounds_won == tuning->rounds &&
-		    field[i]->gain >= MAX(LEAST_GAIN, tuning->advised->gain)) {
+		    field[i]->gain >= MAX(MIN_GAIN, tuning->advised->gain)) {
 			tuning->advised = field[i];
 			tuning->outcome = TUNE_FOUND_FASTER;
 		}
@@ -272,7 +272,7 @@ static int hold_rounds(struct tuning *tuning)
 /* Naming the engine that the loader chose anyway seems to gain only by chance. */
 static bool is_worth_building_on(const struct candidate *variant, const struct candidate *base)
 {
-	return variant->gain >= base->gain * LEAST_GAIN &&
+	return variant->gain >= base->gain * MIN_GAIN &&
 	       !is_same_setting(&variant->ran, &base->ran);
 }
 

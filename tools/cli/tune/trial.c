@@ -6,7 +6,7 @@
 #define LOOK_UP_EVERY_MS 100
 
 /* A hopeless setting may take this many times its share of the time, and no more. */
-#define MOST_OVERRUN 3
+#define MAX_OVERRUN 3
 
 struct mark {
 	uint64_t at, batches, samples;
@@ -158,7 +158,7 @@ int tune_measure(struct tuning *tuning, struct candidate *candidate, uint64_t le
 	int err = open_loader(&trial, &candidate->setting);
 	struct mark opened = { now_ns() }, settled;
 
-	trial.give_up_at = MIN(end, opened.at + MOST_OVERRUN * MAX(length, tuning->shortest_trial));
+	trial.give_up_at = MIN(end, opened.at + MAX_OVERRUN * MAX(length, tuning->shortest_trial));
 	/* The first batches pay for new slots, and the last trial read ahead for them. */
 	if (err == 0)
 		err = drop_batches(&trial, began + length / 4, tuning->most_steps / 4, false);

@@ -6,7 +6,7 @@
 #include "cli/command.h"
 #include "cli/progress_bar.h"
 
-#define MOST_CANDIDATES 24
+#define MAX_CANDIDATES 24
 #define ROUNDS 6
 
 /* As in struct rf_options, so any may be left to the loader. */
@@ -51,7 +51,7 @@ struct tuning {
 	struct progress_bar bar;
 
 	/* The search's. The first candidate is the defaults, with whatever the user fixed. */
-	struct candidate candidates[MOST_CANDIDATES];
+	struct candidate candidates[MAX_CANDIDATES];
 	size_t count;
 	unsigned rounds;
 	enum tune_outcome outcome;

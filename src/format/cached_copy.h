@@ -1,0 +1,29 @@
+/* Content that has to be rewritten to be read at random: kept in the cache, or else in memory. */
+#pragma once
+
+#include "format/scanner.h"
+#include "format/shard.h"
+
+struct copy_writer;
+
+/* Reads the scanner's content, and writes what is to replace it. It may be run twice. */
+typedef int copy_fill(struct scanner *scanner, struct copy_writer *copy, void *context);
+
+/*
+ * Replaces the scanner's content, calling `fill` unless the cache has the result already. `how`
+ * tells this rewriting from any other of the same file: "unpacked", "from UTF-16LE".
+ */
+int cached_copy_use(struct scanner *scanner, const char *how, copy_fill *fill, void *context);
+
+int copy_write(struct copy_writer *copy, const void *data, size_t size);
+
+/* Uses what the cache has of earlier rewritings. Returns 1, or 0 if it has nothing sound. */
+int cached_copy_find(struct scanner *scanner, const struct validators *then);
+
+#define SHARED_COPY UINT32_MAX
+
+/*
+ * Ends a scan. A few cached copies keep a descriptor, and so outlive the cache. The rest are opened
+ * by name, or move into one shared file, which the shard's `file` and `base` then point to.
+ */
+int cached_copy_settle(struct cache *cache, struct file *file, struct shard *shard);

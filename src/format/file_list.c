@@ -1,0 +1,188 @@
+#include "format/file_list.h"
+
+#include <fcntl.h>
+
+#include "base/cleanup.h"
+#include "base/parallel.h"
+#include "io/read_list.h"
+
+#define FILES_IN_A_JOB 256
+#define SPOT_CHECKS 8
+
+void file_list_builder_free(struct file_list_builder *builder)
+{
+	vec_free(&builder->files);
+	vec_free(&builder->names);
+}
+
+int file_list_add_class(struct file_list_builder *builder, const char *name)
+{
+	builder->header.classes++;
+	return bytes_append(&builder->names, name, strlen(name) + 1);
+}
+
+int file_list_add_file(struct file_list_builder *builder, const char *name, uint32_t label)
+{
+	if (vec_push(&builder->files, (struct sample_file){ 0, label, builder->names.count }) < 0)
+		return -ENOMEM;
+	return bytes_append(&builder->names, name, strlen(name) + 1);
+}
+
+struct measuring {
+	struct file_list_builder *builder;
+	struct scanner *scanner;
+	int root_fd;
+	_Atomic size_t missing;
+};
+
+static int measure_some(void *context, size_t job, unsigned thread)
+{
+	struct measuring *measuring = context;
+	struct file_list_builder *builder = measuring->builder;
+	size_t end = MIN((job + 1) * FILES_IN_A_JOB, builder->files.count);
+
+	for (size_t i = job * FILES_IN_A_JOB; i < end; i++) {
+		const char *name = (const char *)builder->names.at + builder->files.at[i].name_at;
+		struct stat status;
+		int err = scanner_heartbeat(measuring->scanner);
+
+		if (err < 0)
+			return err;
+		if (fstatat(measuring->root_fd, name, &status, 0) < 0)
+			err = fail_errno("record %zu, %s", i, name);
+		else if (!S_ISREG(status.st_mode))
+			err = fail(S_ISDIR(status.st_mode) ? EISDIR : EINVAL,
+				   "record %zu, %s: not a regular file", i, name);
+		else if ((uint64_t)status.st_size > RECORD_MAX)
+			return fail(EFBIG, "record %zu, %s: it is over the limit of 2 GiB", i,
+				    name);
+		else
+			builder->files.at[i].size = (uint32_t)status.st_size;
+		if (loose_error_is_damage(err) && measuring->scanner->tolerance != TOLERATE_NOTHING)
+			measuring->missing++;
+		else if (err < 0)
+			return err;
+	}
+	return 0;
+}
+
+static void send_heartbeat(void *context)
+{
+	struct heartbeat *heartbeat = ((struct measuring *)context)->scanner->heartbeat;
+
+	if (heartbeat->on_heartbeat)
+		heartbeat->on_heartbeat(heartbeat);
+}
+
+int file_list_finish(struct file_list_builder *builder, struct scanner *scanner, const char *root,
+		     struct shard *shard)
+{
+	scoped_fd int root_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	struct measuring measuring = { builder, scanner, root_fd };
+	size_t count = builder->files.count;
+	int err = root_fd < 0 ? fail_errno("%s", root)
+			      : parallel_run(&(struct parallel){ divide_up(count, FILES_IN_A_JOB),
+								 scanner->threads, &measuring,
+								 measure_some, send_heartbeat });
+
+	if (err < 0)
+		return err;
+	if (count && measuring.missing == count)
+		return fail(ENOENT, "none of its %zu files is there", count);
+	scanner->validators->has_damage |= measuring.missing > 0;
+	vec_each (file, &builder->files)
+		builder->header.bytes += file->size;
+	shard->loose = true;
+	shard->count = count;
+	if (vec_reserve(&shard->notes, sizeof(builder->header) +
+					       count * sizeof(struct sample_file) +
+					       builder->names.count + 1) < 0 ||
+	    bytes_append(&shard->notes, &builder->header, sizeof(builder->header)) < 0 ||
+	    bytes_append(&shard->notes, builder->files.at, count * sizeof(struct sample_file)) <
+		    0 ||
+	    bytes_append(&shard->notes, builder->names.at, builder->names.count) < 0 ||
+	    bytes_append(&shard->notes, "", 1) < 0)
+		return -ENOMEM;
+	return fields_add(&shard->fields, "image", strlen("image"), bytes_field(FIELD_FIXED));
+}
+
+int file_list_finish_classes(struct file_list_builder *builder, struct scanner *scanner,
+			     const char *root, struct shard *shard)
+{
+	int err = file_list_finish(builder, scanner, root, shard);
+
+	shard->variant = LABELS_CLASS;
+	return err < 0 ? err : vec_push(&shard->fields, (struct field){ "label", RF_INT64 });
+}
+
+int file_list_root(const struct file *source, const struct format *format,
+		   const struct rf_options *options, char **root)
+{
+	size_t folder = (size_t)(strrchr(source->path, '/') - source->path);
+
+	if (format == &format_list && options->root)
+		*root = strdup(options->root);
+	else
+		*root = strndup(source->path, source->is_folder ? PATH_MAX : MAX(folder, 1));
+	return *root ? 0 : fail_no_memory();
+}
+
+int file_list_check(const struct shard *shard)
+{
+	size_t size = shard->notes.count;
+
+	if (size <= sizeof(struct file_list_header) || shard->notes.at[size - 1] ||
+	    shard->count >
+		    (size - sizeof(struct file_list_header) - 1) / sizeof(struct sample_file) ||
+	    file_list_header(shard)->classes >= file_list_names_size(shard) ||
+	    shard->fields.count != 1U + (shard->variant != LABELS_NONE))
+		return fail(EBADMSG, "its index is damaged");
+	return 0;
+}
+
+bool file_list_seem_to_be_in(const struct shard *shard, int folder)
+{
+	uint64_t checks = MIN(shard->count, SPOT_CHECKS), agree = 0;
+
+	for (uint64_t i = 0; i < checks; i++) {
+		uint64_t record = shard->count * i / checks;
+		struct stat status;
+
+		agree += fstatat(folder, sample_file_name(shard, record), &status, 0) == 0 &&
+			 status.st_size == sample_file(shard, record)->size;
+	}
+	return !checks || agree > checks / 2;
+}
+
+static int put_label(const struct shard *shard, uint64_t record, struct sink *sink)
+{
+	const char *name = sample_file_name(shard, record);
+	uint32_t label = sample_file(shard, record)->label;
+	struct value value = { name + strlen(name) + 1, sizeof(int64_t), RF_INT64 };
+	size_t room = file_list_names_size(shard) -
+		      (size_t)((const char *)value.data - file_list_names(shard));
+	int64_t class;
+
+	if (shard->variant == LABELS_FLOATS)
+		value = (struct value){ value.data, label * sizeof(float), RF_FLOAT32 };
+	if (shard->variant == LABELS_CLASS ? label >= file_list_header(shard)->classes
+					   : value.size > room)
+		return fail(EILSEQ, "its index is damaged");
+	if (shard->variant == LABELS_CLASS) {
+		class = (int32_t)(shard->relabelling ? shard->relabelling[label] : label);
+		value.data = &class;
+	}
+	return sink_put(sink, shard_field(shard, 1), value);
+}
+
+int file_list_parse(const struct shard *shard, struct record record, struct sink *sink)
+{
+	uint32_t image = shard_field(shard, 0);
+	int err;
+
+	if (!record.size && sink_wants(sink, image))
+		return fail(EBADMSG, "the file is empty");
+	err = sink_put(sink, image, (struct value){ record.data, record.size, RF_UINT8 });
+	return err < 0 || shard->variant == LABELS_NONE ? err
+							: put_label(shard, record.number, sink);
+}

@@ -1,0 +1,46 @@
+/* The `image` option: a list of ops, and running it on one image. */
+#pragma once
+
+#include "op/input.h"
+#include "ringfeed.h"
+
+/* It doesn't change once it is parsed, so threads share it. */
+struct op_chain;
+
+int chain_parse(const char *text, struct op_chain **chain);
+void chain_free(struct op_chain *chain);
+
+/* Left, top, width and height in the upright source; whether it was flipped; the source's size. */
+#define CROP_NUMBERS 7
+
+struct image_output {
+	struct size size; /* 0 by 0 if it depends on the image */
+	uint32_t channels;
+	enum rf_dtype dtype;
+	bool hwc;
+	bool keeps_crop;
+	bool crop_is_affine;   /* a 2 by 3 matrix, from the source to the result, in place of those
+				  numbers */
+	bool is_ragged;	       /* each image keeps the size that it comes to */
+	float mean[3], std[3]; /* that undo the normalising; 0 and 1 without it */
+};
+
+/* What comes of inputs like this one, whose `data` is ignored. Fails if the ops cannot take it. */
+int chain_output(const struct op_chain *chain, const struct image_input *input,
+		 struct image_output *output);
+
+/* One thread's decoders and buffers. Starts as NULL. */
+struct image_scratch;
+
+void image_scratch_free(struct image_scratch *scratch);
+
+/* The size that this very image comes to, from its header alone. -EBADMSG if that is damaged. */
+int chain_measure(const struct op_chain *chain, struct image_scratch **scratch,
+		  const struct image_input *input, struct size *size);
+
+/*
+ * Writes the image to `to`, and to `crop` if that isn't NULL. -EBADMSG for a damaged image, and
+ * -EINVAL, saying what op to add, for one that doesn't come to `size`.
+ */
+int chain_run(const struct op_chain *chain, struct image_scratch **scratch,
+	      const struct image_input *input, struct size size, void *to, float *crop);

@@ -1,0 +1,314 @@
+#include "op/lazy_image.h"
+
+#include "op/orientation.h"
+#include "op/raw.h"
+#include "simd/shrink.h"
+
+void image_scratch_free(struct image_scratch *scratch)
+{
+	if (!scratch)
+		return;
+	decoding_free(scratch->decoding);
+	resampler_free(scratch->resampler);
+	for (int i = 0; i < 4; i++)
+		bytes_free(&scratch->spare[i / 2][i % 2]);
+	vec_free(&scratch->pad_map.columns);
+	vec_free(&scratch->pad_map.rows);
+	free(scratch);
+}
+
+byte_vec *lazy_spare(const struct lazy_image *image)
+{
+	const byte_vec *pair = image->scratch->spare[0];
+	bool is_in_use = picture_lies_in(&image->picture, &pair[0]) ||
+			 picture_lies_in(&image->picture, &pair[1]);
+
+	return image->scratch->spare[is_in_use];
+}
+
+/* These three say how the upright image lies in one stored with this EXIF orientation. */
+static bool swaps_axes(uint32_t orientation)
+{
+	return orientation >= 5;
+}
+
+static bool reverses_x(uint32_t orientation)
+{
+	return orientation == 2 || orientation == 3 || orientation == 6 || orientation == 7;
+}
+
+static bool reverses_y(uint32_t orientation)
+{
+	return orientation == 3 || orientation == 4 || orientation == 7 || orientation == 8;
+}
+
+static struct span plain_span(uint32_t start, uint32_t count)
+{
+	return (struct span){ start, count, count, 0, count };
+}
+
+static void start_afresh(struct lazy_image *image, uint32_t width, uint32_t height)
+{
+	image->x = plain_span(0, width);
+	image->y = plain_span(0, height);
+	image->interpolation = INTERPOLATION_BILINEAR;
+	image->flips = false;
+}
+
+int lazy_open(struct lazy_image *image, const struct op_chain *chain,
+	      struct image_scratch **scratch, const struct image_input *input)
+{
+	struct image_facts facts = { input->raw_size, 1, 1 };
+
+	if (!*scratch)
+		*scratch = calloc(1, sizeof(**scratch));
+	if (!*scratch)
+		return fail_no_memory();
+	if (!input->raw_size.width) {
+		int err = decode_begin(&(*scratch)->decoding, input->data, input->size, &facts);
+
+		if (err < 0)
+			return err;
+		decode_set_grey_bits((*scratch)->decoding, chain->grey_bits);
+	}
+	if (chain->ignores_orientation)
+		facts.orientation = 1;
+	if (chain->is_exact)
+		facts.most_shrink = 1;
+	if (swaps_axes(facts.orientation))
+		facts.size = (struct size){ facts.size.height, facts.size.width };
+	*image = (struct lazy_image){
+		.scratch = *scratch, .input = input, .facts = facts, .map = { .xx = 1, .yy = 1 }
+	};
+	start_afresh(image, facts.size.width, facts.size.height);
+	return 0;
+}
+
+static bool resizes(const struct lazy_image *image)
+{
+	return image->x.extent != image->x.size || image->y.extent != image->y.size;
+}
+
+static void crop_span(struct span *span, uint32_t start, uint32_t count)
+{
+	if (span->extent == span->size) {
+		*span = plain_span(span->start + start, count);
+	} else {
+		span->first += start;
+		span->count = count;
+	}
+}
+
+static void crop_spans(struct lazy_image *image, struct rect rect)
+{
+	uint32_t left = image->flips ? image->x.count - rect.left - rect.width : rect.left;
+
+	crop_span(&image->x, left, rect.width);
+	crop_span(&image->y, rect.top, rect.height);
+}
+
+void lazy_crop(struct lazy_image *image, struct rect rect)
+{
+	affine_append(&image->map, (struct affine){ 1, 0, rect.left, 0, 1, rect.top });
+	crop_spans(image, rect);
+}
+
+static int pad(struct lazy_image *image, const struct padded_crop *crop)
+{
+	struct pad_map *map = &image->scratch->pad_map;
+	struct picture padded;
+	struct rect needed;
+	int err = pad_plan(map, crop, lazy_size(image), &needed);
+
+	if (err < 0)
+		return err;
+	crop_spans(image, needed);
+	err = lazy_evaluate(image, !fill_is_grey(crop->fill));
+	if (err < 0)
+		return err;
+	err = picture_make(&padded, lazy_spare(image),
+			   (struct size){ crop->x.count, crop->y.count },
+			   image->picture.pixel_size);
+	if (err < 0)
+		return err;
+	pad_copy(map, crop->fill, &image->picture, &padded);
+	image->picture = padded;
+	start_afresh(image, padded.width, padded.height);
+	return 0;
+}
+
+int lazy_crop_padded(struct lazy_image *image, const struct padded_crop *crop)
+{
+	int64_t left = cut_start(&crop->x), top = cut_start(&crop->y);
+	uint32_t width = crop->x.count, height = crop->y.count;
+
+	affine_append(&image->map, (struct affine){ 1, 0, (double)left, 0, 1, (double)top });
+	if (left < 0 || top < 0 || left + width > image->x.count || top + height > image->y.count)
+		return pad(image, crop);
+	crop_spans(image, (struct rect){ (uint32_t)left, (uint32_t)top, width, height });
+	return 0;
+}
+
+int lazy_resize(struct lazy_image *image, struct size size, enum interpolation interpolation)
+{
+	if (size.width == image->x.count && size.height == image->y.count)
+		return 0;
+	/* Nearest breaks ties to one side, so a flip cannot be put off until after it. */
+	if (resizes(image) || (image->flips && interpolation == INTERPOLATION_NEAREST)) {
+		int err = lazy_evaluate(image, false);
+
+		if (err < 0)
+			return err;
+	}
+	affine_append(&image->map, (struct affine){ .xx = (double)image->x.count / size.width,
+						    .yy = (double)image->y.count / size.height });
+	image->x.size = image->x.count = size.width;
+	image->y.size = image->y.count = size.height;
+	image->interpolation = interpolation;
+	return 0;
+}
+
+void lazy_flip(struct lazy_image *image)
+{
+	image->flips = !image->flips;
+	affine_append(&image->map, (struct affine){ -1, 0, image->x.count, 0, 1, 0 });
+}
+
+/* How many times smaller the resize makes the image, along the axis that it reduces least. */
+static double resize_ratio(const struct lazy_image *image)
+{
+	return MIN((double)image->x.extent / image->x.size,
+		   (double)image->y.extent / image->y.size);
+}
+
+/* Shrinking averages pixels, which nearest must not. */
+static uint32_t choose_shrink(const struct lazy_image *image)
+{
+	uint32_t shrink = 1;
+
+	if (image->picture.data || image->interpolation == INTERPOLATION_NEAREST)
+		return 1;
+	while (shrink < image->facts.most_shrink &&
+	       resize_ratio(image) >= 2 * shrink * MIN_RATIO_AFTER_SHRINK)
+		shrink *= 2;
+	return shrink;
+}
+
+/*
+ * Finds the pixels that a span reads of a source of `length` once that is shrunk, and returns the
+ * axis for a picture of just those. Shrunk pixels that straddle the crop's edge are left out. The
+ * last one stored may stand for fewer than the others, and comes first if the source is reversed.
+ */
+static struct axis plan_axis(const struct span *span, enum interpolation interpolation,
+			     uint32_t length, uint32_t shrink, bool is_reversed, uint32_t *first,
+			     uint32_t *count)
+{
+	uint32_t lead = is_reversed ? (uint32_t)align_up(length, shrink) - length : 0;
+	uint32_t start = lead + span->start, end = start + span->extent;
+	uint32_t inner_start = span->start == 0 ? 0 : (uint32_t)divide_up(start, shrink);
+	uint32_t inner_end = end == lead + length ? (uint32_t)divide_up(end, shrink) : end / shrink;
+	struct axis axis = { (double)start / shrink - inner_start, (double)span->extent / shrink,
+			     span->size, span->first, span->count };
+	uint32_t low, high;
+
+	if (axis.extent == axis.size && start % shrink == 0) {
+		*first = inner_start + span->first;
+		*count = span->count;
+		return (struct axis){ 0, span->count, span->count, 0, span->count };
+	}
+	axis_reach(&axis, interpolation, inner_end - inner_start, &low, &high);
+	if (interpolation == INTERPOLATION_NEAREST)
+		low = 0; /* another start would round differently, and so break ties differently */
+	axis.start -= low;
+	*first = inner_start + low;
+	*count = high - low;
+	return axis;
+}
+
+static int decode_upright(struct lazy_image *image, uint32_t shrink, struct rect part)
+{
+	uint32_t orientation = image->facts.orientation;
+	struct size size = image->facts.size;
+
+	if (reverses_x(orientation))
+		part.left = (uint32_t)divide_up(size.width, shrink) - part.left - part.width;
+	if (reverses_y(orientation))
+		part.top = (uint32_t)divide_up(size.height, shrink) - part.top - part.height;
+	if (swaps_axes(orientation))
+		part = (struct rect){ part.top, part.left, part.height, part.width };
+	int err = decode_part(image->scratch->decoding, shrink, part, &image->picture);
+
+	if (err < 0 || orientation == 1)
+		return err;
+	return orient(&image->picture, orientation, lazy_spare(image));
+}
+
+/* Makes the picture just the pixels that are read, and says what remains to be done to it. */
+static int fetch_at(struct lazy_image *image, uint32_t shrink, struct resampling *resampling)
+{
+	uint32_t orientation = image->facts.orientation;
+	struct rect part;
+
+	resampling->interpolation = image->interpolation;
+	resampling->flips = image->flips;
+	resampling->x = plan_axis(&image->x, image->interpolation, image->facts.size.width, shrink,
+				  reverses_x(orientation), &part.left, &part.width);
+	resampling->y = plan_axis(&image->y, image->interpolation, image->facts.size.height, shrink,
+				  reverses_y(orientation), &part.top, &part.height);
+	if (image->picture.data) {
+		image->picture = picture_part(&image->picture, part);
+		return 0;
+	}
+	if (image->input->raw_size.width)
+		return raw_part(image->input, part, lazy_spare(image), &image->picture);
+	return decode_upright(image, shrink, part);
+}
+
+/* Only decoding tells whether shrinking was safe. The few where it wasn't are read again. */
+static int fetch(struct lazy_image *image, struct resampling *resampling)
+{
+	uint32_t shrink = choose_shrink(image);
+	int err = fetch_at(image, shrink, resampling);
+
+	if (err < 0 || shrink == 1 ||
+	    shrunk_is_faithful(&image->picture, decode_aliasing(image->scratch->decoding),
+			       resize_ratio(image) / shrink, image->interpolation))
+		return err;
+	image->picture = (struct picture){ 0 };
+	return decode_begin(&image->scratch->decoding, image->input->data, image->input->size,
+			    &(struct image_facts){ 0 })
+		       ?: fetch_at(image, 1, resampling);
+}
+
+static int resample_to_spare(struct lazy_image *image, const struct resampling *resampling)
+{
+	struct picture from = image->picture;
+	int err = picture_make(&image->picture, lazy_spare(image), lazy_size(image),
+			       from.pixel_size);
+	struct tensor tensor = { image->picture.data, RF_UINT8, from.pixel_size, .hwc = true };
+
+	return err < 0 ? err : resample(&image->scratch->resampler, &from, resampling, &tensor);
+}
+
+int lazy_evaluate(struct lazy_image *image, bool needs_color)
+{
+	struct resampling resampling;
+	int err = fetch(image, &resampling);
+
+	if (err == 0 && (resizes(image) || image->flips))
+		err = resample_to_spare(image, &resampling);
+	if (err == 0 && needs_color && image->picture.pixel_size == 1)
+		err = make_colored(&image->picture, lazy_spare(image));
+	start_afresh(image, image->x.count, image->y.count);
+	return err;
+}
+
+int lazy_write(struct lazy_image *image, const struct tensor *tensor)
+{
+	struct resampling resampling;
+	int err = fetch(image, &resampling);
+
+	if (err < 0)
+		return err;
+	return resample(&image->scratch->resampler, &image->picture, &resampling, tensor);
+}

@@ -1,0 +1,24 @@
+/* One sample's random numbers. */
+#pragma once
+
+#include "order/permutation.h"
+
+struct rng {
+	uint64_t key;
+	uint64_t draws;
+};
+
+static inline uint64_t rng_bits(struct rng *rng)
+{
+	return key_derive(rng->key, rng->draws++);
+}
+
+static inline uint32_t rng_below(struct rng *rng, uint32_t bound)
+{
+	return (uint32_t)((unsigned __int128)rng_bits(rng) * bound >> 64);
+}
+
+static inline double rng_between(struct rng *rng, double low, double high)
+{
+	return low + (high - low) * ((double)(rng_bits(rng) >> 11) * 0x1p-53);
+}
