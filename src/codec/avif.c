@@ -1,7 +1,18 @@
 /* An AVIF's first frame, through libavif. */
 #include "base/cleanup.h"
-#include "codec/decoder.h"
+#include "codec/codec.h"
 #include "codec/library.h"
+
+/* An AVIF may call itself plain HEIF, and name its own brand only in the list that follows. */
+static bool probe(const uint8_t *data, size_t size)
+{
+	if (!has_signature(data, size, SIGNATURE("????ftyp")))
+		return false;
+	for (size_t at = 16; at + 4 <= MIN(size, load_be32(data)); at += 4)
+		if (memcmp(data + at, "avif", 4) == 0)
+			return true;
+	return has_signature(data, size, SIGNATURE("????ftypavi"));
+}
 
 #ifdef AVIF_SONAME
 #include <avif/avif.h>
@@ -88,7 +99,7 @@ static uint32_t choose_orientation(const struct decoding *decoding, const avifIm
 	return own != 1 || noted == 1 || has_exif_orientation(decoding) ? own : noted;
 }
 
-static int begin(struct decoding *decoding, struct image_facts *facts)
+static int read_facts(struct decoding *decoding, struct image_facts *facts)
 {
 	scoped(close_decoder) avifDecoder *decoder = NULL;
 	int err = open_decoder(decoding, false, &decoder);
@@ -131,12 +142,12 @@ static int decode(struct decoding *decoding, uint32_t shrink, struct rect part,
 	return check_result(lib.avifImageYUVToRGB(decoder->image, &rgb));
 }
 
-const struct decoder avif_decoder = { "AVIF", begin, decode };
+const struct codec_ops codec_avif = { "AVIF", probe, read_facts, decode };
 #else
-static int begin(struct decoding *decoding, struct image_facts *facts)
+static int read_facts(struct decoding *decoding, struct image_facts *facts)
 {
 	return fail_built_without("AVIF", "libavif");
 }
 
-const struct decoder avif_decoder = { "AVIF", begin };
+const struct codec_ops codec_avif = { "AVIF", probe, read_facts };
 #endif

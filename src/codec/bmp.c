@@ -1,5 +1,5 @@
 /* Windows and OS/2 bitmaps. */
-#include "codec/decoder.h"
+#include "codec/codec.h"
 
 #define FILE_HEADER 14
 #define CORE_HEADER 12 /* OS/2's, with 16-bit sides and 3-byte colours */
@@ -192,7 +192,7 @@ static int read_runs(const struct bitmap *bitmap, struct rect part, const struct
 	return 0;
 }
 
-static int begin(struct decoding *decoding, struct image_facts *facts)
+static int read_facts(struct decoding *decoding, struct image_facts *facts)
 {
 	struct bitmap bitmap;
 	int err = read_header(decoding, &bitmap);
@@ -264,4 +264,9 @@ static int decode(struct decoding *decoding, uint32_t shrink, struct rect part,
 	return 0;
 }
 
-const struct decoder bmp_decoder = { "BMP", begin, decode };
+static bool probe(const uint8_t *data, size_t size)
+{
+	return has_signature(data, size, SIGNATURE("BM"));
+}
+
+const struct codec_ops codec_bmp = { "BMP", probe, read_facts, decode };

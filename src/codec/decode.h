@@ -4,17 +4,9 @@
  */
 #pragma once
 
-#include "simd/picture.h"
+#include "codec/codec.h"
 
-/* One thread's decoders and buffers, kept from image to image. Starts as NULL. */
-struct decoding;
-
-struct image_facts {
-	struct size size;
-	uint32_t most_shrink; /* 1, or more for a format that can be decoded smaller */
-	uint32_t orientation; /* EXIF's, from 1 to 8 */
-};
-
+/* A decoding starts as NULL. */
 void decoding_free(struct decoding *decoding);
 
 /*

@@ -1,7 +1,7 @@
 /* The orientation that an image's EXIF or XMP gives. */
 #include <ctype.h>
 
-#include "codec/decoder.h"
+#include "codec/codec.h"
 
 #define ORIENTATION_TAG 0x112
 #define ENTRY_SIZE 12

@@ -1,7 +1,12 @@
 /* A GIF's first frame, through giflib. */
 #include "base/cleanup.h"
-#include "codec/decoder.h"
+#include "codec/codec.h"
 #include "codec/library.h"
+
+static bool probe(const uint8_t *data, size_t size)
+{
+	return has_signature(data, size, SIGNATURE("GIF8"));
+}
 
 #ifdef GIF_SONAME
 #include <gif_lib.h>
@@ -90,7 +95,7 @@ static int reader_open(struct reader *reader)
 	return lib.DGifGetImageDesc(reader->gif) ? 0 : refuse(reader, reader->gif->Error);
 }
 
-static int begin(struct decoding *decoding, struct image_facts *facts)
+static int read_facts(struct decoding *decoding, struct image_facts *facts)
 {
 	scoped(reader_close) struct reader reader = { decoding->data,
 						      decoding->data + decoding->size };
@@ -165,12 +170,12 @@ static int decode(struct decoding *decoding, uint32_t shrink, struct rect part,
 	return read_frame(&reader, palette, part, picture);
 }
 
-const struct decoder gif_decoder = { "GIF", begin, decode };
+const struct codec_ops codec_gif = { "GIF", probe, read_facts, decode };
 #else
-static int begin(struct decoding *decoding, struct image_facts *facts)
+static int read_facts(struct decoding *decoding, struct image_facts *facts)
 {
 	return fail_built_without("GIF", "libgif");
 }
 
-const struct decoder gif_decoder = { "GIF", begin };
+const struct codec_ops codec_gif = { "GIF", probe, read_facts };
 #endif

@@ -4,7 +4,7 @@
 #include <zlib.h>
 
 #include "base/cleanup.h"
-#include "codec/decoder.h"
+#include "codec/codec.h"
 
 #define FIRST_CHUNK 8
 #define CHUNK_OVERHEAD 12 /* its size, type and checksum */
@@ -139,7 +139,7 @@ static uint64_t bits_in_pixel(const uint8_t *header)
 	return (uint64_t)header[8] * channels[header[9] % 8];
 }
 
-static int begin(struct decoding *decoding, struct image_facts *facts)
+static int read_facts(struct decoding *decoding, struct image_facts *facts)
 {
 	size_t at = FIRST_CHUNK;
 	struct chunk chunk;
@@ -298,4 +298,9 @@ static int decode(struct decoding *decoding, uint32_t shrink, struct rect part,
 	return err;
 }
 
-const struct decoder png_decoder = { "PNG", begin, decode };
+static bool probe(const uint8_t *data, size_t size)
+{
+	return has_signature(data, size, SIGNATURE("\x89PNG\r\n\x1a\n"));
+}
+
+const struct codec_ops codec_png = { "PNG", probe, read_facts, decode };

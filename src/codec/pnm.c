@@ -2,7 +2,7 @@
 #include <math.h>
 #include <unistd.h>
 
-#include "codec/decoder.h"
+#include "codec/codec.h"
 
 struct header {
 	struct size size;
@@ -43,7 +43,7 @@ static int read_header(const struct decoding *decoding, struct header *header)
 {
 	uint32_t *numbers[] = { &header->size.width, &header->size.height, &header->most };
 	const uint8_t *at = decoding->data + 2, *end = decoding->data + decoding->size;
-	bool is_bitmap = decoding->decoder == &pbm_decoder;
+	bool is_bitmap = decoding->data[1] == '4';
 	int err;
 
 	header->most = 1;
@@ -54,7 +54,7 @@ static int read_header(const struct decoding *decoding, struct header *header)
 	}
 	if (!header->most || header->most > UINT16_MAX)
 		return fail(EBADMSG, "its greatest value is %u, not 1 to 65535", header->most);
-	header->channels = decoding->decoder == &ppm_decoder ? 3 : 1;
+	header->channels = decoding->data[1] == '6' ? 3 : 1;
 	header->sample_size = header->most > UINT8_MAX ? 2 : 1;
 	header->row_size = is_bitmap ? divide_up(header->size.width, 8)
 				     : (size_t)header->size.width * header->channels *
@@ -67,7 +67,7 @@ static int read_header(const struct decoding *decoding, struct header *header)
 			      (uint64_t)(end - at));
 }
 
-static int begin(struct decoding *decoding, struct image_facts *facts)
+static int read_facts(struct decoding *decoding, struct image_facts *facts)
 {
 	struct header header = { 0 };
 	int err = read_header(decoding, &header);
@@ -123,7 +123,7 @@ static int decode(struct decoding *decoding, uint32_t shrink, struct rect part,
 		const uint8_t *row = header.pixels + (part.top + y) * header.row_size;
 		uint8_t *to = picture->data + y * picture->stride;
 
-		if (decoding->decoder == &pbm_decoder)
+		if (decoding->data[1] == '4')
 			convert_bits(row, part, to);
 		else if (decoding->is_deep_grey)
 			swab(row, to, (ssize_t)header.row_size);
@@ -135,6 +135,9 @@ static int decode(struct decoding *decoding, uint32_t shrink, struct rect part,
 	return 0;
 }
 
-const struct decoder pbm_decoder = { "PBM", begin, decode };
-const struct decoder pgm_decoder = { "PGM", begin, decode };
-const struct decoder ppm_decoder = { "PPM", begin, decode };
+static bool probe(const uint8_t *data, size_t size)
+{
+	return size >= 2 && data[0] == 'P' && data[1] >= '4' && data[1] <= '6';
+}
+
+const struct codec_ops codec_pnm = { "PBM, PGM or PPM", probe, read_facts, decode };

@@ -1,7 +1,15 @@
 /* A TIFF's first page, through libtiff. */
 #include "base/cleanup.h"
-#include "codec/decoder.h"
+#include "codec/codec.h"
 #include "codec/library.h"
+
+static bool is_tiff(const uint8_t *data, size_t size)
+{
+	return has_signature(data, size, SIGNATURE("II*\0")) ||
+	       has_signature(data, size, SIGNATURE("MM\0*")) ||
+	       has_signature(data, size, SIGNATURE("II+\0")) ||
+	       has_signature(data, size, SIGNATURE("MM\0+"));
+}
 
 #ifdef TIFF_SONAME
 #include <tiffio.h>
@@ -269,7 +277,7 @@ static int reader_open(struct reader *reader, bool maps)
 	return check(reader, reader->tiff) ?: read_samples(reader) ?: read_sizes(reader);
 }
 
-static int begin(struct decoding *decoding, struct image_facts *facts)
+static int read_facts(struct decoding *decoding, struct image_facts *facts)
 {
 	scoped(reader_close) struct reader reader = { decoding };
 	int err = reader_open(&reader, false);
@@ -407,12 +415,12 @@ static int decode(struct decoding *decoding, uint32_t shrink, struct rect part,
 	return is_plain(&reader) ? read_plain(&reader, &whole) : read_converted(&reader, &whole);
 }
 
-const struct decoder tiff_decoder = { "TIFF", begin, decode };
+const struct codec_ops codec_tiff = { "TIFF", is_tiff, read_facts, decode };
 #else
-static int begin(struct decoding *decoding, struct image_facts *facts)
+static int read_facts(struct decoding *decoding, struct image_facts *facts)
 {
 	return fail_built_without("TIFF", "libtiff");
 }
 
-const struct decoder tiff_decoder = { "TIFF", begin };
+const struct codec_ops codec_tiff = { "TIFF", is_tiff, read_facts };
 #endif

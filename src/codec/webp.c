@@ -1,7 +1,7 @@
 /* A WebP's first frame, through libwebp. */
 #include <webp/decode.h>
 
-#include "codec/decoder.h"
+#include "codec/codec.h"
 
 #define FIRST_CHUNK 12
 #define CHUNK_HEADER 8
@@ -36,7 +36,7 @@ static struct metadata find_chunk(const struct decoding *decoding, const char *t
 	return (struct metadata){ 0 };
 }
 
-static int begin(struct decoding *decoding, struct image_facts *facts)
+static int read_facts(struct decoding *decoding, struct image_facts *facts)
 {
 	WebPBitstreamFeatures features;
 	int err;
@@ -128,4 +128,9 @@ static int decode(struct decoding *decoding, uint32_t shrink, struct rect part,
 	return check_status(WebPDecode(decoding->data, decoding->size, &config));
 }
 
-const struct decoder webp_decoder = { "WebP", begin, decode };
+static bool probe(const uint8_t *data, size_t size)
+{
+	return has_signature(data, size, SIGNATURE("RIFF????WEBP"));
+}
+
+const struct codec_ops codec_webp = { "WebP", probe, read_facts, decode };

@@ -46,6 +46,11 @@ int names_add(struct names *names, const char *folder, const char *path)
 	return bytes_append(&names->text, path, strlen(path) + 1);
 }
 
+const char *names_at(const struct names *names, size_t which)
+{
+	return (const char *)names->text.at + names->starts.at[which];
+}
+
 void names_free(struct names *names)
 {
 	vec_free(&names->text);

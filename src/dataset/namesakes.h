@@ -13,10 +13,7 @@ struct names {
 int names_add(struct names *names, const char *folder, const char *path);
 void names_free(struct names *names);
 
-static inline const char *names_at(const struct names *names, size_t which)
-{
-	return (const char *)names->text.at + names->starts.at[which];
-}
+const char *names_at(const struct names *names, size_t which);
 
 /* A path's last part, less any extension. It runs for `length` bytes. */
 const char *name_stem(const char *path, size_t *length);

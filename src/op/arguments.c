@@ -3,7 +3,10 @@
 #include <math.h>
 
 #include "base/text.h"
-#include "op/ops.h"
+#include "op/pad.h"
+#include "simd/resample.h"
+
+#define MAX_SIDE 65535
 
 static const char *const truths[] = { "false", "true", NULL };
 static const char *const interpolations[] = { "bilinear", "bicubic", "nearest", NULL };

@@ -3,6 +3,26 @@
 
 #include "op/calls.h"
 
+struct range {
+	double low, high;
+};
+
+struct margins {
+	uint32_t left, top, right, bottom;
+};
+
+/* A number for each channel. One that stands for all is repeated. */
+struct color {
+	float of[3];
+	bool is_given, is_random;
+	const struct color *std; /* of a mean that was given by name */
+};
+
+static inline bool color_is_grey(const struct color *color)
+{
+	return color->of[0] == color->of[1] && color->of[0] == color->of[2];
+}
+
 struct argument_type {
 	bool (*read)(const struct argument *argument, void *to); /* false if it doesn't suit */
 	const char *description;

@@ -1,14 +1,21 @@
 /* The `image` option: a list of ops, and running it on one image. */
 #pragma once
 
-#include "op/input.h"
-#include "ringfeed.h"
+#include "op/op.h"
+
+#define MAX_OPS 32
 
 /* It doesn't change once it is parsed, so threads share it. */
-struct op_chain;
+struct op_chain {
+	struct op ops[MAX_OPS];
+	uint32_t count;
+	uint32_t count_before_output; /* those after run on the output itself */
+	struct chain_settings settings;
+	struct tensor tensor; /* all but its data and channels */
+};
 
+/* The chain is for free(). */
 int chain_parse(const char *text, struct op_chain **chain);
-void chain_free(struct op_chain *chain);
 
 /* Left, top, width and height in the upright source; whether it was flipped; the source's size. */
 #define CROP_NUMBERS 7
@@ -28,11 +35,6 @@ struct image_output {
 /* What comes of inputs like this one, whose `data` is ignored. Fails if the ops cannot take it. */
 int chain_output(const struct op_chain *chain, const struct image_input *input,
 		 struct image_output *output);
-
-/* One thread's decoders and buffers. Starts as NULL. */
-struct image_scratch;
-
-void image_scratch_free(struct image_scratch *scratch);
 
 /* The size that this very image comes to, from its header alone. -EBADMSG if that is damaged. */
 int chain_measure(const struct op_chain *chain, struct image_scratch **scratch,

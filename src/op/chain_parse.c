@@ -1,131 +1,104 @@
 /* Puts ops together, and checks their order. */
-#include <math.h>
-
 #include "base/cleanup.h"
 #include "op/chain.h"
-#include "op/ops.h"
+#include "op/table.h"
 
-struct draft {
-	struct op_chain *chain;
-	bool has[OP_KINDS];
-	uint32_t random_count;
-};
-
-static bool holds_levels(const struct color *color)
+static int add_op(struct op_chain *chain, struct op *op)
 {
-	for (int i = 0; i < 3; i++)
-		if (color->of[i] < 0 || color->of[i] > 255 || color->of[i] != floorf(color->of[i]))
-			return false;
-	return true;
-}
+	const struct op *last = chain->count ? &chain->ops[chain->count - 1] : NULL;
 
-static int add_op(struct draft *draft, struct op *op)
-{
-	struct op_chain *chain = draft->chain;
-	bool erases = op->kind == OP_RANDOM_ERASING;
-
-	op->follows_normalize = draft->has[OP_NORMALIZE];
-	if (op->follows_normalize && !erases)
-		return fail(EINVAL, "%s works on 8-bit pixels, so it must come before normalize",
-			    op_name(op->kind));
-	if (erases && !op->follows_normalize && !holds_levels(&op->value))
-		return fail(EINVAL, "random_erasing: value must be whole and from 0 to 255, "
-				    "unless the op comes after normalize");
+	if (chain->settings.flags & SETTING_NORMALIZE && !op->ops->run_on_output)
+		return fail(EINVAL, "it works on 8-bit pixels, so it must come before normalize");
 	if (chain->count == MAX_OPS)
 		return fail(EINVAL, "there are more than the limit of %d ops", MAX_OPS);
-	op->stream = draft->random_count;
-	draft->random_count += op_is_random(op);
-	draft->has[op->kind] = true;
+	op->stream = last ? last->stream + last->is_random : 0;
 	chain->ops[chain->count++] = *op;
-	if (!erases)
+	chain->settings.first_op = chain->ops->ops->name;
+	if (!op->ops->run_on_output)
 		chain->count_before_output = chain->count;
 	return 0;
 }
 
-static int add_setting(struct draft *draft, const struct op *op)
+static int add_call(struct op_chain *chain, const struct op_ops *ops, const struct call *call)
 {
-	struct op_chain *chain = draft->chain;
+	struct op op = { ops, ops->is_random };
+	int err = op_read_arguments(&op, call);
 
-	if (draft->has[op->kind])
-		return fail(EINVAL, "%s is given twice", op_name(op->kind));
-	if ((op->kind == OP_DECODE || op->kind == OP_EXIF) && chain->count)
-		return fail(EINVAL, "%s must come before %s", op_name(op->kind),
-			    op_name(chain->ops[0].kind));
-	if (op->kind == OP_GREY_BITS)
-		chain->grey_bits = op->bits;
-	if (op->kind == OP_NORMALIZE) {
-		chain->mean = op->mean;
-		chain->std = op->std;
-	}
-	draft->has[op->kind] = true;
+	if (err == 0 && chain->settings.flags & ops->setting)
+		err = fail(EINVAL, "it is given twice");
+	if (err == 0 && ops->bind)
+		err = ops->bind(&op, &chain->settings);
+	if (err == 0 && !ops->setting)
+		err = add_op(chain, &op);
+	chain->settings.flags |= ops->setting;
+	return err < 0 ? fail_within(err, "%s", ops->name) : 0;
+}
+
+static int check_settings(const struct op_chain *chain)
+{
+	static const struct {
+		uint32_t flags;
+		const char *names;
+	} rivals[] = {
+		{ SETTING_FLOAT16 | SETTING_BFLOAT16, "float16 or bfloat16" },
+		{ SETTING_EXIF | SETTING_IGNORE_ORIENTATION, "exif or ignore_orientation" },
+		{ SETTING_KEEP_CROP | SETTING_KEEP_AFFINE, "keep_crop or keep_affine" },
+	};
+	uint32_t flags = chain->settings.flags;
+
+	for (size_t i = 0; i < ARRAY_SIZE(rivals); i++)
+		if ((flags & rivals[i].flags) == rivals[i].flags)
+			return fail(EINVAL, "give %s, not both", rivals[i].names);
+	if (flags & (SETTING_FLOAT16 | SETTING_BFLOAT16) && !(flags & SETTING_NORMALIZE))
+		return fail(EINVAL, "%s needs normalize, which by itself scales pixels to 0..1",
+			    flags & SETTING_FLOAT16 ? "float16" : "bfloat16");
+	for (const struct op *op = chain->ops; op < chain->ops + chain->count; op++)
+		if (flags & SETTING_KEEP_CROP && op->ops->not_a_crop)
+			return fail(
+				EINVAL,
+				"keep_crop gives a rectangle, but %s %s; use keep_affine in its "
+				"place",
+				op->ops->name, op->ops->not_a_crop);
 	return 0;
 }
 
-static int apply_settings(const bool has[OP_KINDS], struct op_chain *chain)
+static struct tensor describe_tensor(const struct chain_settings *settings)
 {
-	if (has[OP_FLOAT16] && has[OP_BFLOAT16])
-		return fail(EINVAL, "give float16 or bfloat16, not both");
-	if ((has[OP_FLOAT16] || has[OP_BFLOAT16]) && !has[OP_NORMALIZE])
-		return fail(EINVAL, "%s needs normalize, which by itself scales pixels to 0..1",
-			    has[OP_FLOAT16] ? "float16" : "bfloat16");
-	if (has[OP_EXIF] && has[OP_IGNORE_ORIENTATION])
-		return fail(EINVAL, "give exif or ignore_orientation, not both");
-	if (has[OP_KEEP_CROP] && has[OP_KEEP_AFFINE])
-		return fail(EINVAL, "give keep_crop or keep_affine, not both");
-	if (has[OP_KEEP_CROP] && has[OP_RAND_AUGMENT])
-		return fail(EINVAL,
-			    "keep_crop gives a rectangle, but rand_augment shears and rotates; "
-			    "use keep_affine in its place");
-	chain->ignores_orientation = has[OP_IGNORE_ORIENTATION];
-	chain->is_exact = has[OP_EXACT];
-	chain->hwc = has[OP_HWC];
-	chain->is_ragged = has[OP_RAGGED];
-	chain->keeps_crop = has[OP_KEEP_CROP] || has[OP_KEEP_AFFINE];
-	chain->crop_is_affine = has[OP_KEEP_AFFINE];
-	chain->dtype = has[OP_FLOAT16]	   ? RF_FLOAT16
-		       : has[OP_BFLOAT16]  ? RF_BFLOAT16
-		       : has[OP_NORMALIZE] ? RF_FLOAT32
-					   : RF_UINT8;
-	for (int i = 0; i < 3; i++) {
-		double std = chain->std.of[i];
+	bool normalizes = settings->flags & SETTING_NORMALIZE;
+	struct tensor tensor = { .dtype = settings->flags & SETTING_FLOAT16    ? RF_FLOAT16
+					  : settings->flags & SETTING_BFLOAT16 ? RF_BFLOAT16
+					  : normalizes			       ? RF_FLOAT32
+									       : RF_UINT8,
+				 .hwc = settings->flags & SETTING_HWC };
 
-		chain->scale[i] = has[OP_NORMALIZE] ? (float)(1 / (255 * std)) : 1;
-		chain->bias[i] = (float)(0 - chain->mean.of[i] / std);
+	for (int i = 0; i < 3; i++) {
+		double std = settings->std.of[i];
+
+		tensor.scale[i] = normalizes ? (float)(1 / (255 * std)) : 1;
+		tensor.bias[i] = (float)(0 - settings->mean.of[i] / std);
 	}
-	return 0;
+	return tensor;
 }
 
 int chain_parse(const char *text, struct op_chain **chain)
 {
 	scoped_free struct op_chain *parsed = calloc(1, sizeof(*parsed));
-	struct draft draft = { parsed };
+	const struct op_ops *ops;
 	struct call call;
+	int err = parsed ? call_take(&text, &call) : fail_no_memory();
 
-	if (!parsed)
-		return fail_no_memory();
-	parsed->std = (struct color){ { 1, 1, 1 } };
-	int err = call_take(&text, &call);
-
-	if (err == 0)
-		return fail(EINVAL, "there are no ops; decode by itself gives images as they are");
-	for (; err > 0; err = call_take(&text, &call)) {
-		struct op op;
-
-		err = op_from_call(&call, &op);
-		if (err == 0)
-			err = op.kind < OP_NORMALIZE ? add_op(&draft, &op)
-						     : add_setting(&draft, &op);
-		if (err < 0)
+	if (err <= 0)
+		return err
+			       ?: fail(EINVAL, "there are no ops; decode by itself gives images as "
+					       "they are");
+	parsed->settings.std = (struct color){ { 1, 1, 1 } };
+	for (; err > 0; err = call_take(&text, &call))
+		if ((err = op_find(call.name, &ops)) < 0 ||
+		    (err = add_call(parsed, ops, &call)) < 0)
 			return err;
-	}
-	if (err == 0)
-		err = apply_settings(draft.has, parsed);
-	if (err == 0)
-		*chain = take(parsed);
-	return err;
-}
-
-void chain_free(struct op_chain *chain)
-{
-	free(chain);
+	if (err < 0 || (err = check_settings(parsed)) < 0)
+		return err;
+	parsed->tensor = describe_tensor(&parsed->settings);
+	*chain = take(parsed);
+	return 0;
 }

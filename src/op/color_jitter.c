@@ -1,4 +1,5 @@
-#include "op/augment.h"
+#include "op/color_jitter.h"
+
 #include "op/colour.h"
 
 struct jitter_step {
@@ -26,3 +27,20 @@ int color_jitter(struct picture *picture, const struct color_jitter *jitter, str
 	}
 	return 0;
 }
+
+static int run_color_jitter(const struct op *op, struct lazy_image *image, struct rng *rng)
+{
+	return lazy_evaluate(image, false) ?: color_jitter(&image->picture, op_arguments(op), rng);
+}
+
+const struct op_ops op_color_jitter = {
+	"color_jitter",
+	{
+		PARAMETER(color_jitter, brightness, factor, "0"),
+		PARAMETER(color_jitter, contrast, factor, "0"),
+		PARAMETER(color_jitter, saturation, factor, "0"),
+		PARAMETER(color_jitter, hue, hue, "0"),
+	},
+	.is_random = true,
+	.run = run_color_jitter,
+};

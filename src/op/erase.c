@@ -1,8 +1,12 @@
-#include "op/erase.h"
-
-#include <math.h>
-
 #include "base/half.h"
+#include "op/geometry.h"
+
+struct erasing {
+	double p;
+	struct range scale, ratio;
+	struct color value;
+	bool follows_normalize;
+};
 
 /* One channel of a rectangle. Steps are in bytes. */
 struct patch {
@@ -33,30 +37,30 @@ static float noise_normal(struct noise *noise)
 	return radius * cosf(angle);
 }
 
-static uint32_t encode(const struct patch *patch, const struct op *op, float value)
+static uint32_t encode(const struct patch *patch, const struct erasing *it, float value)
 {
 	if (patch->dtype == RF_UINT8)
 		return (uint32_t)value;
-	if (!op->follows_normalize)
+	if (!it->follows_normalize)
 		value = value * patch->scale + patch->bias;
 	if (patch->dtype == RF_FLOAT32)
 		return load_u32(&value);
 	return patch->dtype == RF_FLOAT16 ? half_from_double(value) : bfloat_from_float(value);
 }
 
-static void paint(const struct patch *patch, const struct op *op, float value, struct rng *rng)
+static void paint(const struct patch *patch, const struct erasing *it, float value, struct rng *rng)
 {
 	struct noise noise = { rng };
 	size_t size = rf_dtype_size(patch->dtype);
-	uint32_t bits = encode(patch, op, value);
+	uint32_t bits = encode(patch, it, value);
 
 	for (uint32_t y = 0; y < patch->height; y++) {
 		uint8_t *to = patch->data + y * patch->row_step;
 
 		for (uint32_t x = 0; x < patch->width; x++, to += patch->pixel_step) {
-			if (op->value.is_random)
-				bits = encode(patch, op,
-					      op->follows_normalize ? noise_normal(&noise)
+			if (it->value.is_random)
+				bits = encode(patch, it,
+					      it->follows_normalize ? noise_normal(&noise)
 								    : (float)rng_below(rng, 256));
 			if (size == 4)
 				memcpy(to, &bits, 4);
@@ -68,22 +72,47 @@ static void paint(const struct patch *patch, const struct op *op, float value, s
 	}
 }
 
-void erase_in_picture(const struct picture *picture, struct rect rect, const struct op *op,
-		      struct rng *rng)
+/* It may be empty. */
+static struct rect choose_erasure(const struct erasing *it, struct size size, struct rng *rng)
 {
-	struct picture part = picture_part(picture, rect);
+	for (int i = 0; i < ATTEMPTS; i++) {
+		double width, height;
 
+		draw_sides(it->scale, it->ratio, size, rng, &height, &width);
+		if (width < size.width && height < size.height)
+			return place_anywhere(width, height, size, rng);
+	}
+	return (struct rect){ 0 };
+}
+
+static int erase_in_picture(const struct op *op, struct lazy_image *image, struct rng *rng)
+{
+	const struct erasing *it = op_arguments(op);
+	bool has_color = it->value.is_random || !color_is_grey(&it->value);
+	struct picture part;
+	int err;
+
+	if (!rng_chance(rng, it->p))
+		return 0;
+	err = lazy_evaluate(image, image->channels == 3 && has_color);
+	if (err < 0)
+		return err;
+	part = picture_part(&image->picture, choose_erasure(it, lazy_size(image), rng));
 	for (uint32_t channel = 0; channel < MIN(part.pixel_size, 3); channel++) {
 		struct patch patch = { part.data + channel, part.pixel_size, part.stride,
 				       part.width,	    part.height,     RF_UINT8 };
 
-		paint(&patch, op, op->value.of[channel], rng);
+		paint(&patch, it, it->value.of[channel], rng);
 	}
+	return 0;
 }
 
-void erase_in_tensor(const struct tensor *tensor, struct size size, struct rect rect,
-		     const struct op *op, struct rng *rng)
+static void erase_in_tensor(const struct op *op, const struct tensor *tensor, struct size size,
+			    struct rng *rng)
 {
+	const struct erasing *it = op_arguments(op);
+	struct rect rect = rng_chance(rng, it->p) ? choose_erasure(it, size, rng)
+						  : (struct rect){ 0 };
 	size_t element = rf_dtype_size(tensor->dtype);
 	size_t pixel_step = tensor->hwc ? element * tensor->channels : element;
 	size_t row_step = pixel_step * size.width;
@@ -100,6 +129,41 @@ void erase_in_tensor(const struct tensor *tensor, struct size size, struct rect 
 				       .scale = tensor->scale[channel],
 				       .bias = tensor->bias[channel] };
 
-		paint(&patch, op, op->value.of[channel], rng);
+		paint(&patch, it, it->value.of[channel], rng);
 	}
 }
+
+static int bind_erasing(struct op *op, struct chain_settings *settings)
+{
+	struct erasing *it = op_arguments(op);
+
+	it->follows_normalize = settings->flags & SETTING_NORMALIZE;
+	for (const float *value = it->value.of; value < it->value.of + 3; value++)
+		if (!it->follows_normalize &&
+		    (*value < 0 || *value > 255 || *value != floorf(*value)))
+			return fail(EINVAL, "value must be whole and from 0 to 255, unless the op "
+					    "comes after normalize");
+	return 0;
+}
+
+static int plan_erasing(const struct op *op, struct image_shape *shape)
+{
+	const struct erasing *it = op_arguments(op);
+
+	return op_check_grey(op->ops->name, shape, color_is_grey(&it->value));
+}
+
+const struct op_ops op_random_erasing = {
+	"random_erasing",
+	{
+		PARAMETER(erasing, p, chance, "0.5"),
+		PARAMETER(erasing, scale, share, "[0.02, 0.33]"),
+		PARAMETER(erasing, ratio, ratio, "[0.3, 3.3]"),
+		PARAMETER(erasing, value, erasing, "0"),
+	},
+	.is_random = true,
+	.bind = bind_erasing,
+	.plan = plan_erasing,
+	.run = erase_in_picture,
+	.run_on_output = erase_in_tensor,
+};

@@ -1,34 +1,37 @@
-/* The sizes and rectangles that ops choose, with torchvision's rounding and distributions. */
+/* What the ops that choose rectangles share, with torchvision's rounding and distributions. */
 #pragma once
 
-#include "op/ops.h"
+#include <math.h>
 
-/*
- * One axis of a crop that may reach beyond the image. The image gets `before` and `after`, that
- * gets `extra` on both sides, and `count` pixels are taken of the whole, from `first`.
- */
-struct cut {
-	uint32_t before, after, extra;
-	uint32_t first, count;
-};
+#include "op/op.h"
 
-struct padded_crop {
-	struct cut x, y;
-	enum padding_mode mode;
-	uint8_t fill[3];
-};
+#define ATTEMPTS 10
 
-/* Where the cut begins, counted from the image's first pixel. */
-static inline int64_t cut_start(const struct cut *cut)
+/* A width of 0 stands for the shorter side. */
+static inline int size_check(struct size size)
 {
-	return (int64_t)cut->first - cut->extra - cut->before;
+	if ((uint64_t)size.height * (size.width ?: size.height) > MAX_PIXELS)
+		return fail(EINVAL, "size comes to more than the limit of %d pixels", MAX_PIXELS);
+	return 0;
 }
 
-/* Changes a size to what the op makes of it, which is never random. 0 by 0 stands for unknown. */
-int size_after(const struct op *op, struct size *size);
+/* Two sides, whose product follows `scale` and whose quotient follows `ratio`. */
+static inline void draw_sides(struct range scale, struct range ratio, struct size size,
+			      struct rng *rng, double *dividend, double *divisor)
+{
+	double area = (double)size.width * size.height * rng_between(rng, scale.low, scale.high);
+	double quotient = exp(rng_between(rng, log(ratio.low), log(ratio.high)));
 
-/* These take only sizes that size_after() accepts. */
-struct padded_crop choose_center_crop(const struct op *op, struct size size);
-struct padded_crop choose_random_crop(const struct op *op, struct size size, struct rng *rng);
-struct rect choose_resized_crop(const struct op *op, struct size size, struct rng *rng);
-struct rect choose_erasure(const struct op *op, struct size size, struct rng *rng); /* or empty */
+	*dividend = rint(sqrt(area * quotient));
+	*divisor = rint(sqrt(area / quotient));
+}
+
+static inline struct rect place_anywhere(double width, double height, struct size size,
+					 struct rng *rng)
+{
+	struct rect rect = { .width = (uint32_t)width, .height = (uint32_t)height };
+
+	rect.top = rng_below(rng, size.height - rect.height + 1);
+	rect.left = rng_below(rng, size.width - rect.width + 1);
+	return rect;
+}

@@ -11,3 +11,8 @@ struct image_input {
 	bool raw_is_planar;
 	uint64_t key; /* all of its randomness comes from this */
 };
+
+static inline uint32_t input_channels(const struct image_input *input)
+{
+	return input->raw_size.width && input->raw_channels == 1 ? 1 : 3;
+}

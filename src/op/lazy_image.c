@@ -55,7 +55,7 @@ static void start_afresh(struct lazy_image *image, uint32_t width, uint32_t heig
 	image->flips = false;
 }
 
-int lazy_open(struct lazy_image *image, const struct op_chain *chain,
+int lazy_open(struct lazy_image *image, struct decode_settings settings,
 	      struct image_scratch **scratch, const struct image_input *input)
 {
 	struct image_facts facts = { input->raw_size, 1, 1 };
@@ -69,17 +69,18 @@ int lazy_open(struct lazy_image *image, const struct op_chain *chain,
 
 		if (err < 0)
 			return err;
-		decode_set_grey_bits((*scratch)->decoding, chain->grey_bits);
+		decode_set_grey_bits((*scratch)->decoding, settings.grey_bits);
 	}
-	if (chain->ignores_orientation)
+	if (settings.ignores_orientation)
 		facts.orientation = 1;
-	if (chain->is_exact)
+	if (settings.is_exact)
 		facts.most_shrink = 1;
 	if (swaps_axes(facts.orientation))
 		facts.size = (struct size){ facts.size.height, facts.size.width };
 	*image = (struct lazy_image){
 		.scratch = *scratch, .input = input, .facts = facts, .map = { .xx = 1, .yy = 1 }
 	};
+	image->channels = input_channels(input);
 	start_afresh(image, facts.size.width, facts.size.height);
 	return 0;
 }

@@ -6,15 +6,19 @@
 
 #include "codec/decode.h"
 #include "op/affine.h"
-#include "op/chain.h"
+#include "op/input.h"
 #include "op/pad.h"
+#include "simd/resample.h"
 
+/* One thread's decoders and buffers. A pointer to it starts as NULL. */
 struct image_scratch {
 	struct decoding *decoding;
 	struct resampler *resampler;
 	byte_vec spare[2][2]; /* the picture lies in at most one of the pairs */
 	struct pad_map pad_map;
 };
+
+void image_scratch_free(struct image_scratch *scratch);
 
 /* `extent` pixels from `start` are stretched to `size`, of which `count` are kept, from `first`. */
 struct span {
@@ -26,6 +30,7 @@ struct lazy_image {
 	const struct image_input *input;
 	struct image_facts facts; /* its size is the upright one */
 	struct picture picture;	  /* with no data until the source is read */
+	uint32_t channels;	  /* that it stands for: a grey picture may stand for three */
 
 	/* What is still to be done to the picture or source. */
 	struct span x, y;
@@ -35,8 +40,13 @@ struct lazy_image {
 	struct affine map; /* all that has been asked for, leading back to the upright source */
 };
 
+struct decode_settings {
+	bool ignores_orientation, is_exact;
+	uint32_t grey_bits;
+};
+
 /* Reads no more than the header. */
-int lazy_open(struct lazy_image *image, const struct op_chain *chain,
+int lazy_open(struct lazy_image *image, struct decode_settings settings,
 	      struct image_scratch **scratch, const struct image_input *input);
 
 static inline struct size lazy_size(const struct lazy_image *image)

@@ -122,3 +122,45 @@ int rand_augment(struct picture *picture, const struct rand_augment *augment, st
 	}
 	return 0;
 }
+
+static int bind_rand_augment(struct op *op, struct chain_settings *settings)
+{
+	const struct rand_augment *it = op_arguments(op);
+
+	if (it->num_magnitude_bins < 2)
+		return fail(EINVAL, "num_magnitude_bins must be at least 2");
+	if (it->magnitude >= it->num_magnitude_bins)
+		return fail(EINVAL, "magnitude must be below num_magnitude_bins, which is %u",
+			    it->num_magnitude_bins);
+	return 0;
+}
+
+static int plan_rand_augment(const struct op *op, struct image_shape *shape)
+{
+	const struct rand_augment *it = op_arguments(op);
+
+	return op_check_grey(op->ops->name, shape, fill_is_grey(it->fill));
+}
+
+static int run_rand_augment(const struct op *op, struct lazy_image *image, struct rng *rng)
+{
+	return lazy_evaluate(image, false)
+		       ?: rand_augment(&image->picture, op_arguments(op), rng, lazy_spare(image),
+				       &image->map);
+}
+
+const struct op_ops op_rand_augment = {
+	"rand_augment",
+	{
+		PARAMETER(rand_augment, num_ops, count, "2"),
+		PARAMETER(rand_augment, magnitude, count, "9"),
+		PARAMETER(rand_augment, num_magnitude_bins, count, "31"),
+		PARAMETER(rand_augment, interpolation, interpolation, "nearest"),
+		PARAMETER(rand_augment, fill, fill, "0"),
+	},
+	.is_random = true,
+	.not_a_crop = "shears and rotates",
+	.bind = bind_rand_augment,
+	.plan = plan_rand_augment,
+	.run = run_rand_augment,
+};

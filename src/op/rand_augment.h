@@ -1,7 +1,21 @@
-/* The ops that RandAugment draws from. */
+/* torchvision's RandAugment, with its results on Pillow images. */
 #pragma once
 
-#include "op/augment.h"
+#include "op/op.h"
+
+struct rand_augment {
+	uint32_t num_ops, magnitude, num_magnitude_bins;
+	enum interpolation interpolation;
+	uint8_t fill[3];
+};
+
+/*
+ * Changes the picture in place, or points it at a new one of the same size in `spare`, which must
+ * not be where it lies now. Grey stays grey, but where `fill` has a colour. Shears, moves and turns
+ * are appended to `map`.
+ */
+int rand_augment(struct picture *picture, const struct rand_augment *augment, struct rng *rng,
+		 byte_vec spare[2], struct affine *map);
 
 enum augment_op {
 	AUGMENT_IDENTITY,

@@ -22,3 +22,8 @@ static inline double rng_between(struct rng *rng, double low, double high)
 {
 	return low + (high - low) * ((double)(rng_bits(rng) >> 11) * 0x1p-53);
 }
+
+static inline bool rng_chance(struct rng *rng, double p)
+{
+	return rng_between(rng, 0, 1) < p;
+}

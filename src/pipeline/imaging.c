@@ -5,7 +5,7 @@
 
 void imaging_free(struct imaging *imaging)
 {
-	chain_free(take(imaging->chain));
+	free(take(imaging->chain));
 	vec_free(&imaging->columns);
 }
 

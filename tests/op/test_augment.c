@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "op/color_jitter.h"
 #include "op/colour.h"
 #include "op/orientation.h"
 #include "op/rand_augment.h"

@@ -1,18 +1,8 @@
 /* The `image` option's text, and what it promises before any image is read. */
 
-#include "op/chain.h"
-#include "op/ops.h"
-#include "support/test.h"
+#include "op/running.h"
 
 static const struct image_input encoded, grey = { .raw_size = { 28, 20 }, .raw_channels = 1 };
-
-static const struct op_chain *parse(const char *ops)
-{
-	struct op_chain *chain;
-
-	assert_ok(chain_parse(ops, &chain));
-	return keep_until_test_ends(chain);
-}
 
 static const char *describe(const char *ops, const struct image_input *input)
 {
@@ -22,6 +12,19 @@ static const char *describe(const char *ops, const struct image_input *input)
 	return text("%ux%ux%u %s%s%s", output.size.width, output.size.height, output.channels,
 		    rf_dtype_name(output.dtype), output.hwc ? " hwc" : "",
 		    output.keeps_crop ? " crop" : "");
+}
+
+static bool give_the_same(const char *ops, const char *other_ops)
+{
+	for (uint64_t key = 0; key < 8; key++) {
+		struct result one = run(ops, noise(40, 30, 3, false), key);
+		struct result other = run(other_ops, noise(40, 30, 3, false), key);
+
+		if (one.count != other.count ||
+		    memcmp(one.data, other.data, one.count * rf_dtype_size(one.shape.dtype)) != 0)
+			return false;
+	}
+	return true;
 }
 
 static void spellings_agree(void **state)
@@ -35,35 +38,28 @@ static void spellings_agree(void **state)
 		"normalize([0.485, 0.456, 0.406], std=[0.229, 0.224, 0.225])",
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(spellings); i++) {
-		const struct op_chain *chain = parse(spellings[i]);
-		const struct op *crop = &chain->ops[0];
-
-		assert_int_equal(chain->count, 2);
-		require(crop->size.width == 224 && crop->size.height == 224);
-		require(crop->scale.low == 0.2 && crop->scale.high == 1);
-		require(crop->ratio.low == 0.75 && crop->ratio.high == 4.0 / 3);
-		require(crop->interpolation == INTERPOLATION_BILINEAR && chain->ops[1].p == 0.5);
-		require(chain->mean.of[1] == 0.456F && chain->std.of[2] == 0.225F);
-	}
+	for (size_t i = 1; i < ARRAY_SIZE(spellings); i++)
+		require(give_the_same(spellings[0], spellings[i]));
+	require(!give_the_same(spellings[0],
+			       "random_resized_crop(224), flip, normalize(imagenet)"));
 }
 
 static void arguments_mean_what_they_do_in_torchvision(void **state)
 {
-	const struct op *op = parse("random_crop([3, 5], [1, 2], True, padding_mode=reflect),"
-				    "color_jitter(1.5, [0.5, 2], hue=0.1), rand_augment(fill=None),"
-				    "resize(9, nearest, 20)")
-				      ->ops;
+	static const char *const pairs[][2] = {
+		{ "random_crop([3, 50], [1, 2], True, padding_mode=reflect)",
+		  "random_crop(size=[3, 50], padding=[1, 2, 1, 2], pad_if_needed=1, fill=0, "
+		  "padding_mode=reflect)" },
+		{ "color_jitter(1.5, [0.5, 2], hue=0.1)",
+		  "color_jitter(brightness=[0, 2.5], contrast=[0.5, 2], saturation=[1, 1], "
+		  "hue=[-0.1, 0.1])" },
+		{ "rand_augment(fill=None)",
+		  "rand_augment(num_ops=2, magnitude=9, interpolation=nearest)" },
+		{ "resize(9, nearest, 10)", "resize([7, 10], interpolation=nearest)" },
+	};
 
-	require(op[0].size.height == 3 && op[0].size.width == 5 && op[0].pad_if_needed);
-	assert_memory_equal(&op[0].padding, (&(struct margins){ 1, 2, 1, 2 }), sizeof(op->padding));
-	require(op[0].padding_mode == PADDING_REFLECT);
-	require(op[1].jitter.brightness.low == 0 && op[1].jitter.brightness.high == 2.5);
-	require(op[1].jitter.contrast.low == 0.5 && op[1].jitter.saturation.high == 1);
-	require(op[1].jitter.hue.low == -0.1 && op[1].jitter.hue.high == 0.1);
-	require(op[2].augment.num_ops == 2 && op[2].augment.magnitude == 9);
-	require(op[2].augment.interpolation == INTERPOLATION_NEAREST);
-	require(op[3].interpolation == INTERPOLATION_NEAREST && op[3].max_size == 20);
+	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++)
+		require(give_the_same(pairs[i][0], pairs[i][1]));
 }
 
 static void mistakes_are_explained(void **state)
@@ -114,7 +110,7 @@ static void mistakes_are_explained(void **state)
 		{ "normalize(clip, 1)", "their own std" },
 		{ "normalize, normalize", "given twice" },
 		{ "normalize, flip", "must come before normalize" },
-		{ "flip, exif", "exif must come before flip" },
+		{ "flip, exif", "exif: it must come before flip" },
 		{ "grey_bits(7)", "from 8 to 16" },
 		{ "grey_bits(17)", "from 8 to 16" },
 		{ "exif, ignore_orientation", "not both" },
@@ -154,7 +150,7 @@ static void damaged_text_is_parsed_or_refused(void **state)
 		int err = chain_parse(ops, &chain);
 
 		require(chain ? err == 0 : err == -EINVAL);
-		chain_free(chain);
+		free(chain);
 	}
 }
 

@@ -174,7 +174,7 @@ static int find_style(const char *ops, struct image_output *style)
 
 	if (err == 0 && chain_output(chain, &(struct image_input){ 0 }, style) < 0)
 		err = -EINVAL;
-	chain_free(chain);
+	free(chain);
 	return err;
 }
 

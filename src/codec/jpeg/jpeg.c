@@ -1,7 +1,7 @@
 /* JPEG, through libjpeg-turbo. */
 #include <setjmp.h>
 
-#include "codec/decoder.h"
+#include "codec/codec.h"
 #include "codec/jpeg/aliasing.h"
 #include "codec/jpeg/huffman.h"
 
@@ -64,10 +64,15 @@ static void on_progress(j_common_ptr info)
 		escape(info, fail(EBADMSG, "it is over the limit of %d scans", MAX_SCANS));
 }
 
-void jpeg_reader_free(struct jpeg_reader *reader)
+static struct jpeg_reader *reader_of(const struct decoding *decoding)
 {
-	if (!reader)
-		return;
+	return *decoding->state;
+}
+
+static void free_reader(void *state)
+{
+	struct jpeg_reader *reader = state;
+
 	jpeg_destroy_decompress(&reader->info);
 	bytes_free(&reader->huffman.interval);
 	free(reader);
@@ -154,7 +159,7 @@ static int read_segments(const struct decoding *decoding, struct image_facts *fa
 
 static int read_header(struct decoding *decoding, struct image_facts *facts)
 {
-	struct jpeg_reader *reader = decoding->jpeg;
+	struct jpeg_reader *reader = reader_of(decoding);
 	struct jpeg_decompress_struct *info = &reader->info;
 	int err;
 
@@ -183,14 +188,14 @@ static int read_header(struct decoding *decoding, struct image_facts *facts)
 	return check_fillable(facts->size, least_bytes(info), info->src->bytes_in_buffer);
 }
 
-static int begin(struct decoding *decoding, struct image_facts *facts)
+static int read_facts(struct decoding *decoding, struct image_facts *facts)
 {
-	if (!decoding->jpeg)
-		decoding->jpeg = calloc(1, sizeof(*decoding->jpeg));
-	if (!decoding->jpeg)
+	if (!*decoding->state)
+		*decoding->state = calloc(1, sizeof(struct jpeg_reader));
+	if (!*decoding->state)
 		return fail_no_memory();
-	if (setjmp(decoding->jpeg->escape))
-		return decoding->jpeg->err;
+	if (setjmp(reader_of(decoding)->escape))
+		return reader_of(decoding)->err;
 	return read_segments(decoding, facts) ?: read_header(decoding, facts);
 }
 
@@ -254,7 +259,7 @@ static bool lacks_a_channel(const struct jpeg_decompress_struct *info)
 static int read_part(struct decoding *decoding, uint32_t shrink, struct rect part,
 		     struct picture *picture)
 {
-	struct jpeg_decompress_struct *info = &decoding->jpeg->info;
+	struct jpeg_decompress_struct *info = &reader_of(decoding)->info;
 	struct picture decoded;
 	uint32_t left;
 
@@ -266,7 +271,7 @@ static int read_part(struct decoding *decoding, uint32_t shrink, struct rect par
 	if (lacks_a_channel(info))
 		return fail_truncated();
 	left = crop_columns(info, part);
-	if (huffman_take_over(&decoding->jpeg->huffman, info, left) < 0)
+	if (huffman_take_over(&reader_of(decoding)->huffman, info, left) < 0)
 		return -ENOMEM;
 	if (picture_make(&decoded, &decoding->pixels,
 			 (struct size){ info->output_width, part.height },
@@ -287,9 +292,14 @@ static int read_part(struct decoding *decoding, uint32_t shrink, struct rect par
 static int decode(struct decoding *decoding, uint32_t shrink, struct rect part,
 		  struct picture *picture)
 {
-	if (setjmp(decoding->jpeg->escape))
-		return decoding->jpeg->err;
+	if (setjmp(reader_of(decoding)->escape))
+		return reader_of(decoding)->err;
 	return read_part(decoding, shrink, part, picture);
 }
 
-const struct decoder jpeg_decoder = { "JPEG", begin, decode };
+static bool probe(const uint8_t *data, size_t size)
+{
+	return has_signature(data, size, SIGNATURE("\xff\xd8\xff"));
+}
+
+const struct codec_ops codec_jpeg = { "JPEG", probe, read_facts, decode, free_reader };

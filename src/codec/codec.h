@@ -1,38 +1,53 @@
-/* What each image format provides. */
+/* What each image format provides. Each has an entry in decode.c's table. */
 #pragma once
 
-#include "codec/decode.h"
+#include "simd/picture.h"
 
+#define MAX_CODECS 16
+
+struct image_facts {
+	struct size size;
+	uint32_t most_shrink; /* 1, or more for a format that can be decoded smaller */
+	uint32_t orientation; /* EXIF's, from 1 to 8 */
+};
+
+/* One thread's decoders and buffers, kept from image to image. */
 struct decoding {
-	const struct decoder *decoder;
+	const struct codec_ops *codec;
 	const uint8_t *data;
 	size_t size;
 	byte_vec pixels;
-	struct jpeg_reader *jpeg;
+	void **state; /* the codec's own among `states`, which starts as NULL */
+	void *states[MAX_CODECS];
 	double aliasing;
 
-	/* If begin() sets this, part() is asked for the whole, and gives a uint16_t for each pixel.
-	 */
+	/* If header() sets this, decode() is asked for the whole, as a uint16_t for each pixel. */
 	bool is_deep_grey;
 	struct size sides;
 	uint32_t grey_bits;
 };
 
-struct decoder {
+/* See decode.h for what header() and decode() promise. Few formats heed `shrink`. */
+struct codec_ops {
 	const char *name;
-
-	/* Both are NULL for a format that is only recognised. Few formats heed `shrink`. */
-	int (*begin)(struct decoding *decoding, struct image_facts *facts);
-	int (*part)(struct decoding *decoding, uint32_t shrink, struct rect part,
-		    struct picture *picture);
+	bool (*probe)(const uint8_t *data, size_t size);
+	int (*header)(struct decoding *decoding, struct image_facts *facts);
+	int (*decode)(struct decoding *decoding, uint32_t shrink, struct rect part,
+		      struct picture *picture);
+	void (*free_state)(void *state); /* NULL if it keeps none */
 };
 
 #define SIGNATURE(bytes) bytes, sizeof(bytes) - 1
 
-extern const struct decoder jpeg_decoder, png_decoder, webp_decoder, bmp_decoder, pbm_decoder,
-	pgm_decoder, ppm_decoder, tiff_decoder, gif_decoder, avif_decoder;
-
-void jpeg_reader_free(struct jpeg_reader *reader);
+/* A '?' stands for any byte. */
+static inline bool has_signature(const uint8_t *data, size_t size, const char *signature,
+				 size_t length)
+{
+	for (size_t i = 0; i < length; i++)
+		if (i == size || (signature[i] != '?' && (uint8_t)signature[i] != data[i]))
+			return false;
+	return true;
+}
 
 #define fail_truncated() fail(EBADMSG, "it is truncated")
 

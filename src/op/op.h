@@ -1,0 +1,93 @@
+/* What an image op provides. Each is in a file of its family, and has a line in table.c. */
+#pragma once
+
+#include "op/arguments.h"
+#include "op/lazy_image.h"
+#include "op/rng.h"
+
+#define MAX_PARAMETERS 5
+
+enum setting {
+	SETTING_EXIF = 1 << 0,
+	SETTING_IGNORE_ORIENTATION = 1 << 1,
+	SETTING_EXACT = 1 << 2,
+	SETTING_NORMALIZE = 1 << 3,
+	SETTING_FLOAT16 = 1 << 4,
+	SETTING_BFLOAT16 = 1 << 5,
+	SETTING_RAGGED = 1 << 6,
+	SETTING_HWC = 1 << 7,
+	SETTING_KEEP_CROP = 1 << 8,
+	SETTING_KEEP_AFFINE = 1 << 9,
+	SETTING_DECODE = 1 << 10,
+	SETTING_GREY_BITS = 1 << 11,
+};
+
+/* What holds for a chain as a whole, as far as it has been bound. */
+struct chain_settings {
+	uint32_t flags;	    /* enum setting */
+	uint32_t grey_bits; /* 0 if it isn't given */
+	struct color mean, std;
+	const char *first_op; /* that changes pixels, or NULL */
+};
+
+struct image_shape {
+	struct size size; /* 0 by 0 while it depends on the image */
+	uint32_t channels;
+};
+
+struct op {
+	const struct op_ops *ops;
+	bool is_random;
+	uint32_t stream;	/* how many random ops come before it */
+	uint64_t arguments[12]; /* the op's own struct, which its parameters fill */
+};
+
+struct parameter {
+	const char *name;
+	const struct argument_type *type;
+	size_t offset;
+	const char *fallback; /* NULL if it is required; "none" leaves zeroes */
+};
+
+/* A member of `struct arguments_type`, read as a `kind` from arguments.h. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a tag and a member take none */
+#define PARAMETER(arguments_type, member, kind, fallback) \
+	{ #member, &kind##_type, \
+	  offsetof(struct arguments_type, member) + \
+		  0 * sizeof(char[sizeof(((struct op *)0)->arguments) - \
+				  sizeof(struct arguments_type)]), \
+	  fallback }
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static inline void *op_arguments(const struct op *op)
+{
+	return (void *)op->arguments;
+}
+
+/* Any of the functions may be NULL. */
+struct op_ops {
+	const char *name;
+	struct parameter parameters[MAX_PARAMETERS + 1];
+	bool is_random;
+	enum setting setting;	/* if it is one, and so has no place among the ops that run */
+	const char *not_a_crop; /* what it does that keep_crop's rectangle cannot describe */
+
+	/* Checks the arguments together, once. Messages needn't name the op. */
+	int (*bind)(struct op *op, struct chain_settings *settings);
+
+	/* Changes a shape to what run() makes of it, which is never random. */
+	int (*plan)(const struct op *op, struct image_shape *shape);
+
+	/* Gets only shapes that plan() accepts. All of its randomness comes from `rng`. */
+	int (*run)(const struct op *op, struct lazy_image *image, struct rng *rng);
+
+	/* Takes run()'s place at the end of a chain, and so lets the op follow normalize. */
+	void (*run_on_output)(const struct op *op, const struct tensor *tensor, struct size size,
+			      struct rng *rng);
+};
+
+/* Fills in a zeroed op from a call of it. Messages needn't name the op. */
+int op_read_arguments(struct op *op, const struct call *call);
+
+/* For plan(): fails if `is_grey` is false of what an op paints on an image with one channel. */
+int op_check_grey(const char *name, const struct image_shape *shape, bool is_grey);

@@ -1,0 +1,52 @@
+#include "op/table.h"
+
+#include "base/text.h"
+
+/* clang-format off */
+#define EACH_OP(X) \
+	X(resize) \
+	X(center_crop) \
+	X(random_crop) \
+	X(random_resized_crop) \
+	X(flip) \
+	X(color_jitter) \
+	X(grayscale) \
+	X(rand_augment) \
+	X(random_erasing) \
+	X(normalize) \
+	X(decode) \
+	X(exif) \
+	X(ignore_orientation) \
+	X(exact) \
+	X(grey_bits) \
+	X(float16) \
+	X(bfloat16) \
+	X(ragged) \
+	X(hwc) \
+	X(keep_crop) \
+	X(keep_affine)
+/* clang-format on */
+
+#define DECLARE(name) extern const struct op_ops op_##name;
+#define LIST(name) &op_##name,
+
+EACH_OP(DECLARE)
+
+static const struct op_ops *const table[] = { EACH_OP(LIST) };
+
+int op_find(const char *name, const struct op_ops **ops)
+{
+	struct suggestion suggestion = { name };
+	char names[512] = "";
+
+	for (size_t i = 0; i < ARRAY_SIZE(table); i++) {
+		*ops = table[i];
+		if (same_text(name, table[i]->name))
+			return 0;
+		suggestion_offer(&suggestion, table[i]->name);
+		text_append(names, sizeof(names), "%s%s", i ? ", " : "", table[i]->name);
+	}
+	if (suggestion.nearest)
+		return fail(EINVAL, "unknown op '%s'%s", name, suggestion_phrase(&suggestion).text);
+	return fail(EINVAL, "unknown op '%s'; the ops are %s", name, names);
+}

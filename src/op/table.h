@@ -1,0 +1,5 @@
+#pragma once
+
+#include "op/op.h"
+
+int op_find(const char *name, const struct op_ops **ops);
