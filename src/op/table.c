@@ -9,6 +9,7 @@
 	X(random_crop) \
 	X(random_resized_crop) \
 	X(flip) \
+	X(vertical_flip) \
 	X(color_jitter) \
 	X(grayscale) \
 	X(rand_augment) \

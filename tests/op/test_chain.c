@@ -380,8 +380,27 @@ static void a_giant_image_leaves_no_buffers_behind(void **state)
 	assert_non_null(thread_scratch);
 }
 
-TEST_MAIN(TEST(raw_layouts_keep_their_pixels), TEST(fused_ops_match_ops_one_at_a_time),
-	  TEST(padding_and_rounding_follow_torchvision),
+static void vertical_flip_reverses_the_rows(void **state)
+{
+	static const float matrix[] = { 1, 0, -1, 0, -1, 6 };
+	struct image_input input = noise(9, 7, 3, false);
+	struct result plain = run("center_crop([5, 7]), hwc", input, 0);
+	struct result flipped = run("center_crop([5, 7]), vertical_flip(1), hwc, keep_affine",
+				    input, 0);
+	size_t row = 7UL * 3, flips = 0;
+
+	for (size_t y = 0; y < 5; y++)
+		assert_memory_equal(flipped.data + y * row, plain.data + (4 - y) * row, row);
+	assert_memory_equal(flipped.crop, matrix, sizeof(matrix));
+	for (uint64_t key = 0; key < 400; key++)
+		flips += run("vertical_flip, keep_affine", input, key).crop[4] < 0;
+	assert_in_range(flips, 160, 240);
+	assert_fails(chain_parse("vertical_flip, keep_crop", &(struct op_chain *){ NULL }), EINVAL,
+		     "use keep_affine");
+}
+
+TEST_MAIN(TEST(vertical_flip_reverses_the_rows), TEST(raw_layouts_keep_their_pixels),
+	  TEST(fused_ops_match_ops_one_at_a_time), TEST(padding_and_rounding_follow_torchvision),
 	  TEST(a_resize_sees_nothing_outside_the_crop), TEST(the_key_alone_decides),
 	  TEST(images_are_upright_unless_asked), TEST(the_crop_is_reported_in_the_upright_source),
 	  TEST(the_affine_follows_a_mark_through_rand_augment), TEST(crops_have_torchvisions_odds),
