@@ -29,7 +29,7 @@ $(BUILD)/tests/%: $(BUILD)/objects/tests/%.o $(TEST_SUPPORT) $(INTERNALS)
 	$(call QUIET,LINK) $(CC) $(ALL_LDFLAGS) $^ $(WRAPPED:%=-Wl,--wrap=%) $(TEST_LIBS) -o $@
 
 $(BUILD)/tests/client/test_steady_state: WRAPPED = malloc calloc reallocarray aligned_alloc
-$(BUILD)/tests/faults/faulty_server: WRAPPED = assembly_collate
+$(BUILD)/tests/faults/faulty_server: WRAPPED = parser_take
 
 $(BUILD)/tests/faults/faulty_plugin.so: $(BUILD)/objects/tests/faults/faulty_plugin.o
 	@mkdir -p $(@D)

@@ -99,7 +99,7 @@ static int add_files(string_vec *paths, const struct dataset *dataset, const str
 {
 	int err = strings_add(paths, "%s", shard->path);
 
-	for (uint64_t i = 0; err == 0 && shard->loose && i < shard->count; i++) {
+	for (uint64_t i = 0; err == 0 && shard_lists_files(shard) && i < shard->count; i++) {
 		const char *name = sample_file_name(shard, i);
 
 		err = *name == '/' ? strings_add(paths, "%s", name)

@@ -1,7 +1,7 @@
 /*
  * How a batch lies in memory. It describes itself, so that a consumer needs no schema:
  *
- *	header | layout_field × field_count | notes | each field's arrays | records
+ *	header | layout_field × field_count | the fields' arrays, any records, and notes
  *
  * Every position counts from the header. The protocol's version covers this layout.
  */

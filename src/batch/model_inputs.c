@@ -1,9 +1,25 @@
-#include "batch/model_inputs.h"
-
+/*
+ * The step that pads or packs, and adds what Hugging Face's models take besides the tokens:
+ * targets, a mask and positions.
+ */
+#include "batch/padding.h"
 #include "simd/convert.h"
 
 #define POSITION_IDS_FIELD "position_ids"
 #define SEQ_IDX_FIELD "seq_idx"
+
+/* Each field is NO_FIELD if there is none. */
+struct model_inputs {
+	struct pipeline_step step;
+	struct padding padding;
+	const struct padded_column *ids;
+	long stored_mask;		/* that packing leaves out */
+	long mask, positions, segments; /* that it makes */
+	long labels;			/* that it can mark as no target */
+	long labels_from;		/* if it makes those: the ids, or a stored class or score */
+	int64_t ignored;		/* the label that is no target */
+	bool hides_filler;
+};
 
 static bool is_signed(enum rf_dtype dtype)
 {
@@ -15,7 +31,7 @@ static long find_column(const struct dataset *dataset, const char *name)
 	vec_each (column, &dataset->columns)
 		if (same_text(column->field.name, name))
 			return column - dataset->columns.at;
-	return NO_COLUMN;
+	return NO_FIELD;
 }
 
 /* Even if `fields` leaves them out. */
@@ -34,100 +50,101 @@ static bool is_one_number(const struct field *field)
 	return !field->ragged && !field->ndim && field->dtype <= RF_FLOAT64;
 }
 
-static void find_labels(struct model_inputs *inputs, const struct padding *padding,
-			const struct dataset *dataset)
+static int add(struct schema *schema, long *number, const char *name, enum rf_dtype dtype,
+	       uint32_t ndim, uint64_t length)
 {
+	struct field field = { .dtype = dtype, .ndim = ndim, .shape = { length } };
+
+	*number = schema_add(schema, field_named_after(field, name, ""), FROM_BATCH_STEP);
+	return (int)MIN(*number, 0);
+}
+
+static int bind_labels(struct model_inputs *it, struct schema *schema)
+{
+	const struct padding *padding = &it->padding;
+	const struct dataset *dataset = schema->dataset;
 	long labels = find_column(dataset, LABELS_FIELD), label = find_column(dataset, "label");
 	const struct padded_column *padded = padding_find(padding, labels);
-	const struct field *field = labels == NO_COLUMN ? NULL : &dataset->columns.at[labels].field;
+	const struct field *field = labels == NO_FIELD ? NULL : schema_field(schema, labels);
 
-	if (field && is_signed(field->dtype) &&
-	    (padded || (padding->has_ids && is_one_number(field))))
-		inputs->labels = labels;
-	if (padded && inputs->labels != NO_COLUMN) {
-		convert_numbers(&inputs->ignored, RF_INT64, &padded->value, field->dtype, 1, true);
-		inputs->ignored = inputs->ignored < 0 ? inputs->ignored : IGNORED_LABEL;
+	if (field && is_signed(field->dtype) && (padded || (it->ids && is_one_number(field))))
+		it->labels = padded ? padded->output : labels;
+	if (padded && it->labels != NO_FIELD) {
+		convert_numbers(&it->ignored, RF_INT64, &padded->value, field->dtype, 1, true);
+		it->ignored = it->ignored < 0 ? it->ignored : IGNORED_LABEL;
 	}
-	if (field || !padding->has_ids)
-		return;
-	if (label != NO_COLUMN && is_one_number(&dataset->columns.at[label].field))
-		inputs->label = label;
-	/* Only a causal model takes packed rows. Padded ones may be for any task. */
-	inputs->makes_labels = padding->row_length && !has_labels(dataset);
-}
-
-static int add(field_vec *added, const char *name, enum rf_dtype dtype, uint64_t length,
-	       bool is_list)
-{
-	struct field field = { .dtype = dtype,
-			       .ragged = is_list && !length,
-			       .ndim = is_list && length,
-			       .shape = { length } };
-
-	snprintf(field.name, sizeof(field.name), "%s", name);
-	return vec_push(added, field);
-}
-
-int model_inputs_init(struct model_inputs *inputs, const struct padding *padding,
-		      struct dataset *dataset, field_vec *added)
-{
-	uint64_t length = padding->row_length;
-	int err = 0;
-
-	*inputs = (struct model_inputs){
-		.applies = padding->columns.count,
-		.row_length = length,
-		.ids = find_column(dataset, IDS_FIELD),
-		.mask = find_column(dataset, MASK_FIELD),
-		.positions = find_column(dataset, POSITION_IDS_FIELD),
-		.segments = find_column(dataset, SEQ_IDX_FIELD),
-		.labels = NO_COLUMN,
-		.label = NO_COLUMN,
-		.ignored = IGNORED_LABEL,
-		.first_field = dataset->columns.count + added->count,
-	};
-	if (padding->has_ids && !length)
-		inputs->lengths_field =
-			dataset->columns.count +
-			(size_t)(padding_find(padding, inputs->ids) - padding->columns.at);
-	find_labels(inputs, padding, dataset);
-	inputs->makes_mask = padding->has_ids && !length && inputs->mask == NO_COLUMN;
-	if (!padding_find(padding, inputs->mask))
-		inputs->mask = NO_COLUMN;
-	if (length && inputs->mask != NO_COLUMN)
-		column_retype(&dataset->columns.at[inputs->mask], RF_INT64);
-
-	if (length && (err = add(added, POSITION_IDS_FIELD, RF_INT64, length, true)) == 0)
-		err = add(added, SEQ_IDX_FIELD, RF_INT32, length, true);
-	if (err == 0 && inputs->makes_mask)
-		err = add(added, MASK_FIELD, RF_INT64, 0, true);
-	if (err == 0 && inputs->makes_labels)
-		err = add(added, LABELS_FIELD, RF_INT64, length, true);
-	if (err == 0 && inputs->label != NO_COLUMN)
-		err = add(added, LABELS_FIELD,
-			  dataset->columns.at[inputs->label].field.dtype <= RF_INT64 ? RF_INT64
-										     : RF_FLOAT32,
-			  0, false);
-	return err;
-}
-
-bool model_inputs_hide(const struct model_inputs *inputs, size_t field)
-{
-	return inputs->row_length &&
-	       ((long)field == inputs->mask || (long)field == inputs->positions ||
-		(long)field == inputs->segments);
-}
-
-int model_inputs_check(const struct model_inputs *inputs, const struct target *target, size_t row)
-{
-	const uint8_t *mask;
-	size_t size;
-
-	if (!inputs->row_length || inputs->mask == NO_COLUMN || !heap_is_whole(&target->heap))
+	if (field || !it->ids)
 		return 0;
-	mask = target_value(target, &target->fields[inputs->mask], row, &size);
-	for (size_t at = 0; at < size; at += sizeof(int64_t))
-		if (!load_u64(mask + at))
+	/* Only a causal model takes packed rows. Padded ones may be for any task. */
+	if (padding->row_length && !has_labels(dataset)) {
+		it->labels_from = it->ids->output;
+		return add(schema, &it->labels, LABELS_FIELD, RF_INT64, 1, padding->row_length);
+	}
+	if (label == NO_FIELD || !is_one_number(schema_field(schema, label)))
+		return 0;
+	it->labels_from = label;
+	return add(schema, &it->labels, LABELS_FIELD,
+		   schema_field(schema, label)->dtype <= RF_INT64 ? RF_INT64 : RF_FLOAT32, 0, 0);
+}
+
+/* A packed batch leaves out stored fields that would let its documents see each other. */
+static int bind_packed(struct model_inputs *it, struct schema *schema)
+{
+	static const char *const stored[] = { MASK_FIELD, POSITION_IDS_FIELD, SEQ_IDX_FIELD };
+	uint64_t length = it->padding.row_length;
+
+	for (size_t i = 0; i < ARRAY_SIZE(stored); i++) {
+		const struct padded_column *padded =
+			padding_find(&it->padding, find_column(schema->dataset, stored[i]));
+
+		if (padded)
+			schema_hide(schema, padded->output);
+		if (padded && i == 0) {
+			it->stored_mask = padded->column;
+			column_retype(&schema->dataset->columns.at[padded->column], RF_INT64);
+		}
+	}
+	return add(schema, &it->positions, POSITION_IDS_FIELD, RF_INT64, 1, length)
+		       ?: add(schema, &it->segments, SEQ_IDX_FIELD, RF_INT32, 1, length);
+}
+
+static int bind(struct pipeline_step *step, const struct step_binding *binding)
+{
+	struct model_inputs *it = (struct model_inputs *)step;
+	struct schema *schema = binding->schema;
+	int err = binding->for_batches ? padding_bind(&it->padding, schema, binding->options) : 0;
+
+	if (err <= 0)
+		return err;
+	step->table = schema->dataset->columns.at[it->padding.columns.at->column].table;
+	it->stored_mask = it->mask = it->labels = it->labels_from = NO_FIELD;
+	it->ignored = IGNORED_LABEL;
+	it->hides_filler = binding->options->last_batch == RF_LAST_BATCH_PAD;
+	if (it->padding.has_ids)
+		it->ids = padding_find(&it->padding, find_column(schema->dataset, IDS_FIELD));
+	if (it->padding.row_length)
+		err = bind_packed(it, schema);
+	else if (it->ids && find_column(schema->dataset, MASK_FIELD) == NO_FIELD)
+		err = add(schema, &it->mask, MASK_FIELD, RF_INT64, 1, 0);
+	return err < 0 ? err : bind_labels(it, schema) ?: 1;
+}
+
+static void close_step(struct pipeline_step *step)
+{
+	vec_free(&((struct model_inputs *)step)->padding.columns);
+}
+
+static int check(struct pipeline_step *step, struct draft *draft, size_t row)
+{
+	const struct model_inputs *it = (struct model_inputs *)step;
+	int err = it->padding.row_length ? padding_check(&it->padding, draft, row) : 0;
+	struct slice mask;
+
+	if (err < 0 || it->stored_mask == NO_FIELD)
+		return err;
+	mask = draft_value(&draft->fields.at[it->stored_mask], row);
+	for (size_t at = 0; at < mask.size; at += sizeof(int64_t))
+		if (!load_u64(mask.data + at))
 			return fail(EBADMSG,
 				    "its " MASK_FIELD
 				    " has zeroes, so packing would take its padding "
@@ -136,31 +153,24 @@ int model_inputs_check(const struct model_inputs *inputs, const struct target *t
 	return 0;
 }
 
-static void *data_of(const struct target *target, const struct layout_field *field)
+static void plan(struct pipeline_step *step, struct draft *draft)
 {
-	return target->memory + field->data_at;
-}
+	const struct model_inputs *it = (struct model_inputs *)step;
 
-static uint64_t width_of(const struct layout_field *field)
-{
-	return field->ndim ? field->shape[0] : 1;
+	padding_plan(&it->padding, draft);
+	if (it->mask != NO_FIELD)
+		draft_set_shape(&draft->fields.at[it->mask], 1,
+				draft->fields.at[it->ids->output].layout.shape);
 }
 
 /* A signed number's low bytes are the same number in a narrower type. */
-static void ignore(const struct model_inputs *inputs, const struct target *target,
-		   const struct layout_field *labels, uint64_t first, uint64_t end)
+static void ignore(const struct model_inputs *it, const struct draft_field *labels, uint64_t first,
+		   uint64_t end)
 {
-	size_t element = rf_dtype_size(labels->dtype);
-	uint8_t *data = data_of(target, labels);
+	size_t element = rf_dtype_size(labels->layout.dtype);
 
-	padding_fill(data + first * element, data + end * element, (uint64_t)inputs->ignored,
-		     element);
-}
-
-static bool stands_in(const struct batch_indices *indices, const uint8_t *substitutions,
-		      size_t which)
-{
-	return substitutions && (which >= indices->real || substitutions[which]);
+	padding_fill(labels->data + first * element, labels->data + end * element,
+		     (uint64_t)it->ignored, element);
 }
 
 static void number_sequence(int64_t *positions, int32_t *numbers, uint64_t length, int32_t number)
@@ -199,98 +209,82 @@ static void number_sequences(const struct batch_indices *indices, uint64_t width
 }
 
 /* Each label is predicted from the token before, which for a first is another document's. */
-static void ignore_between_documents(const struct model_inputs *inputs,
-				     const struct batch_indices *indices,
-				     const uint8_t *substitutions, const struct target *target,
-				     const struct layout_field *labels)
+static void ignore_between_documents(const struct model_inputs *it, const struct draft *draft,
+				     const struct draft_field *labels)
 {
 	uint64_t at = 0, row_end = 0;
 	size_t which = 0;
 
-	vec_each (end, &indices->row_ends) {
+	vec_each (end, &draft->indices.row_ends) {
 		for (; which < *end; which++) {
-			uint32_t length = indices->pieces.at[which].length;
+			uint32_t length = draft->indices.pieces.at[which].length;
+			bool is_hidden = it->hides_filler && draft_row_is_filler(draft, which);
 
-			ignore(inputs, target, labels, at,
-			       at + (stands_in(indices, substitutions, which) ? length
-									      : MIN(length, 1)));
+			ignore(it, labels, at, at + (is_hidden ? length : MIN(length, 1)));
 			at += length;
 		}
-		row_end += inputs->row_length;
-		if (inputs->makes_labels)
-			ignore(inputs, target, labels, at, row_end);
+		row_end += it->padding.row_length;
+		if (it->labels_from != NO_FIELD)
+			ignore(it, labels, at, row_end);
 		at = row_end;
 	}
 }
 
-static void copy_as(const struct target *target, const struct layout_field *to,
-		    const struct layout_field *from)
+static void ignore_filler(const struct model_inputs *it, const struct draft *draft,
+			  const struct draft_field *labels)
 {
-	if (to->dtype == from->dtype)
-		memcpy(data_of(target, to), data_of(target, from), to->bytes);
-	else if (convert_numbers(data_of(target, to), to->dtype, data_of(target, from), from->dtype,
-				 to->bytes / rf_dtype_size(to->dtype), false) < 0)
-		memset(data_of(target, to), 0xff, to->bytes); /* -1 or NaN, which no loss takes */
+	uint64_t width = labels->row_size / rf_dtype_size(labels->layout.dtype);
+
+	for (size_t row = 0; row < labels->rows; row++)
+		if (draft_row_is_filler(draft, row))
+			ignore(it, labels, row * width, (row + 1) * width);
 }
 
-static void finish_packed(const struct model_inputs *inputs, const struct batch_indices *indices,
-			  const uint8_t *substitutions, const struct target *target,
-			  const struct layout_field *fields)
+static void copy_as(const struct draft_field *to, const struct draft_field *from)
 {
-	const struct layout_field *added = fields + inputs->first_field;
+	enum rf_dtype dtype = to->layout.dtype;
+	uint64_t bytes = to->layout.bytes;
 
-	number_sequences(indices, inputs->row_length, data_of(target, &added[0]),
-			 data_of(target, &added[1]));
-	if (inputs->makes_labels)
-		copy_as(target, &added[2], &fields[inputs->ids]);
-	if (inputs->makes_labels || inputs->labels != NO_COLUMN)
-		ignore_between_documents(inputs, indices, substitutions, target,
-					 inputs->makes_labels ? &added[2]
-							      : &fields[inputs->labels]);
+	if (dtype == from->layout.dtype)
+		memcpy(to->data, from->data, bytes);
+	else if (convert_numbers(to->data, dtype, from->data, from->layout.dtype,
+				 bytes / rf_dtype_size(dtype), false) < 0)
+		memset(to->data, 0xff, bytes); /* -1 or NaN, which no loss takes */
 }
 
-static void make_mask(const struct target *target, const struct layout_field *field,
-		      const int64_t *lengths)
+static void make_mask(const struct draft_field *mask, const int64_t *lengths)
 {
-	int64_t *mask = data_of(target, field);
+	for (size_t row = 0; row < mask->rows; row++) {
+		struct slice all = draft_value(mask, row);
+		uint8_t *end = all.data + lengths[row] * sizeof(int64_t);
 
-	for (size_t row = 0; row < target->rows; row++, mask += width_of(field)) {
-		padding_fill((uint8_t *)mask, (uint8_t *)(mask + lengths[row]), 1, sizeof(*mask));
-		padding_fill((uint8_t *)(mask + lengths[row]), (uint8_t *)(mask + width_of(field)),
-			     0, sizeof(*mask));
+		padding_fill(all.data, end, 1, sizeof(int64_t));
+		padding_fill(end, all.data + all.size, 0, sizeof(int64_t));
 	}
 }
 
-static void finish_padded(const struct model_inputs *inputs, const struct batch_indices *indices,
-			  const uint8_t *substitutions, const struct target *target,
-			  const struct layout_field *fields)
+static void run(struct pipeline_step *step, struct draft *draft)
 {
-	const struct layout_field *added = fields + inputs->first_field;
-	const struct layout_field *labels = &added[inputs->makes_mask];
-	const int64_t *lengths = data_of(target, &fields[inputs->lengths_field]);
+	const struct model_inputs *it = (struct model_inputs *)step;
+	const struct draft_field *fields = draft->fields.at;
 
-	if (inputs->makes_mask)
-		make_mask(target, added, lengths);
-	if (inputs->label != NO_COLUMN)
-		copy_as(target, labels, &fields[inputs->label]);
-	else if (inputs->labels != NO_COLUMN)
-		labels = &fields[inputs->labels];
-	else
+	padding_run(&it->padding, draft);
+	if (it->padding.row_length)
+		number_sequences(&draft->indices, it->padding.row_length,
+				 (int64_t *)fields[it->positions].data,
+				 (int32_t *)fields[it->segments].data);
+	if (it->mask != NO_FIELD)
+		make_mask(&fields[it->mask], (const int64_t *)fields[it->ids->lengths].data);
+	if (it->labels == NO_FIELD)
 		return;
-	for (size_t row = 0; row < target->rows && is_signed(labels->dtype); row++)
-		if (stands_in(indices, substitutions, row))
-			ignore(inputs, target, labels, row * width_of(labels),
-			       (row + 1) * width_of(labels));
+	if (it->labels_from != NO_FIELD)
+		copy_as(&fields[it->labels], &fields[it->labels_from]);
+	if (it->padding.row_length)
+		ignore_between_documents(it, draft, &fields[it->labels]);
+	else if (it->hides_filler && is_signed(fields[it->labels].layout.dtype))
+		ignore_filler(it, draft, &fields[it->labels]);
 }
 
-void model_inputs_apply(const struct model_inputs *inputs, const struct batch_indices *indices,
-			const uint8_t *substitutions, struct target *target,
-			struct layout_field *fields)
-{
-	if (inputs->makes_mask)
-		padding_claim(target, &fields[inputs->first_field], target->rows,
-			      fields[inputs->ids].shape[0]);
-	if (inputs->applies && heap_is_whole(&target->heap))
-		(inputs->row_length ? finish_packed : finish_padded)(inputs, indices, substitutions,
-								     target, fields);
-}
+const struct step_ops step_padding = { sizeof(struct model_inputs), bind,
+				       .close = close_step,	    .plan_sample = check,
+				       .plan_batch = plan,	    .run_batch = run };

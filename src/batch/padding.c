@@ -3,11 +3,6 @@
 #include "base/cleanup.h"
 #include "simd/convert.h"
 
-void padding_free(struct padding *padding)
-{
-	vec_free(&padding->columns);
-}
-
 /* Finds the column's entry in "0,labels:-100", or else the one with no name. NULL if neither. */
 static const char *value_for(const struct field *field, const string_vec *items, bool *is_named)
 {
@@ -140,7 +135,37 @@ static int add_columns(struct padding *padding, struct dataset *dataset, const s
 		       : fail(EINVAL, "pad is set, but no field is a list of numbers");
 }
 
-int padding_init(struct padding *padding, struct dataset *dataset, const struct rf_options *options)
+static int add_outputs(struct padding *padding, struct schema *schema)
+{
+	static const struct field length = { .dtype = RF_INT64 };
+	struct field row = { .dtype = RF_INT32, .ndim = 1, .shape = { padding->row_length } };
+
+	schema->has_unknown_sizes |= !padding->row_length;
+	vec_each (padded, &padding->columns) {
+		const struct field *column = schema_field(schema, padded->column);
+		struct field dense = row;
+
+		dense.dtype = column->dtype;
+		padded->output = schema_replace(schema, padded->column, dense, FROM_BATCH_STEP);
+		if (!padding->row_length)
+			padded->lengths = schema_add(
+				schema, field_named_after(length, column->name, LENGTH_SUFFIX),
+				FROM_BATCH_STEP);
+		if (padded->output < 0 || padded->lengths < 0)
+			return (int)MIN(padded->output, padded->lengths);
+	}
+	if (!padding->row_length)
+		return 1;
+	padding->segments = schema_add(schema, field_named_after(row, SEGMENTS_FIELD, ""),
+				       FROM_BATCH_STEP);
+	if (padding->segments < 0)
+		return (int)padding->segments;
+	padding->positions = schema_add(schema, field_named_after(row, POSITIONS_FIELD, ""),
+					FROM_BATCH_STEP);
+	return (int)MIN(padding->positions, 1);
+}
+
+int padding_bind(struct padding *padding, struct schema *schema, const struct rf_options *options)
 {
 	scoped(strings_free) string_vec items = { 0 };
 	int err = options->pad ? strings_split(&items, options->pad) : 0;
@@ -152,7 +177,8 @@ int padding_init(struct padding *padding, struct dataset *dataset, const struct 
 		return options->pad_multiple > 1 && options->max_tokens == RF_NONE
 			       ? fail(EINVAL, "pad_multiple is set, but pad isn't")
 			       : 0;
-	return err < 0 ? err : add_columns(padding, dataset, &items, options->dtype);
+	return err ?: add_columns(padding, schema->dataset, &items, options->dtype)
+		   ?: add_outputs(padding, schema);
 }
 
 const struct padded_column *padding_find(const struct padding *padding, long column)
@@ -163,43 +189,24 @@ const struct padded_column *padding_find(const struct padding *padding, long col
 	return NULL;
 }
 
-size_t padding_field_count(const struct padding *padding)
+int padding_check(const struct padding *padding, const struct draft *draft, size_t row)
 {
-	return padding->row_length ? 2 : padding->columns.count;
-}
+	const struct dataset *dataset = draft->schema->dataset;
 
-struct field padding_field(const struct padding *padding, const struct dataset *dataset,
-			   size_t which)
-{
-	struct field field = { .dtype = RF_INT64 };
+	vec_each (padded, &padding->columns) {
+		const struct column *column = &dataset->columns.at[padded->column];
+		uint64_t length = draft_value_length(&draft->fields.at[padded->column], row);
+		uint64_t expected = dataset->tables.at[column->table].format->is_stream
+					    ? draft->indices.pieces.at[row].length
+					    : dataset->lengths.at[draft->indices.samples.at[row]];
 
-	if (padding->row_length) {
-		field = (struct field){ .dtype = RF_INT32,
-					.ndim = 1,
-					.shape = { padding->row_length } };
-		snprintf(field.name, sizeof(field.name), "%s",
-			 which ? POSITIONS_FIELD : SEGMENTS_FIELD);
-	} else {
-		const char *name =
-			dataset->columns.at[padding->columns.at[which].column].field.name;
-
-		text_append(field.name, sizeof(field.name), "%s" LENGTH_SUFFIX, name);
+		if (length != expected)
+			return fail(EBADMSG,
+				    "its %s has %lu values, but packing goes by the %lu of its %s "
+				    "(fields can leave it out)",
+				    column->field.name, length, expected, dataset->measured->name);
 	}
-	return field;
-}
-
-uint64_t ragged_length(const struct target *target, const struct layout_field *field, size_t row)
-{
-	size_t size;
-
-	target_value(target, field, row, &size);
-	return size / rf_dtype_size(field->dtype);
-}
-
-static const uint8_t *ragged_data(const struct target *target, const struct layout_field *field,
-				  size_t row)
-{
-	return target_value(target, field, row, &(size_t){ 0 });
+	return 0;
 }
 
 /* Each copy doubles what is there. */
@@ -216,41 +223,39 @@ void padding_fill(uint8_t *to, const uint8_t *end, uint64_t value, size_t elemen
 		memcpy(to + done, to, MIN(done, size - done));
 }
 
-static void pad_rows(const struct target *target, const struct layout_field *field, uint64_t value,
-		     uint8_t *to, uint64_t width, int64_t *lengths)
+static void pad_rows(const struct draft_field *from, uint64_t value, const struct draft_field *to,
+		     int64_t *lengths)
 {
-	size_t element = rf_dtype_size(field->dtype);
+	size_t element = rf_dtype_size(from->layout.dtype);
 
-	for (size_t row = 0; row < target->rows; row++, to += width * element) {
-		uint64_t length = ragged_length(target, field, row);
+	for (size_t row = 0; row < from->rows; row++) {
+		struct slice list = draft_value(from, row), padded = draft_value(to, row);
 
-		memcpy(to, ragged_data(target, field, row), length * element);
-		padding_fill(to + length * element, to + width * element, value, element);
-		lengths[row] = (int64_t)length;
+		padding_fill(mempcpy(padded.data, list.data, list.size), padded.data + padded.size,
+			     value, element);
+		lengths[row] = (int64_t)(list.size / element);
 	}
 }
 
-static void pack_rows(const struct target *target, const struct layout_field *field, uint64_t value,
-		      uint8_t *rows, uint64_t width, const struct batch_indices *indices)
+static void pack_rows(const struct draft_field *from, uint64_t value, const struct draft_field *to,
+		      const struct batch_indices *indices)
 {
-	size_t element = rf_dtype_size(field->dtype);
+	size_t element = rf_dtype_size(from->layout.dtype);
 	size_t which = 0;
 
-	vec_each (end, &indices->row_ends) {
-		uint8_t *to = rows;
+	for (size_t row = 0; row < to->rows; row++) {
+		struct slice packed = draft_value(to, row);
+		uint8_t *at = packed.data;
 
-		for (; which < *end; which++) {
+		for (; which < indices->row_ends.at[row]; which++) {
 			const struct piece *piece = &indices->pieces.at[which];
+			struct slice list = draft_value(from, which);
 			/* Where it can be, only the piece is read. */
-			uint64_t start = ragged_length(target, field, which) == piece->length
-						 ? 0
-						 : piece->start;
+			uint64_t start = list.size == piece->length * element ? 0 : piece->start;
 
-			to = mempcpy(to, ragged_data(target, field, which) + start * element,
-				     piece->length * element);
+			at = mempcpy(at, list.data + start * element, piece->length * element);
 		}
-		rows += width * element;
-		padding_fill(to, rows, value, element);
+		padding_fill(at, packed.data + packed.size, value, element);
 	}
 }
 
@@ -280,51 +285,36 @@ static void number_tokens(const struct batch_indices *indices, uint64_t width, i
 	}
 }
 
-static uint64_t padded_width(const struct padding *padding, const struct target *target,
-			     const struct layout_field *field)
+void padding_plan(const struct padding *padding, struct draft *draft)
 {
-	uint64_t longest = 0;
-
-	for (size_t row = 0; row < target->rows; row++)
-		longest = MAX(longest, ragged_length(target, field, row));
-	return divide_up(longest, padding->multiple) * padding->multiple;
-}
-
-uint8_t *padding_claim(struct target *target, struct layout_field *field, size_t rows,
-		       uint64_t width)
-{
-	uint64_t bytes = rows * width * rf_dtype_size(field->dtype);
-	uint8_t *to = heap_claim(target, bytes, LAYOUT_ALIGNMENT);
-
-	field->ndim = 1;
-	field->shape[0] = width;
-	field->data_at = to ? (uint64_t)(to - target->memory) : 0;
-	field->bytes = bytes;
-	field->offsets_at = 0;
-	return to;
-}
-
-void padding_apply(const struct padding *padding, const struct batch_indices *indices,
-		   struct target *target, struct layout_field *columns,
-		   const struct layout_field *added)
-{
-	size_t rows = padding->row_length ? indices->row_ends.count : target->rows;
-
-	for (size_t i = 0; i < padding->columns.count; i++) {
+	for (size_t i = 0; !padding->row_length && i < padding->columns.count; i++) {
 		const struct padded_column *padded = &padding->columns.at[i];
-		const struct layout_field ragged = columns[padded->column];
-		uint64_t width = padding->row_length ? padding->row_length
-						     : padded_width(padding, target, &ragged);
-		uint8_t *to = padding_claim(target, &columns[padded->column], rows, width);
+		const struct draft_field *column = &draft->fields.at[padded->column];
+		uint64_t most = 0, width;
 
-		if (to && padding->row_length)
-			pack_rows(target, &ragged, padded->value, to, width, indices);
-		else if (to)
-			pad_rows(target, &ragged, padded->value, to, width,
-				 (int64_t *)(target->memory + added[i].data_at));
+		vec_each (slice, &column->slices)
+			most = MAX(most, slice->size);
+		width = divide_up(most / rf_dtype_size(column->layout.dtype), padding->multiple) *
+			padding->multiple;
+		draft_set_shape(&draft->fields.at[padded->output], 1, &width);
+	}
+}
+
+void padding_run(const struct padding *padding, const struct draft *draft)
+{
+	const struct draft_field *fields = draft->fields.at;
+
+	vec_each (padded, &padding->columns) {
+		const struct draft_field *from = &fields[padded->column],
+					 *to = &fields[padded->output];
+
+		if (!padding->row_length)
+			pad_rows(from, padded->value, to, (int64_t *)fields[padded->lengths].data);
+		else if (to->data)
+			pack_rows(from, padded->value, to, &draft->indices);
 	}
 	if (padding->row_length)
-		number_tokens(indices, padding->row_length,
-			      (int32_t *)(target->memory + added[0].data_at),
-			      (int32_t *)(target->memory + added[1].data_at));
+		number_tokens(&draft->indices, padding->row_length,
+			      (int32_t *)fields[padding->segments].data,
+			      (int32_t *)fields[padding->positions].data);
 }

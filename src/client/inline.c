@@ -14,7 +14,6 @@ struct own_slot {
 
 struct inline_feed {
 	struct workload workload;
-	struct reader *reader;
 	struct task task;
 	bool is_planned; /* the task is the next batch's already */
 	struct count_job count;
@@ -43,7 +42,8 @@ static int inline_open(struct rf_loader *loader, const char *const *specs, size_
 	if (err == 0)
 		err = workload_open(&feed->workload, &sources, &opener, divisor);
 	if (err == 0)
-		err = workload_open_reader(&feed->workload, &feed->progress, &feed->reader);
+		err = pipeline_start(feed->workload.pipeline, &feed->workload.read_plan,
+				     &feed->progress);
 	if (err < 0)
 		return err;
 	workload_describe(&feed->workload, &opened);
@@ -83,13 +83,13 @@ int loader_refuse_row(struct rf_loader *loader, size_t row)
 	loader->next = loader->delivered[--loader->delivered_since_move % REMEMBERED_STEPS];
 	loader->epoch_has_ended = false;
 	loader->stats.batches--;
-	loader->stats.samples -= task->assembly.header.samples;
-	loader->stats.bytes -= task->assembly.header.record_bytes;
+	loader->stats.samples -= draft_batch_rows(&task->builder.draft);
+	loader->stats.bytes -= task->builder.draft.record_bytes;
 	/* These were counted on delivery. */
-	task->assembly.notes.count = 0;
-	task->work = (struct wire_work){ 0 };
+	task->builder.draft.notes.count = 0;
+	task_reset_work(task);
 	result = task_replace_row(task, row);
-	feed->is_planned = result > 0;
+	feed->is_planned = result == 0;
 	return result < 0 ? loader_fail(loader, result) : 0;
 }
 
@@ -167,18 +167,20 @@ static int produce(struct rf_loader *loader, struct slot **slot)
 	if (result < 0)
 		return result;
 	do {
-		uint64_t began = now_ns();
+		uint64_t began = now_ns(), size = builder_needs(&task->builder);
+		struct slice memory = { 0 };
 
 		pthread_mutex_lock(&loader->slot_map->lock);
-		result = find_slot(loader, task->assembly.size, slot);
+		result = size ? find_slot(loader, size, slot) : 0;
 		pthread_mutex_unlock(&loader->slot_map->lock);
 		task->work.slot_ns += now_ns() - began;
-		if (result == 0)
-			result = task_start(task, feed->reader, (*slot)->memory);
-		if (result == 0)
-			result = task_finish(task, feed->reader, &feed->progress);
-	} while (result == TASK_REPLANNED);
-	return MIN(result, 0);
+		if (result < 0)
+			return result;
+		if (size)
+			memory = (struct slice){ (*slot)->memory, (*slot)->size };
+		result = task_start(task, memory) ?: builder_finish(&task->builder, memory);
+	} while (result == NEEDS_MEMORY);
+	return result;
 }
 
 static int lend(struct rf_loader *loader, struct slot *slot, struct delivery *delivery)
@@ -193,9 +195,8 @@ static int lend(struct rf_loader *loader, struct slot *slot, struct delivery *de
 	delivery->ready = (struct wire_ready){
 		.at = loader->next,
 		.next = loader->next,
-		.work = feed->task.work,
+		.work = task_work(&feed->task),
 	};
-	delivery->ready.work.ended_ns = now_ns();
 	if (!loader->options.submit) {
 		err = order_next(&feed->workload.order, &delivery->ready.next);
 		if (err < 0)
@@ -245,7 +246,6 @@ static void inline_close(struct rf_loader *loader)
 
 	if (!feed)
 		return;
-	reader_close(feed->reader);
 	vec_each (own, &feed->slots)
 		slot_destroy(&own->slot);
 	vec_free(&feed->slots);

@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "base/options.h"
 #include "client/loader.h"
-#include "pipeline/assembly.h"
+#include "order/order.h"
 
 static void forget_submissions(struct rf_loader *loader)
 {

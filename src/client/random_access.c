@@ -60,10 +60,9 @@ int rf_dataset_read(struct rf_dataset *dataset, uint64_t index, struct rf_batch 
 	if (index >= dataset->dataset.samples)
 		return fail(ERANGE, "there is no sample %lu in a dataset of %lu", index,
 			    dataset->dataset.samples);
-	err = assembly_begin_run(&direct->assembly, index, 1);
-	if (err < 0 || (err = direct_read(direct, NULL)) < 0)
-		return err;
-	return view_of_heap(take(direct->memory), direct->assembly.size, batch);
+	err = direct_read(direct, index, 1, NULL);
+	return err < 0 ? err
+		       : view_of_heap(take(direct->builder.heap.data), direct->builder.size, batch);
 }
 
 void rf_dataset_close(struct rf_dataset *dataset)

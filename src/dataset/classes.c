@@ -186,7 +186,7 @@ static int read_list_or_folder(const void *context, const char *path, string_vec
 		.heartbeat = &reader.heartbeat,
 		.fd = -1,
 	};
-	const struct format *format;
+	const struct format_ops *format;
 	int err;
 
 	if (path_is_folder(path))
@@ -228,9 +228,9 @@ int classes_number(struct table *table, const struct opener *opener, const struc
 	int err = 0;
 
 	vec_each (shard, &table->shards) {
-		with_classes += shard->loose && shard->variant == LABELS_CLASS;
-		flat += shard->loose && file_list_header(shard)->is_flat;
-		if (err == 0 && shard->loose && !given)
+		with_classes += shard_lists_files(shard) && shard->variant == LABELS_CLASS;
+		flat += shard_lists_files(shard) && file_list_header(shard)->is_flat;
+		if (err == 0 && shard_lists_files(shard) && !given)
 			err = add_own_classes(shard, &table->classes);
 	}
 	if (err < 0 || !with_classes)

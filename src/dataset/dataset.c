@@ -41,8 +41,8 @@ static int add_shared_copy(struct dataset *dataset)
 }
 
 /* A file-per-sample shard is read through its folder, which its neighbours may share. */
-static int add_loose_entry(struct dataset *dataset, struct entry *entry,
-			   const struct rf_options *options)
+static int add_file_list(struct dataset *dataset, struct entry *entry,
+			 const struct rf_options *options)
 {
 	struct file folder = { .copy_fd = -1, .is_folder = true };
 	const file_vec *files = &dataset->files;
@@ -58,6 +58,7 @@ static int add_loose_entry(struct dataset *dataset, struct entry *entry,
 	close_fd(&entry->file.copy_fd);
 	entry->shard.path = entry->file.path;
 	entry->shard.file = (uint32_t)files->count - 1;
+	entry->shard.store = store_of(&folder);
 	dataset->bytes += file_list_header(&entry->shard)->bytes;
 	dataset->file_count += entry->shard.count;
 	return err;
@@ -68,12 +69,13 @@ static int add_entry(struct dataset *dataset, struct table *table, struct entry 
 {
 	struct shard *shard = &entry->shard;
 
-	if (shard->loose) {
-		int err = add_loose_entry(dataset, entry, options);
+	if (shard_lists_files(shard)) {
+		int err = add_file_list(dataset, entry, options);
 
 		return err < 0 || !shard->count ? err : table_add(table, shard);
 	}
 	shard->path = entry->file.path;
+	shard->store = store_of(&entry->file);
 	shard->length = shard->stride;
 	if (options->seq_len != RF_NONE && !options->packing)
 		table->has_windows |= windows_cut(shard, options);
@@ -138,7 +140,7 @@ int dataset_open(struct dataset *dataset, source_vec *sources, const struct open
 {
 	const struct rf_options *options = opener->options;
 	int err = options->format
-			  ? format_by_name(options->format, &(const struct format *){ NULL })
+			  ? format_by_name(options->format, &(const struct format_ops *){ NULL })
 			  : 0;
 
 	*dataset = (struct dataset){ .decimal_mark = options->decimal == RF_DECIMAL_COMMA ? ','
@@ -217,11 +219,11 @@ const string_vec *dataset_classes(const struct dataset *dataset)
 static struct sample_path path_in(const struct dataset *dataset, const struct shard *shard,
 				  uint64_t sample)
 {
-	const char *name = shard->loose ? sample_file_name(shard, sample - shard->first)
-					: shard->path;
+	const char *name = shard_lists_files(shard) ? sample_file_name(shard, sample - shard->first)
+						    : shard->path;
 	const char *folder = dataset->files.at[shard->file].path;
 
-	if (!shard->loose || *name == '/')
+	if (!shard_lists_files(shard) || *name == '/')
 		return (struct sample_path){ { "", "", name } };
 	return (struct sample_path){ { folder, text_ends_with(folder, "/") ? "" : "/", name } };
 }
@@ -246,7 +248,7 @@ void dataset_describe(const struct dataset *dataset, int64_t sample, uint32_t fi
 		if (table_shard(table, (uint64_t)sample)->file == file)
 			shard = table_shard(table, (uint64_t)sample);
 	record = (uint64_t)sample - shard->first;
-	if (shard->loose) {
+	if (shard_lists_files(shard)) {
 		struct sample_path path = path_in(dataset, shard, (uint64_t)sample);
 
 		snprintf(text, size, "sample %ld (%s%s%s)", sample, path.parts[0], path.parts[1],

@@ -6,9 +6,9 @@
 
 #define GLANCE (4 * KIB)
 
-static bool is_loose(const struct shard *shard)
+static bool is_file_list(const struct shard *shard)
 {
-	return shard->loose && file_list_check(shard) == 0;
+	return shard_lists_files(shard) && file_list_check(shard) == 0;
 }
 
 static size_t part_of(const struct digest *digest, uint64_t number)
@@ -94,8 +94,8 @@ static uint32_t digest_label(const struct shard *shard, uint64_t record)
 }
 
 /* An extension doesn't count, since a repair may change the format. */
-static void add_loose_files(struct digest *digest, uint64_t *number, const struct entry *entry,
-			    const struct opener *opener)
+static void add_listed_files(struct digest *digest, uint64_t *number, const struct entry *entry,
+			     const struct opener *opener)
 {
 	const struct shard *shard = &entry->shard;
 	size_t common = common_folder_length(shard);
@@ -123,13 +123,13 @@ struct digest digest_of(const struct catalog *catalog, const struct opener *open
 	uint64_t number = 0;
 
 	vec_each (entry, &catalog->entries)
-		digest.files += is_loose(&entry->shard) ? entry->shard.count : 1;
+		digest.files += is_file_list(&entry->shard) ? entry->shard.count : 1;
 	vec_each (entry, &catalog->entries) {
 		uint64_t marks[] = { entry->shard.count, entry->file.identity.size,
 				     entry->validators.fingerprint };
 
-		if (is_loose(&entry->shard)) {
-			add_loose_files(&digest, &number, entry, opener);
+		if (is_file_list(&entry->shard)) {
+			add_listed_files(&digest, &number, entry, opener);
 			continue;
 		}
 		if (entry->file.path && begins_part(&digest, number))

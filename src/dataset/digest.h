@@ -13,7 +13,8 @@ struct digest {
 	uint64_t files;
 	uint16_t parts[DIGEST_PARTS]; /* of even runs of the files, to say where a difference is */
 
-	/* Of the bytes of each part's first file, if that is loose and can be read; else 0. */
+	/* Of the bytes of each part's first file, if that is a sample file and can be read; else 0.
+	 */
 	uint16_t contents[DIGEST_PARTS];
 	struct phrase paths[DIGEST_PARTS]; /* the end of the same file's, for messages */
 	bool has_images;

@@ -42,7 +42,7 @@ static int is_same_folder(const struct scanner *scanner, const struct indexed *i
 	scoped(shard_free) struct shard shard = { 0 };
 	int err = indexed_shard(indexed, &shard);
 
-	if (err < 0 || !shard.loose || (err = file_list_check(&shard)) < 0)
+	if (err < 0 || !shard_lists_files(&shard) || (err = file_list_check(&shard)) < 0)
 		return err;
 	return file_list_seem_to_be_in(&shard, scanner->fd);
 }
@@ -123,7 +123,7 @@ static int has_every_image(struct scanner *scanner, const struct source *source,
 	scoped(shard_free) struct shard shard = { 0 };
 	int err = indexed_shard(indexed, &shard);
 
-	if (err < 0 || !shard.loose || (err = file_list_check(&shard)) < 0)
+	if (err < 0 || !shard_lists_files(&shard) || (err = file_list_check(&shard)) < 0)
 		return err;
 	if (source->images.count)
 		return image_run_is(source, &shard);
@@ -170,7 +170,7 @@ static int scan(struct entry *entry, struct scanner *scanner, const struct sourc
 	if (err == 0 && source->images.count)
 		err = image_run_open(source, scanner, shard);
 	else if (err == 0 && (err = format_identify(scanner, &shard->format)) == 0)
-		err = shard->format->open(scanner, shard);
+		err = shard->format->index(scanner, shard);
 	return err < 0 ? err : lengths_measure(scanner, shard, source->name);
 }
 

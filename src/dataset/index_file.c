@@ -21,7 +21,7 @@ struct stored_header {
 
 enum {
 	ENTRY_HAS_DAMAGE = 1,
-	ENTRY_LOOSE = 2,
+	ENTRY_LISTS_FILES = 2,
 	ENTRY_SAMPLED = 4
 };
 
@@ -152,7 +152,8 @@ static void write_entry(struct writer *writer, const struct entry *entry)
 		.fingerprint = validators->fingerprint,
 		.variant = shard->variant,
 		.length_field = shard->length_field,
-		.flags = validators->has_damage * ENTRY_HAS_DAMAGE | shard->loose * ENTRY_LOOSE |
+		.flags = validators->has_damage * ENTRY_HAS_DAMAGE |
+			 shard_lists_files(shard) * ENTRY_LISTS_FILES |
 			 shard->sampled * ENTRY_SAMPLED,
 	};
 
@@ -340,13 +341,11 @@ static int load_fields(const byte_vec *bytes, field_vec *fields)
 /* The checksum stops accidents, but not a file that something else wrote. */
 static bool is_consistent(const struct shard *shard)
 {
-	const struct format *format = shard->format;
+	const struct format_ops *format = shard->format;
 
 	vec_each (field, &shard->fields)
 		if (!field->ragged && (field->dtype == RF_TEXT || field->opaque))
 			return false;
-	if (shard->loose != (format == &format_folder || format == &format_list))
-		return false;
 	if (shard->lengths.count && shard->length_field >= shard->fields.count)
 		return false;
 	if (!shard->fields.count)
@@ -370,13 +369,13 @@ int indexed_shard(const struct indexed *indexed, struct shard *shard)
 		.lengths = { (uint32_t *)indexed->lengths.at,
 			     indexed->lengths.count / sizeof(uint32_t) },
 		.notes = indexed->notes,
-		.loose = stored->flags & ENTRY_LOOSE,
 		.sampled = stored->flags & ENTRY_SAMPLED,
 	};
 	err = format_by_name(indexed->format, &shard->format);
 	if (err == 0)
 		err = load_fields(&indexed->fields, &shard->fields);
-	if (err == 0 && !is_consistent(shard))
+	if (err == 0 && (!is_consistent(shard) ||
+			 shard_lists_files(shard) == !(stored->flags & ENTRY_LISTS_FILES)))
 		err = fail_damaged();
 	return err < 0 ? fail_within(err, "its index") : 0;
 }

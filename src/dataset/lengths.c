@@ -104,8 +104,9 @@ int lengths_measure(struct scanner *scanner, struct shard *shard, const char *so
 {
 	scoped(gauge_free) struct gauge gauge = { { gauge_put, gauge_find }, shard };
 	const char *wanted = lengths_wanted(scanner->options);
-	long field = wanted && !shard->loose ? choose_field(&shard->fields, source_name, wanted)
-					     : -1;
+	long field = wanted && !shard_lists_files(shard)
+			     ? choose_field(&shard->fields, source_name, wanted)
+			     : -1;
 	int err;
 
 	if (field < 0 || !shard->count)

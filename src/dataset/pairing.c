@@ -18,8 +18,8 @@ static void side_free(struct side *side)
 
 static uint64_t count_files(const struct table *table)
 {
-	return table->shards.count && table->shards.at->loose ? table->samples
-							      : table->shards.count;
+	return table->shards.count && shard_lists_files(table->shards.at) ? table->samples
+									  : table->shards.count;
 }
 
 static bool has_file_per_sample(const struct table *table)
@@ -35,8 +35,9 @@ static bool has_chosen_order(const struct table *table)
 static int list_files(struct side *side, const file_vec *files)
 {
 	vec_each (shard, &side->table->shards) {
-		for (uint64_t i = 0; i < (shard->loose ? shard->count : 1); i++) {
-			const char *name = shard->loose ? sample_file_name(shard, i) : shard->path;
+		for (uint64_t i = 0; i < (shard_lists_files(shard) ? shard->count : 1); i++) {
+			const char *name = shard_lists_files(shard) ? sample_file_name(shard, i)
+								    : shard->path;
 			const char *folder = *name == '/' ? NULL : files->at[shard->file].path;
 
 			if (names_add(&side->names, folder, name) < 0)
@@ -75,7 +76,8 @@ static int reorder(struct table *table, const size_t *places)
 	uint64_t samples = 0;
 
 	vec_each (shard, &table->shards) {
-		size_t count = shard->loose ? shard->count : 1, least = SIZE_MAX, most = 0;
+		size_t count = shard_lists_files(shard) ? shard->count : 1, least = SIZE_MAX,
+		       most = 0;
 
 		for (size_t i = 0; i < count; i++) {
 			least = MIN(least, places[i]);
@@ -86,7 +88,7 @@ static int reorder(struct table *table, const size_t *places)
 				    "joined files are paired by name, but the partners of those in "
 				    "%s aren't together; give its side as one folder or pattern",
 				    shard->path);
-		if (shard->loose && reorder_images(shard, places, least) < 0)
+		if (shard_lists_files(shard) && reorder_images(shard, places, least) < 0)
 			return -ENOMEM;
 		shard->first = least;
 		places += count;
@@ -146,7 +148,7 @@ static int check_counts_agree(const struct side *first, const struct side *secon
 
 	for (size_t i = 0; i < matching->partners.count; i++)
 		if (second->table->shards.at[i].count !=
-		    (first->table->shards.at->loose
+		    (shard_lists_files(first->table->shards.at)
 			     ? 1
 			     : first->table->shards.at[matching->partners.at[i]].count))
 			return fail(EINVAL,
@@ -193,7 +195,7 @@ static int pair_files(struct side *first, struct side *second)
 	/* Files can be joined with themselves in another order only on purpose. */
 	if (matching.is_in_order || (is_chosen && are_same_files(first, second, &matching)))
 		return 1;
-	if (!are_samples && !second->table->shards.at->loose)
+	if (!are_samples && !shard_lists_files(second->table->shards.at))
 		err = check_counts_agree(first, second, &matching);
 	if (err == 0)
 		err = follow(&first->names, second, &matching);

@@ -88,7 +88,7 @@ static bool is_array(const struct shard *shard)
 }
 
 /* A table's shard that has only its header is one line, and nothing shows it to be more. */
-static const char *format_hint(const struct format *one, const struct format *other)
+static const char *format_hint(const struct format_ops *one, const struct format_ops *other)
 {
 	if ((one == &format_lines && other == &format_csv) ||
 	    (one == &format_csv && other == &format_lines))

@@ -6,7 +6,7 @@
 
 struct table {
 	char name[SOURCE_NAME_MAX]; /* from NAME=PATH, or "" */
-	const struct format *format;
+	const struct format_ops *format;
 	VEC(struct shard) shards;    /* none is empty */
 	field_vec fields;	     /* as the format names them, merged over the shards */
 	const struct field **wanted; /* for each of those, its column, or NULL */

@@ -4,7 +4,7 @@
 
 #include "base/cleanup.h"
 #include "base/parallel.h"
-#include "io/read_list.h"
+#include "storage/folder.h"
 
 #define FILES_IN_A_JOB 256
 #define SPOT_CHECKS 8
@@ -58,7 +58,8 @@ static int measure_some(void *context, size_t job, unsigned thread)
 				    name);
 		else
 			builder->files.at[i].size = (uint32_t)status.st_size;
-		if (loose_error_is_damage(err) && measuring->scanner->tolerance != TOLERATE_NOTHING)
+		if (sample_file_is_missing(err) &&
+		    measuring->scanner->tolerance != TOLERATE_NOTHING)
 			measuring->missing++;
 		else if (err < 0)
 			return err;
@@ -92,7 +93,6 @@ int file_list_finish(struct file_list_builder *builder, struct scanner *scanner,
 	scanner->validators->has_damage |= measuring.missing > 0;
 	vec_each (file, &builder->files)
 		builder->header.bytes += file->size;
-	shard->loose = true;
 	shard->count = count;
 	if (vec_reserve(&shard->notes, sizeof(builder->header) +
 					       count * sizeof(struct sample_file) +
@@ -115,7 +115,7 @@ int file_list_finish_classes(struct file_list_builder *builder, struct scanner *
 	return err < 0 ? err : vec_push(&shard->fields, (struct field){ "label", RF_INT64 });
 }
 
-int file_list_root(const struct file *source, const struct format *format,
+int file_list_root(const struct file *source, const struct format_ops *format,
 		   const struct rf_options *options, char **root)
 {
 	size_t folder = (size_t)(strrchr(source->path, '/') - source->path);
@@ -173,6 +173,15 @@ static int put_label(const struct shard *shard, uint64_t record, struct sink *si
 		value.data = &class;
 	}
 	return sink_put(sink, shard_field(shard, 1), value);
+}
+
+struct extent file_list_locate(const struct shard *shard, uint64_t record,
+			       const struct field *const *wanted)
+{
+	if (!wanted[shard_field(shard, 0)])
+		return (struct extent){ shard->file };
+	return (struct extent){ shard->file, sample_file_name(shard, record), 0,
+				MIN(sample_file(shard, record)->size, RECORD_MAX) };
 }
 
 int file_list_parse(const struct shard *shard, struct record record, struct sink *sink)

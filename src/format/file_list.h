@@ -47,7 +47,7 @@ int file_list_finish_classes(struct file_list_builder *builder, struct scanner *
 			     const char *root, struct shard *shard);
 
 /* What names count from: a list's `root` option, or else the source's folder. */
-int file_list_root(const struct file *source, const struct format *format,
+int file_list_root(const struct file *source, const struct format_ops *format,
 		   const struct rf_options *options, char **root);
 
 /* Notes from an index file are checked once, so that what follows needs no checks of its own. */
@@ -84,10 +84,7 @@ static inline const char *sample_file_name(const struct shard *shard, uint64_t r
 	       MIN(sample_file(shard, record)->name_at, file_list_names_size(shard) - 1);
 }
 
-/* Whether a record's file has to be read. Its label is in the index. */
-static inline bool loose_is_read(const struct shard *shard, const struct field *const *wanted)
-{
-	return wanted[shard_field(shard, 0)];
-}
-
+/* A file isn't read for its label, which is in the index. */
+struct extent file_list_locate(const struct shard *shard, uint64_t record,
+			       const struct field *const *wanted);
 int file_list_parse(const struct shard *shard, struct record record, struct sink *sink);

@@ -1,7 +1,7 @@
 #include "format/format.h"
 
 /* Strongest signature first, but a Megatron .bin may begin with any other format's. */
-static const struct format *const formats[] = {
+static const struct format_ops *const formats[] = {
 	&format_megatron,
 	&format_tokens,
 	&format_npy,
@@ -28,7 +28,7 @@ struct format_names known_format_names(void)
 	return names;
 }
 
-int format_by_name(const char *name, const struct format **format)
+int format_by_name(const char *name, const struct format_ops **format)
 {
 	struct suggestion suggestion = { .word = name };
 	const char *own = same_text(name, "tsv") ? "csv" : same_text(name, "json") ? "jsonl" : name;
@@ -44,8 +44,8 @@ int format_by_name(const char *name, const struct format **format)
 		    suggestion_phrase(&suggestion).text);
 }
 
-const struct format *format_probe(const struct probe_data *probe, const struct format *named,
-				  bool as_text)
+const struct format_ops *format_probe(const struct probe_data *probe,
+				      const struct format_ops *named, bool as_text)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
 		if ((!named || named == formats[i]) && formats[i]->is_text == as_text &&

@@ -4,6 +4,7 @@
 #include "format/scanner.h"
 #include "format/shard.h"
 #include "format/sink.h"
+#include "storage/storage.h"
 
 #define PROBE_MAX (64 * KIB)
 
@@ -23,10 +24,10 @@ struct record {
 	uint64_t number; /* in its shard */
 };
 
-struct format {
+struct format_ops {
 	const char *name;
 
-	/* Whether the content is in this format. When the user names one, open() has to check. */
+	/* Whether the content is in this format. When the user names one, index() has to check. */
 	bool (*probe)(const struct probe_data *probe);
 
 	/*
@@ -35,7 +36,7 @@ struct format {
 	 * scanner, and on the options that the table marks as `indexed`. Messages needn't name the
 	 * file.
 	 */
-	int (*open)(struct scanner *scanner, struct shard *shard);
+	int (*index)(struct scanner *scanner, struct shard *shard);
 
 	/*
 	 * Puts each value of `record`, which it may rearrange; -EBADMSG if it is damaged. The file
@@ -44,14 +45,24 @@ struct format {
 	 */
 	int (*parse)(const struct shard *shard, struct record record, struct sink *sink);
 
+	/* Where a record is. NULL if shard_extent() says. `wanted` is as a sink's. */
+	struct extent (*locate)(const struct shard *shard, uint64_t record,
+				const struct field *const *wanted);
+
+	/* For content that index() has given to file_set_chunks(). Any thread may call it. */
+	chunk_loader *load_chunk;
+
 	/* Whether an indexed shard has all that parse() needs. NULL if that is only a field. */
 	bool (*can_parse)(const struct shard *shard);
 
 	/* Ends the message about a value of another length than its field's. May be NULL. */
 	const char *if_lengths_differ;
 
-	/* The content is made UTF-8 before probe() and open(): see encoding.h. */
+	/* The content is made UTF-8 before probe() and index(): see encoding.h. */
 	bool is_text;
+
+	/* Its shards are lists of files: see file_list.h. */
+	bool has_file_per_sample;
 
 	/* With no offsets, a record is the one field's value, unparsed if `variant` is 0. */
 	bool is_array;
@@ -60,15 +71,36 @@ struct format {
 	bool is_stream;
 };
 
-extern const struct format format_csv, format_folder, format_idx, format_jsonl, format_lines,
+static inline struct extent shard_extent(const struct shard *shard, uint64_t record)
+{
+	uint64_t offset = shard_offset(shard, record);
+
+	return (struct extent){ shard->file, NULL, shard->base + offset,
+				shard->offsets.at ? shard->offsets.at[record + 1] - offset
+						  : shard->length };
+}
+
+static inline struct extent format_locate(const struct shard *shard, uint64_t record,
+					  const struct field *const *wanted)
+{
+	return shard->format->locate ? shard->format->locate(shard, record, wanted)
+				     : shard_extent(shard, record);
+}
+
+static inline bool shard_lists_files(const struct shard *shard)
+{
+	return shard->format && shard->format->has_file_per_sample;
+}
+
+extern const struct format_ops format_csv, format_folder, format_idx, format_jsonl, format_lines,
 	format_list, format_mds, format_megatron, format_npy, format_recordio, format_tar,
 	format_tfrecord, format_tokens;
 
-int format_by_name(const char *name, const struct format **format);
+int format_by_name(const char *name, const struct format_ops **format);
 
 /* The first text or binary format that fits, or NULL. If `named` is set, no other is tried. */
-const struct format *format_probe(const struct probe_data *probe, const struct format *named,
-				  bool as_text);
+const struct format_ops *format_probe(const struct probe_data *probe,
+				      const struct format_ops *named, bool as_text);
 
 /* "megatron, tokens, npy, ..." */
 struct format_names {

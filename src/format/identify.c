@@ -64,7 +64,7 @@ static bool begins_with(const struct probe_data *probe, const char *start)
 }
 
 /* What a failed download leaves would pass for lines, or for a table of one column. */
-static int refuse_placeholder(const struct probe_data *probe, const struct format *named)
+static int refuse_placeholder(const struct probe_data *probe, const struct format_ops *named)
 {
 	if (begins_with(probe, "version https://git-lfs.github.com/spec/"))
 		return fail(ENOTSUP, "it is a Git LFS pointer, not the data: run git lfs pull");
@@ -76,7 +76,7 @@ static int refuse_placeholder(const struct probe_data *probe, const struct forma
 
 /* A named format may hold any UTF-8, but NULs may as well be UTF-16, so they need `encoding` too.
  */
-static bool is_text(const struct probe_data *probe, const struct format *named)
+static bool is_text(const struct probe_data *probe, const struct format_ops *named)
 {
 	return encoding_is_text(probe) ||
 	       (named && encoding_check(probe) == 0 &&
@@ -84,7 +84,7 @@ static bool is_text(const struct probe_data *probe, const struct format *named)
 }
 
 static int identify_text(struct scanner *scanner, struct probe_data *probe,
-			 const struct format *named, const struct format **format)
+			 const struct format_ops *named, const struct format_ops **format)
 {
 	int err = encoding_make_utf8(scanner, probe);
 
@@ -112,7 +112,7 @@ static int identify_text(struct scanner *scanner, struct probe_data *probe,
  * gzip, tar or .npy file, an empty one has been cut short.
  */
 static int identify_empty(struct scanner *scanner, const struct probe_data *probe,
-			  const struct format *named, const struct format **format)
+			  const struct format_ops *named, const struct format_ops **format)
 {
 	bool lacks_packing = !scanner->file->identity.size &&
 			     unpacked_name_length(probe->path) < strlen(probe->path);
@@ -128,18 +128,18 @@ static int identify_empty(struct scanner *scanner, const struct probe_data *prob
 }
 
 /* Bare tokens may begin with any bytes, so only their name says that they are compressed. */
-static bool may_be_compressed(const struct format *named, const char *path)
+static bool may_be_compressed(const struct format_ops *named, const char *path)
 {
 	return !named || !named->is_stream || unpacked_name_length(path) < strlen(path);
 }
 
-static int identify(struct scanner *scanner, const struct format **format)
+static int identify(struct scanner *scanner, const struct format_ops **format)
 {
 	const struct rf_options *options = scanner->options;
 	const char *path = scanner->file->path;
 	struct phrase extension = path_extension(path);
 	struct probe_data probe = { .path = path, .extension = extension.text, .options = options };
-	const struct format *named = NULL;
+	const struct format_ops *named = NULL;
 	int result = options->format ? format_by_name(options->format, &named) : 0;
 
 	if (scanner->file->is_folder) {
@@ -192,7 +192,7 @@ static void hint_at_tokens(const char *path)
 	error_set("%s", message);
 }
 
-int format_identify(struct scanner *scanner, const struct format **format)
+int format_identify(struct scanner *scanner, const struct format_ops **format)
 {
 	int err = identify(scanner, format);
 

@@ -9,7 +9,7 @@ static bool lines_probe(const struct probe_data *probe)
 	       same_text(probe->extension, "text");
 }
 
-static int lines_open(struct scanner *scanner, struct shard *shard)
+static int index_lines(struct scanner *scanner, struct shard *shard)
 {
 	int err = fields_add(&shard->fields, "text", strlen("text"), text_field(FIELD_COLUMN));
 
@@ -30,10 +30,10 @@ static int lines_parse(const struct shard *shard, struct record record, struct s
 			(struct value){ line.data, line.size, RF_TEXT });
 }
 
-const struct format format_lines = {
+const struct format_ops format_lines = {
 	.name = "lines",
 	.probe = lines_probe,
-	.open = lines_open,
+	.index = index_lines,
 	.parse = lines_parse,
 	.is_text = true,
 };

@@ -14,14 +14,13 @@ struct shard {
 	 * and may take in bytes that its format passes over. With no offsets, records are `stride`
 	 * bytes each, from `start`. A vector with no capacity lies in a mapped index.
 	 */
-	const struct format *format;
+	const struct format_ops *format;
 	uint64_t count;
 	uint64_t start, stride;
 	offset_vec offsets;
 	field_vec fields;
 	uint32_t variant;   /* the format's own note on how to parse */
 	byte_vec notes;	    /* and any more that it needs, aligned to 8 */
-	bool loose;	    /* each record is a file of its own: see loose.h */
 	bool sampled;	    /* the fields come from only some of a tar's samples */
 	length_vec lengths; /* of one field in each record, if they are wanted: see lengths.h */
 	uint32_t length_field;
@@ -30,6 +29,7 @@ struct shard {
 	const char *path;
 	uint32_t file; /* that holds the content, from `base` */
 	uint64_t base;
+	unsigned store;	       /* that reads that file */
 	uint32_t source;       /* which of the table's sources, as the user listed them */
 	uint64_t first;	       /* the index of its first sample */
 	uint64_t length;       /* of a record with no offsets; windows differ from their stride */

@@ -43,6 +43,15 @@ uint64_t files_size(const file_vec *files)
 	return bytes;
 }
 
+uint64_t files_stored_size(const file_vec *files)
+{
+	uint64_t bytes = 0;
+
+	vec_each (file, files)
+		bytes += file_stored_size(file);
+	return bytes;
+}
+
 static int open_and_identify(struct file *file, const char *path, bool may_be_folder)
 {
 	struct statfs filesystem;
@@ -75,19 +84,27 @@ int file_open_or_folder(struct file *file, const char *path)
 	return open_and_identify(file, path, true);
 }
 
+static void forget_content(struct file *file)
+{
+	free(take(file->copy_path));
+	close_fd(&file->copy_fd);
+	if (file->chunks.capacity)
+		vec_free(&file->chunks);
+	file->chunks = (byte_vec){ 0 };
+	file->load_chunk = NULL;
+}
+
 void file_free(struct file *file)
 {
 	free(take(file->path));
-	free(take(file->copy_path));
-	close_fd(&file->copy_fd);
+	forget_content(file);
 }
 
 int file_set_copy(struct file *file, int fd, uint64_t size, const char *path)
 {
 	struct stat status;
 
-	close_fd(&file->copy_fd);
-	free(take(file->copy_path));
+	forget_content(file);
 	file->copy_fd = fd;
 	file->size = size;
 	if (!path || fstat(fd, &status) < 0)

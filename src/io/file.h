@@ -11,6 +11,16 @@ struct file_identity {
 	uint64_t inode; /* 0 on FUSE, where inode numbers come and go */
 };
 
+struct stored_chunk {
+	const uint8_t *data;
+	size_t size;
+	const uint8_t *note;
+	size_t note_size;
+};
+
+/* Decodes exactly `size` bytes. False if it cannot. */
+typedef bool chunk_loader(const struct stored_chunk *chunk, uint8_t *to, size_t size);
+
 struct file {
 	char *path;
 	struct file_identity identity;
@@ -18,15 +28,24 @@ struct file {
 	int copy_fd;	 /* holds the content in a readable form (unpacked, say), or -1 */
 	char *copy_path; /* where the cache has the same, or NULL */
 	struct file_identity copy_identity;
-	uint64_t changed_ns;  /* any write moves it, and no program can set it back */
-	uint32_t fingerprint; /* which whoever opens it fills in */
+	byte_vec chunks;	  /* in place of a copy: see storage/chunks.h */
+	chunk_loader *load_chunk; /* NULL without them */
+	uint64_t changed_ns;	  /* any write moves it, and no program can set it back */
+	uint32_t fingerprint;	  /* which whoever opens it fills in */
 	bool on_fuse;
 	bool is_folder; /* of sample files, which may come and go, so it has no content to check */
 };
 
 typedef VEC(struct file) file_vec;
 
+/* Of what the engines read. */
+static inline uint64_t file_stored_size(const struct file *file)
+{
+	return file->load_chunk ? file->identity.size : file->size;
+}
+
 uint64_t files_size(const file_vec *files);
+uint64_t files_stored_size(const file_vec *files);
 
 /* Opens a regular file and records what it is. Returns a descriptor for the caller to close. */
 int file_open(struct file *file, const char *path);

@@ -56,7 +56,8 @@ static void unmap(struct mapper *mapper, size_t file)
 {
 	if (!mapper->maps[file])
 		return;
-	munmap((void *)take(mapper->maps[file]), mapper->engine.config.files->at[file].size);
+	munmap((void *)take(mapper->maps[file]),
+	       file_stored_size(&mapper->engine.config.files->at[file]));
 	mapper->mapped--;
 }
 
@@ -71,11 +72,11 @@ static int map(struct mapper *mapper, uint32_t which)
 		return fd;
 	while (mapper->mapped >= MAX_MAPPED)
 		unmap(mapper, mapper->hand++ % config->files->count);
-	map = mmap(NULL, file->size, PROT_READ, MAP_SHARED, fd, 0);
+	map = mmap(NULL, file_stored_size(file), PROT_READ, MAP_SHARED, fd, 0);
 	if (map == MAP_FAILED)
 		return negative_errno();
 	if (config->random)
-		madvise(map, file->size, MADV_RANDOM);
+		madvise(map, file_stored_size(file), MADV_RANDOM);
 	mapper->maps[which] = map;
 	mapper->mapped++;
 	return 0;
@@ -87,8 +88,7 @@ static const uint8_t *source_to_prefetch(const struct mapper *mapper, const stru
 {
 	const struct read *read = &list->reads.at[MIN(which, list->reads.count - 1)];
 
-	return mapper->maps[read->file] ? mapper->maps[read->file] + read->offset
-					: list->destination;
+	return mapper->maps[read->file] ? mapper->maps[read->file] + read->offset : read->to;
 }
 
 static bool is_worth_gathering(const struct mapper *mapper, const struct read_list *list)
@@ -102,20 +102,6 @@ static bool is_worth_gathering(const struct mapper *mapper, const struct read_li
 	return bytes >= SMALLEST_GATHER && mapper->engine.config.files->count <= MAX_MAPPED;
 }
 
-/* Mapping a small file costs more than reading it. */
-static int copy_loose(const struct mapper *mapper, struct read_list *list, size_t which)
-{
-	struct fd_cache *fds = mapper->engine.config.fds;
-	struct read *read = &list->reads.at[which];
-	int result = fd_cache_pin(fds, read->file);
-
-	if (result >= 0) {
-		result = read_loose(read, result, list->destination);
-		fd_cache_unpin(fds, read->file);
-	}
-	return result;
-}
-
 static int copy_all(struct mapper *mapper, struct read_list *list)
 {
 	bool gathers = is_worth_gathering(mapper, list);
@@ -123,7 +109,6 @@ static int copy_all(struct mapper *mapper, struct read_list *list)
 	size_t count = list->reads.count;
 	const struct widener *widener = list->widening.widener;
 	bool streams = gathers && widener && widener_can_stream();
-	uint8_t *widened = list->destination + list->widening.at;
 	struct gather gather = { 0 };
 	int err = 0;
 
@@ -133,28 +118,25 @@ static int copy_all(struct mapper *mapper, struct read_list *list)
 		bool rounds = read->padded && !read->widens;
 		uint64_t lead = rounds ? read->offset % CACHE_LINE : 0;
 		uint64_t length = rounds ? align_up(lead + read->length, CACHE_LINE) : read->length;
-		uint8_t *to = list->destination + read->at - lead;
+		uint8_t *to = read->to - lead;
 		const uint8_t *next = source_to_prefetch(mapper, list, i + GATHER_LANES);
 		const uint8_t *from;
 
 		progress_at(mapper->engine.config.progress, read->sample, read->file);
-		if (!mapper->maps[read->file]) {
-			err = read->loose ? copy_loose(mapper, list, i) : map(mapper, read->file);
-			if (err < 0) {
-				list->failed = i;
-				break;
-			}
-			if (read->loose)
-				continue;
+		if (!mapper->maps[read->file] && (err = map(mapper, read->file)) < 0) {
+			list->failed = i;
+			break;
 		}
 		from = mapper->maps[read->file] + read->offset - lead;
 		if (widener && read->widens) {
+			uint8_t *widened = list->widening.to +
+					   (to - list->widening.from) * widener->growth;
+
 			if (streams)
 				widener->streaming(widened, from, length,
 						   source_to_prefetch(mapper, list, i + 1));
 			else
 				widener->plain(widened, from, length);
-			widened += length * widener->growth;
 		} else if (gathers) {
 			gather_add(&gather, to, from, length, next);
 		} else {

@@ -17,7 +17,7 @@ struct pool {
 	pthread_t threads[MAX_THREADS];
 };
 
-static int read_one(struct fd_cache *fds, struct read *read, uint8_t *destination)
+static int read_one(struct fd_cache *fds, const struct read_method *method, struct read *read)
 {
 	int fd;
 	int err;
@@ -27,8 +27,7 @@ static int read_one(struct fd_cache *fds, struct read *read, uint8_t *destinatio
 		sched_yield();
 	if (fd < 0)
 		return fd;
-	err = read->loose ? read_loose(read, fd, destination)
-			  : read_fully(fd, destination + read->at, read->length, read->offset);
+	err = method ? method->run(read, fd) : read_fully(fd, read->to, read->length, read->offset);
 	fd_cache_unpin(fds, read->file);
 	return err;
 }
@@ -43,7 +42,7 @@ static void read_next(struct pool *pool, struct read_list *list)
 	if (list->issued == list->reads.count)
 		STAILQ_REMOVE(&pool->waiting, list, read_list, link);
 	pthread_mutex_unlock(&pool->lock);
-	err = read_one(pool->engine.config.fds, &read, list->destination);
+	err = read_one(pool->engine.config.fds, list->method, &read);
 	pthread_mutex_lock(&pool->lock);
 	list->reads.at[which].got = read.got;
 	read_list_complete(list, which, err);

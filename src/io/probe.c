@@ -65,8 +65,8 @@ static int probe_engine(enum rf_engine which, const file_vec *files, unsigned de
 	struct progress progress = { 0 };
 	struct engine_config config = { files, .progress = &progress, .depth = depth,
 					.one_thread = true };
-	struct read read = { .length = 1 };
-	struct read_list list = { .reads = { &read, 1, 1 }, .destination = (uint8_t[1]){ 0 } };
+	struct read read = { .to = (uint8_t[1]){ 0 }, .length = 1 };
+	struct read_list list = { .reads = { &read, 1, 1 } };
 	struct engine *engine = NULL;
 	int err = fd_cache_open(files, false, true, &config.fds);
 
@@ -94,7 +94,8 @@ struct residency {
 static int probe_mapping(const struct file *file, struct residency *residency)
 {
 	uint64_t page = (uint64_t)getpagesize();
-	uint64_t beyond = align_up(file->size, page) + GIB;
+	uint64_t size = file_stored_size(file);
+	uint64_t beyond = align_up(size, page) + GIB;
 	scoped_fd int fd = file_reopen(file, 0);
 	unsigned char resident = 0;
 	unsigned cached = 0;
@@ -108,13 +109,12 @@ static int probe_mapping(const struct file *file, struct residency *residency)
 	/* To one who cannot write a file, every page is called resident, even past the end. */
 	if (mincore(map + beyond, page, &resident) == 0 && !(resident & 1))
 		for (uint64_t i = 0; i < PROBED_PAGES; i++)
-			if (mincore(map + align_down(file->size / PROBED_PAGES * i, page), page,
+			if (mincore(map + align_down(size / PROBED_PAGES * i, page), page,
 				    &resident) == 0)
 				cached += resident & 1;
 	munmap(map, beyond + page);
-	residency->bytes += file->size;
-	residency->cached_bytes += cached == PROBED_PAGES ? file->size
-							  : file->size / PROBED_PAGES * cached;
+	residency->bytes += size;
+	residency->cached_bytes += cached == PROBED_PAGES ? size : size / PROBED_PAGES * cached;
 	return 0;
 }
 
@@ -196,7 +196,7 @@ int read_plan_probe(struct read_plan *plan, const file_vec *files, const struct 
 	plan->in_worker = options->workers != 0;
 	plan->may_fall_back = options->engine == RF_ENGINE_AUTO;
 	if (options->engine == RF_ENGINE_AUTO) {
-		uint64_t bytes = files_size(files);
+		uint64_t bytes = files_stored_size(files);
 
 		/* Blocks are read whole into the page cache, however little of the data fits. */
 		choose(plan, files, bytes,

@@ -1,32 +1,5 @@
 #include "io/read_list.h"
 
-#include <fcntl.h>
-
-#include "base/cleanup.h"
-
-static int read_loose_file(const struct read *read, int folder, uint8_t *destination)
-{
-	scoped_fd int fd = openat(folder, read->name, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-	uint32_t done = 0;
-	ssize_t got;
-
-	if (fd < 0)
-		return negative_errno();
-	do {
-		got = pread(fd, destination + read->at + done, read->length - done, done);
-		if (got < 0 && errno != EINTR)
-			return negative_errno();
-		done += (uint32_t)MAX(got, 0);
-	} while (got < 0 || !loose_read_is_done(read, done, got));
-	return (int)done;
-}
-
-int read_loose(struct read *read, int folder, uint8_t *destination)
-{
-	read->got = read_loose_file(read, folder, destination);
-	return read->got < 0 && !loose_error_is_damage(read->got) ? read->got : 0;
-}
-
 void read_list_rewind(struct read_list *list)
 {
 	list->awaited_by = NULL;

@@ -13,37 +13,57 @@
 struct read {
 	union {
 		uint64_t offset;  /* in the file */
-		const char *name; /* of a sample file, in the folder that `file` is */
+		const char *name; /* for a read_method */
 	};
-	uint64_t at;	/* in the destination */
+	uint8_t *to;
 	int64_t sample; /* the first that it serves */
 	uint32_t file;
 	uint32_t length;
 	/*
-	 * `at` and `offset` agree modulo the reader's alignment, and the destination's bytes up to
+	 * `to` and `offset` agree modulo the reader's alignment, and the destination's bytes up to
 	 * that alignment on either side are spare. O_DIRECT then needs no copy.
 	 */
 	bool padded;
 	bool done;
-	/* A whole file of its own, which is opened, read up to `length`, and closed. */
-	bool loose;
 	bool widens; /* see struct widening */
-	int32_t got; /* of a sample file: its bytes, or why it isn't there */
+	int32_t got; /* for a read_method */
+};
+
+/* A read on its way through a read_method's steps. It starts zeroed, but for `read` and `fd`. */
+struct transfer {
+	struct read *read;
+	int fd;
+	uint32_t done;
+	unsigned stage;
+};
+
+struct io_uring;
+
+/* How a store carries out reads that aren't ranges of `file`. It may open one descriptor for each.
+ */
+struct read_method {
+	/* On any thread. Sets no message. */
+	int (*run)(struct read *read, int fd);
+
+	/* Takes the last step's result. Returns 1 if it queued another, with `transfer` as its
+	 * data. */
+	int (*advance)(struct transfer *transfer, struct io_uring *ring, int result);
 };
 
 /*
- * The reads that are marked `widens` are only wanted in a wider type, end to end from `at`. An
- * engine that copies may put them there instead of where they say, and then sets `is_done`.
+ * The reads that are marked `widens` lie in one array, `from`, which is only wanted in a wider
+ * type, at `to`. An engine that copies may put them there instead, and then sets `is_done`.
  */
 struct widening {
 	const struct widener *widener;
-	uint64_t at;
+	const uint8_t *from;
+	uint8_t *to;
 	bool is_done;
 };
 
 struct read_list {
 	VEC(struct read) reads;
-	uint8_t *destination;
+	const struct read_method *method; /* NULL for ranges */
 	struct widening widening;
 
 	/* The engine's, from submission until its wait returns. */
@@ -60,9 +80,9 @@ STAILQ_HEAD(read_queue, read_list);
 
 static inline bool read_continues(const struct read *last, const struct read *read)
 {
-	return !last->loose && last->offset + last->length == read->offset &&
-	       last->file == read->file && last->at + last->length == read->at &&
-	       last->padded == read->padded && last->widens == read->widens;
+	return last->offset + last->length == read->offset && last->file == read->file &&
+	       last->to + last->length == read->to && last->padded == read->padded &&
+	       last->widens == read->widens;
 }
 
 /* By member: copying the whole would stall on the narrow stores that have just made it. */
@@ -74,7 +94,7 @@ static inline int read_list_push(struct read_list *list, const struct read *read
 		return -ENOMEM;
 	copy = &list->reads.at[list->reads.count - 1];
 	copy->offset = read->offset;
-	copy->at = read->at;
+	copy->to = read->to;
 	copy->sample = read->sample;
 	copy->file = read->file;
 	copy->length = read->length;
@@ -96,26 +116,11 @@ static inline int read_list_add(struct read_list *list, struct read *read, uint6
 		else if (read_list_push(list, read) < 0)
 			return -ENOMEM;
 		read->offset += read->length;
-		read->at += read->length;
+		read->to += read->length;
 		length -= read->length;
 	}
 	return 0;
 }
-
-/* A loose read asks for a byte more than is expected, so getting one fewer shows the end. */
-static inline bool loose_read_is_done(const struct read *read, uint32_t done, ssize_t last)
-{
-	return !last || done + 1 >= read->length;
-}
-
-/* Whether an error is the sample file's own, and so damage to one sample. */
-static inline bool loose_error_is_damage(int err)
-{
-	return err == -ENOENT || err == -ENOTDIR || err == -EISDIR;
-}
-
-/* Carries out a loose read, and sets its `got`. Sets no message. */
-int read_loose(struct read *read, int folder, uint8_t *destination);
 
 /* For engines. */
 void read_list_rewind(struct read_list *list);

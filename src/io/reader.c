@@ -27,6 +27,7 @@ struct reader {
 	struct engine_config config;
 	struct read_plan plan;
 	struct engine *engines[RF_ENGINE_MMAP + 1]; /* opened when first used */
+	struct engine *unthreaded;		    /* for what the mmap engine cannot map */
 	enum rf_engine current;
 
 	int64_t lost; /* by the current engine lately, in reads */
@@ -43,7 +44,11 @@ static int use_engine(struct reader *reader, enum rf_engine which)
 	int err = reader->engines[which]
 			  ? 0
 			  : engine_open(which, &reader->config, &reader->engines[which]);
+	struct engine_config config = reader->config;
 
+	config.depth = 1;
+	if (err == 0 && which == RF_ENGINE_MMAP && !reader->unthreaded)
+		err = engine_open(RF_ENGINE_PREAD, &config, &reader->unthreaded);
 	if (err == 0)
 		reader->current = which;
 	return err;
@@ -115,7 +120,7 @@ int reader_open(const file_vec *files, const struct read_plan *plan, struct prog
 		reader_close(made);
 		return err;
 	}
-	made->warmer = (struct warmer){ files, made->config.fds, progress, files_size(files),
+	made->warmer = (struct warmer){ files, made->config.fds, progress, files_stored_size(files),
 					plan->warming_quota };
 	*reader = made;
 	return 0;
@@ -127,6 +132,7 @@ void reader_close(struct reader *reader)
 		return;
 	for (size_t i = 0; i < ARRAY_SIZE(reader->engines); i++)
 		engine_close(reader->engines[i]);
+	engine_close(reader->unthreaded);
 	fd_cache_close(reader->config.fds);
 	free(reader);
 }
@@ -190,10 +196,16 @@ static int verify_files(struct reader *reader, const struct read_list *list)
 	return 0;
 }
 
+static struct engine *engine_for(const struct reader *reader, const struct read_list *list)
+{
+	return reader->current == RF_ENGINE_MMAP && list->method ? reader->unthreaded
+								 : reader->engines[reader->current];
+}
+
 void reader_submit(struct reader *reader, struct read_list *list)
 {
 	read_list_rewind(list);
-	list->engine = reader->engines[reader->current];
+	list->engine = engine_for(reader, list);
 	if (list->reads.count)
 		list->engine->ops->submit(list->engine, list);
 }
@@ -223,7 +235,7 @@ static int explain_failure(struct reader *reader, const struct read_list *list)
 		return fail(EINVAL,
 			    "engine=direct cannot run: the file system of %s refuses O_DIRECT",
 			    file->path);
-	if (read->loose)
+	if (list->method)
 		return fail(list->error == -ESTALE ? EIO : -list->error,
 			    "%s: cannot read sample %ld, %s: %s", file->path, read->sample,
 			    read->name, strerror(-list->error));
@@ -253,7 +265,7 @@ static int wait_once(struct reader *reader, struct read_list *list)
 
 static bool may_pass(const struct reader *reader, const struct read_list *list, int err)
 {
-	bool has_other_engine = list->engine != reader->engines[reader->current];
+	bool has_other_engine = list->engine != engine_for(reader, list);
 
 	return err != -ESTALE &&
 	       (has_other_engine || (err != -EACCES && err != -EPERM && err != -EINVAL));

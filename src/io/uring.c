@@ -7,21 +7,10 @@
 /* Past this a deeper queue only adds latency, and bounce buffers add up. */
 #define MAX_BYTES_IN_FLIGHT (16 * MIB)
 
-/* Any other read only ever reads. */
-enum loose_stage {
-	OPENING,
-	READING,
-	CLOSING,
-};
-
 struct request {
+	struct transfer transfer; /* first, since it is an entry's data */
 	struct request *next_free;
 	struct read_list *list;
-	size_t which;
-	uint32_t done; /* bytes of the read, after a short one */
-	int fd;
-	enum loose_stage stage;
-	int error; /* from reading a sample file, kept while it is closed */
 	bool bounced;
 	uint8_t *bounce;
 	size_t bounce_size;
@@ -34,7 +23,7 @@ struct uring {
 	struct read_queue waiting; /* lists with reads still to issue */
 	struct request *free_requests;
 	unsigned in_flight;
-	unsigned most_loose; /* in flight, since each holds a descriptor */
+	unsigned descriptors; /* that reads with a method may hold */
 	uint64_t bytes_in_flight;
 	int broken; /* why the ring can no longer be entered */
 	struct request requests[];
@@ -78,7 +67,7 @@ static int open_ring(const struct engine_ops *ops, const struct engine_config *c
 		return err;
 	uring->engine = (struct engine){ ops, *config };
 	uring->alignment = alignment;
-	uring->most_loose = (unsigned)descriptor_share();
+	uring->descriptors = (unsigned)descriptor_share();
 	STAILQ_INIT(&uring->waiting);
 	for (unsigned i = 0; i < config->depth; i++) {
 		uring->requests[i].next_free = uring->free_requests;
@@ -108,19 +97,15 @@ static void uring_close(struct engine *engine)
 	free(uring);
 }
 
-static const struct read *read_of(const struct request *request)
-{
-	return &request->list->reads.at[request->which];
-}
-
 static void finish(struct uring *uring, struct request *request, int error)
 {
-	const struct read *read = read_of(request);
+	const struct read *read = request->transfer.read;
+	struct read_list *list = take(request->list);
 
 	fd_cache_unpin(uring->engine.config.fds, read->file);
 	uring->in_flight--;
 	uring->bytes_in_flight -= read->length;
-	read_list_complete(take(request->list), request->which, error);
+	read_list_complete(list, (size_t)(read - list->reads.at), error);
 	request->next_free = uring->free_requests;
 	uring->free_requests = request;
 }
@@ -139,72 +124,38 @@ static bool reserve_bounce(struct request *request, size_t size, uint64_t alignm
 /* Queues what remains of a read, widened to the alignment. There is an entry for each request. */
 static void queue(struct uring *uring, struct request *request)
 {
-	const struct read *read = read_of(request);
-	uint64_t offset = read->offset + request->done;
+	const struct read *read = request->transfer.read;
+	uint64_t offset = read->offset + request->transfer.done;
 	uint64_t start = align_down(offset, uring->alignment);
 	uint64_t length = align_up(read->offset + read->length, uring->alignment) - start;
-	uint8_t *to = request->list->destination + read->at + request->done;
+	uint8_t *to = read->to + request->transfer.done;
 	struct io_uring_sqe *sqe;
 
-	request->bounced = !read->padded && (length != read->length - request->done ||
+	request->bounced = !read->padded && (length != read->length - request->transfer.done ||
 					     ((uintptr_t)to & (uring->alignment - 1)));
 	if (request->bounced && !reserve_bounce(request, length, uring->alignment)) {
 		finish(uring, request, -ENOMEM);
 		return;
 	}
 	sqe = io_uring_get_sqe(&uring->ring);
-	io_uring_prep_read(sqe, request->fd,
+	io_uring_prep_read(sqe, request->transfer.fd,
 			   request->bounced ? request->bounce : to - (offset - start),
 			   (unsigned)length, start);
 	io_uring_sqe_set_data(sqe, request);
 }
 
-static void queue_loose(struct uring *uring, struct request *request, enum loose_stage stage)
+static void advance(struct uring *uring, struct request *request, int result)
 {
-	struct io_uring_sqe *sqe = io_uring_get_sqe(&uring->ring);
-	const struct read *read = read_of(request);
-
-	request->stage = stage;
-	if (stage == OPENING)
-		io_uring_prep_openat(sqe, request->fd, read->name, O_RDONLY | O_CLOEXEC | O_NOCTTY,
-				     0);
-	else if (stage == READING)
-		io_uring_prep_read(sqe, request->fd,
-				   request->list->destination + read->at + request->done,
-				   read->length - request->done, request->done);
-	else
-		io_uring_prep_close(sqe, request->fd);
-	io_uring_sqe_set_data(sqe, request);
-}
-
-static void complete_loose(struct uring *uring, struct request *request, int result)
-{
-	struct read *read = &request->list->reads.at[request->which];
-
-	if (request->stage != CLOSING && result == -EINTR) {
-		queue_loose(uring, request, request->stage);
-	} else if (request->stage == OPENING && result >= 0) {
-		request->fd = result;
-		queue_loose(uring, request, READING);
-	} else if (request->stage == READING) {
-		request->error = MIN(result, 0);
-		request->done += (uint32_t)MAX(result, 0);
-		queue_loose(uring, request,
-			    result < 0 || loose_read_is_done(read, request->done, result)
-				    ? CLOSING
-				    : READING);
-	} else {
-		int err = request->stage == OPENING ? result : request->error;
-
-		read->got = err ? err : (int32_t)request->done;
-		finish(uring, request, loose_error_is_damage(err) ? 0 : err);
-	}
+	result = request->list->method->advance(&request->transfer, &uring->ring, result);
+	if (result <= 0)
+		finish(uring, request, result);
 }
 
 static void complete(struct uring *uring, struct request *request, int result)
 {
-	const struct read *read = read_of(request);
-	uint32_t lead = (uint32_t)((read->offset + request->done) & (uring->alignment - 1));
+	const struct read *read = request->transfer.read;
+	uint32_t lead = (uint32_t)((read->offset + request->transfer.done) &
+				   (uring->alignment - 1));
 	uint32_t got;
 
 	if (result == -EINTR) {
@@ -215,12 +166,11 @@ static void complete(struct uring *uring, struct request *request, int result)
 		finish(uring, request, result < 0 ? result : -ENODATA);
 		return;
 	}
-	got = MIN((uint32_t)result - lead, read->length - request->done);
+	got = MIN((uint32_t)result - lead, read->length - request->transfer.done);
 	if (request->bounced)
-		memcpy(request->list->destination + read->at + request->done,
-		       request->bounce + lead, got);
-	request->done += got;
-	if (request->done < read->length)
+		memcpy(read->to + request->transfer.done, request->bounce + lead, got);
+	request->transfer.done += got;
+	if (request->transfer.done < read->length)
 		queue(uring, request);
 	else
 		finish(uring, request, 0);
@@ -229,12 +179,12 @@ static void complete(struct uring *uring, struct request *request, int result)
 /* Returns false if the read has to wait for another to finish. */
 static bool issue(struct uring *uring, struct read_list *list, size_t which)
 {
-	const struct read *read = &list->reads.at[which];
+	struct read *read = &list->reads.at[which];
 	struct request *request = uring->free_requests;
 	int fd;
 
 	if (!request || uring->bytes_in_flight >= MAX_BYTES_IN_FLIGHT ||
-	    (read->loose && uring->in_flight >= uring->most_loose))
+	    (list->method && uring->in_flight >= uring->descriptors))
 		return false;
 	/* Opening the file may block. */
 	progress_at(uring->engine.config.progress, read->sample, read->file);
@@ -249,11 +199,9 @@ static bool issue(struct uring *uring, struct read_list *list, size_t which)
 	uring->in_flight++;
 	uring->bytes_in_flight += read->length;
 	request->list = list;
-	request->which = which;
-	request->done = 0;
-	request->fd = fd;
-	if (read->loose)
-		queue_loose(uring, request, OPENING);
+	request->transfer = (struct transfer){ read, fd };
+	if (list->method)
+		advance(uring, request, 0);
 	else
 		queue(uring, request);
 	return true;
@@ -278,7 +226,7 @@ static void enter(struct uring *uring, unsigned completions)
 		int result = cqe->res;
 
 		io_uring_cqe_seen(&uring->ring, cqe);
-		(read_of(request)->loose ? complete_loose : complete)(uring, request, result);
+		(request->list->method ? advance : complete)(uring, request, result);
 	}
 	if (err >= 0 || err == -EINTR || err == -EAGAIN || err == -EBUSY)
 		return;

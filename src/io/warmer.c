@@ -32,7 +32,7 @@ void warmer_step(struct warmer *warmer, uint64_t cursor, uint64_t count, uint64_
 		return;
 	warmer->quota -= length;
 	for (uint32_t file = 0; length && file < warmer->files->count; file++) {
-		uint64_t size = warmer->files->at[file].size;
+		uint64_t size = file_stored_size(&warmer->files->at[file]);
 		uint64_t here = start < size ? MIN(length, size - start) : 0;
 
 		if (here)

@@ -20,6 +20,10 @@ int chain_parse(const char *text, struct op_chain **chain);
 /* Left, top, width and height in the upright source; whether it was flipped; the source's size. */
 #define CROP_NUMBERS 7
 
+/* The fields for those, and for the matrix, are named after the image's. */
+#define CROP_SUFFIX ".crop"
+#define AFFINE_SUFFIX ".affine"
+
 struct image_output {
 	struct size size; /* 0 by 0 if it depends on the image */
 	uint32_t channels;

@@ -19,6 +19,31 @@ void batch_indices_free(struct batch_indices *indices)
 	vec_free(&indices->lookahead.runs);
 }
 
+int batch_indices_set_run(struct batch_indices *indices, uint64_t first, size_t count)
+{
+	indices->real = count;
+	indices->pieces.count = indices->row_ends.count = indices->lookahead.runs.count = 0;
+	if (vec_resize(&indices->samples, count) < 0 || vec_resize(&indices->positions, count) < 0)
+		return -ENOMEM;
+	for (size_t row = 0; row < count; row++)
+		indices->samples.at[row] = indices->positions.at[row] = (int64_t)(first + row);
+	return 0;
+}
+
+int indices_check(const void *list, size_t count, uint64_t samples)
+{
+	if (!count || count > MAX_BATCH_SIZE)
+		return fail(EINVAL, "a batch takes from 1 to %d indices", MAX_BATCH_SIZE);
+	for (size_t i = 0; i < count; i++) {
+		uint64_t index = load_u64((const uint8_t *)list + i * sizeof(index));
+
+		if (index >= samples)
+			return fail(ERANGE, "there is no sample %ld in a dataset of %lu",
+				    (int64_t)index, samples);
+	}
+	return 0;
+}
+
 void order_free(struct order *order)
 {
 	sequence_free(&order->sequence);

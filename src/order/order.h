@@ -47,6 +47,12 @@ struct batch_indices {
 
 void batch_indices_free(struct batch_indices *indices);
 
+/* For a batch that is no part of an order. A sample's position is then its number. */
+int batch_indices_set_run(struct batch_indices *indices, uint64_t first, size_t count);
+
+/* Whether a list of sample numbers, which needn't be aligned, is one that makes a batch. */
+int indices_check(const void *list, size_t count, uint64_t samples);
+
 /* `options` has its rank and world settled. On failure the order still needs freeing. */
 int order_init(struct order *order, const struct order_data *data,
 	       const struct rf_options *options);

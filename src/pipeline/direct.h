@@ -1,22 +1,19 @@
-/* Reads batches in the calling thread, into the heap. */
+/* Reads runs of samples in the calling thread, into the heap. */
 #pragma once
 
-#include "io/reader.h"
-#include "pipeline/assembly.h"
+#include "pipeline/builder.h"
 
 /* Starts zeroed, and stays in place once it is open. */
 struct direct_reader {
-	struct assembly assembly; /* the caller begins it and fills in its samples */
-	struct style style;
+	struct rf_options options;
+	struct pipeline *pipeline;
+	struct builder builder; /* its `heap` holds the last batch */
 	struct progress progress;
-	struct reader *reader;
-	uint8_t *memory; /* holds the last batch, unless the caller takes it to free() */
-	uint64_t memory_size;
 };
 
 int direct_open(struct direct_reader *direct, struct dataset *dataset, const struct read_plan *plan,
 		const struct rf_options *options);
 void direct_close(struct direct_reader *direct);
 
-/* With `damage`, a damaged sample is added to that, and leaves its row unfilled. */
-int direct_read(struct direct_reader *direct, string_vec *damage);
+/* With `damage`, damaged samples are added to that, and leave the batch unfinished. */
+int direct_read(struct direct_reader *direct, uint64_t first, size_t count, string_vec *damage);

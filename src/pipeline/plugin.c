@@ -1,51 +1,64 @@
-#include "pipeline/plugin.h"
-
+/* The step that runs a user's shared library on each sample: see ringfeed_plugin.h. */
 #include <dlfcn.h>
 
 #include "base/cleanup.h"
+#include "base/parallel.h"
+#include "batch/step.h"
+#include "ringfeed_plugin.h"
 
 /* One thread's. */
-struct seat {
+struct instance {
 	struct rf_plugin_sample sample;
 	void *state;
 	VEC(struct rf_plugin_value) values;
 };
 
 struct plugin {
+	struct pipeline_step step;
 	struct rf_plugin_setup setup;
 	const struct rf_plugin *calls;
 	char *name;
-	field_vec fields;
+	field_vec fields; /* that it adds */
+	VEC(uint32_t)
+	visible; /* the fields as they are after the steps before it, and then those */
 	unsigned opened;
-	struct seat seats[];
+	struct instance instances[MAX_PARALLEL_THREADS];
 };
 
-/* The library stays loaded: it may have left threads or exit handlers behind. */
-void plugin_free(struct plugin *plugin)
+static int bind(struct pipeline_step *step, const struct step_binding *binding)
 {
-	if (!plugin)
-		return;
-	for (unsigned i = 0; i < plugin->opened; i++) {
-		if (plugin->calls->close)
-			plugin->calls->close(plugin->seats[i].state);
-		vec_free(&plugin->seats[i].values);
-	}
-	vec_free(&plugin->fields);
-	free(plugin->name);
-	free(plugin);
+	const struct rf_options *options = binding->options;
+
+	if (!options->plugin)
+		return options->plugin_args ? fail(EINVAL, "plugin_args is set, but plugin isn't")
+					    : 0;
+	if (options->packing)
+		return fail(EINVAL, "a plugin takes whole samples, so it cannot go with packing");
+	/* A bare name may be one that the dynamic linker finds. */
+	if (strchr(options->plugin, '/') && access(options->plugin, R_OK) < 0)
+		return fail_errno("the plugin, %s", options->plugin);
+	return 1;
 }
 
-const field_vec *plugin_fields(const struct plugin *plugin)
+/* The library stays loaded: it may have left threads or exit handlers behind. */
+static void close_plugin(struct pipeline_step *step)
 {
-	static const field_vec none;
+	struct plugin *plugin = (struct plugin *)step;
 
-	return plugin ? &plugin->fields : &none;
+	for (unsigned i = 0; i < plugin->opened; i++) {
+		if (plugin->calls->close)
+			plugin->calls->close(plugin->instances[i].state);
+		vec_free(&plugin->instances[i].values);
+	}
+	vec_free(&plugin->fields);
+	vec_free(&plugin->visible);
+	free(plugin->name);
 }
 
 static int add_field(struct rf_plugin_setup *setup, const char *name, enum rf_dtype dtype,
 		     uint32_t ndim, const uint64_t *shape)
 {
-	struct plugin *plugin = (struct plugin *)setup;
+	struct plugin *plugin = (struct plugin *)((char *)setup - offsetof(struct plugin, setup));
 	struct field field = { .dtype = dtype, .ndim = ndim };
 	uint64_t bytes = ndim <= RF_MAX_DIMS && dtype != RF_TEXT ? rf_dtype_size(dtype) : 0;
 
@@ -94,87 +107,99 @@ static int find_calls(struct plugin *plugin)
 					: fail_in_plugin(plugin, -ELIBBAD, "it has no transform");
 }
 
-int plugin_load(const struct rf_options *options, unsigned threads, struct plugin **plugin)
+static int add_outputs(struct plugin *plugin, struct schema *schema)
 {
-	struct plugin *made = calloc(1, sizeof(*made) + threads * sizeof(struct seat));
+	vec_each (field, &plugin->fields) {
+		long number = schema_add(schema, *field, FROM_SAMPLE_STEP);
+
+		if (number < 0)
+			return fail_within((int)number, "the plugin, %s", plugin->name);
+	}
+	vec_each (entry, &schema->entries)
+		if (entry->origin != FROM_BATCH_STEP &&
+		    (entry->replaced_by == NO_FIELD ||
+		     schema->entries.at[entry->replaced_by].origin == FROM_BATCH_STEP) &&
+		    vec_push(&plugin->visible, (uint32_t)(entry - schema->entries.at)) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
+static int start(struct pipeline_step *step, const struct step_binding *binding)
+{
+	struct plugin *plugin = (struct plugin *)step;
 	int err;
 
-	if (!made)
-		return fail_no_memory();
-	made->setup = (struct rf_plugin_setup){ options->plugin_args ? options->plugin_args : "",
-						add_field };
-	made->name = strdup(options->plugin);
-	err = made->name ? find_calls(made) : fail_no_memory();
-	while (err == 0 && made->opened < threads) {
-		err = made->calls->open
-			      ? made->calls->open(&made->setup, &made->seats[made->opened].state)
-			      : 0;
-		if (err)
-			err = fail_in_plugin(made, err, made->setup.error);
-		else
-			made->opened++;
+	plugin->setup = (struct rf_plugin_setup){ binding->options->plugin_args ?: "", add_field };
+	plugin->name = strdup(binding->options->plugin);
+	err = plugin->name ? find_calls(plugin) : fail_no_memory();
+	for (; err == 0 && plugin->opened < binding->threads; plugin->opened++) {
+		void **state = &plugin->instances[plugin->opened].state;
+
+		if (plugin->calls->open && (err = plugin->calls->open(&plugin->setup, state)))
+			return fail_in_plugin(plugin, err, plugin->setup.error);
 	}
-	if (err < 0)
-		plugin_free(made);
-	else
-		*plugin = made;
-	return err;
+	return err < 0 ? err : add_outputs(plugin, binding->schema);
 }
 
 static struct rf_plugin_value *find_value(struct rf_plugin_sample *sample, const char *name)
 {
-	vec_each (value, &((struct seat *)sample)->values)
-		if (value->name && same_text(value->name, name))
+	vec_each (value, &((struct instance *)sample)->values)
+		if (same_text(value->name, name))
 			return value;
 	return NULL;
 }
 
-static int take_new_sizes(const struct plugin *plugin, const struct seat *seat,
-			  const struct target *target, size_t row)
+static int take_new_sizes(const struct plugin *plugin, const struct instance *instance,
+			  struct draft *draft, size_t row)
 {
-	for (size_t i = 0; i < seat->values.count; i++) {
-		const struct layout_field *field = &target->fields[i];
-		size_t now = seat->values.at[i].bytes, before;
+	for (size_t i = 0; i < instance->values.count; i++) {
+		struct draft_field *field = &draft->fields.at[plugin->visible.at[i]];
+		struct slice before = draft_value(field, row);
+		size_t now = instance->values.at[i].bytes;
 
-		if (seat->values.at[i].data != target_value(target, field, row, &before))
+		if (instance->values.at[i].data != before.data)
 			return fail(EINVAL, "the plugin, %s, moved %s, but must write it in place",
-				    plugin->name, field->name);
-		if (now == before)
+				    plugin->name, field->layout.name);
+		if (now == before.size)
 			continue;
-		if (now > before || !field->offsets_at || now % rf_dtype_size(field->dtype))
+		if (now > before.size || !field->is_ragged ||
+		    now % rf_dtype_size(field->layout.dtype))
 			return fail(EINVAL,
-				    "the plugin, %s, changed the size of %s from %zu bytes to %zu",
-				    plugin->name, field->name, before, now);
-		((uint64_t *)(target->memory + field->offsets_at))[target->rows + row] = now;
+				    "the plugin, %s, changed the size of %s from %lu bytes to %zu",
+				    plugin->name, field->layout.name, before.size, now);
+		field->slices.at[row].size = now;
 	}
 	return 0;
 }
 
-int plugin_run(struct plugin *plugin, unsigned thread, const struct rf_plugin_sample *sample,
-	       const struct target *target, struct plugin_scope scope, size_t row)
+static int run(struct pipeline_step *step, struct draft *draft, size_t row, unsigned thread)
 {
-	size_t fields = scope.columns + scope.unfilled + scope.from_ops + plugin->fields.count;
-	struct seat *seat = &plugin->seats[thread];
-	int err = vec_resize(&seat->values, fields);
+	struct plugin *plugin = (struct plugin *)step;
+	struct instance *instance = &plugin->instances[thread];
+	int err = vec_resize(&instance->values, plugin->visible.count);
 
 	if (err < 0)
 		return err;
-	for (size_t i = 0; i < fields; i++) {
-		const struct layout_field *field = &target->fields[i];
-		struct rf_plugin_value *value = &seat->values.at[i];
+	for (size_t i = 0; i < plugin->visible.count; i++) {
+		const struct draft_field *field = &draft->fields.at[plugin->visible.at[i]];
+		struct slice value = draft_value(field, row);
 
-		*value = (struct rf_plugin_value){ field->name, .shape = field->shape,
-						   .ndim = field->ndim, .dtype = field->dtype,
-						   .ragged = field->offsets_at };
-		value->data = target_value(target, field, row, &value->bytes);
-		if (i >= scope.columns && i < scope.columns + scope.unfilled)
-			value->name = NULL;
-		if (i + plugin->fields.count >= fields)
-			memset(value->data, 0, value->bytes);
+		instance->values.at[i] = (struct rf_plugin_value){
+			field->layout.name,	    .data = value.data,
+			.bytes = value.size,	    .shape = field->layout.shape,
+			.ndim = field->layout.ndim, .dtype = field->layout.dtype,
+			.ragged = field->is_ragged,
+		};
+		if (i + plugin->fields.count >= plugin->visible.count)
+			memset(value.data, 0, value.size);
 	}
-	seat->sample = *sample;
-	seat->sample.find = find_value;
-	err = plugin->calls->transform(seat->state, &seat->sample);
-	return err ? fail_in_plugin(plugin, err, seat->sample.error)
-		   : take_new_sizes(plugin, seat, target, row);
+	instance->sample = (struct rf_plugin_sample){ draft->indices.samples.at[row], draft->epoch,
+						      draft_key(draft, row, KEY_FOR_PLUGIN),
+						      .find = find_value };
+	err = plugin->calls->transform(instance->state, &instance->sample);
+	return err ? fail_in_plugin(plugin, err, instance->sample.error)
+		   : take_new_sizes(plugin, instance, draft, row);
 }
+
+const struct step_ops step_plugin = { sizeof(struct plugin), bind, start, close_plugin,
+				      .run_sample = run };

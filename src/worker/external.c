@@ -16,7 +16,6 @@ void external_drop(struct external_task *work)
 {
 	if (work->result.handle)
 		work->external->drop(take(work->result.handle));
-	free(take(work->memory));
 }
 
 int external_plan(struct external_task *work, struct task *task, const struct workload *workload,
@@ -28,21 +27,14 @@ int external_plan(struct external_task *work, struct task *task, const struct wo
 	if (workload->dataset.samples)
 		return task_plan(task, workload, payload);
 	task->workload = workload;
-	task->work = (struct wire_work){ 0 };
+	task_reset_work(task);
 	err = task_take_blame(task, &payload);
 	return err < 0 ? err : bytes_append(&work->payload, payload.data, payload.size);
 }
 
-int external_start(struct external_task *work, struct task *task, struct reader *reader)
+int external_start(struct task *task)
 {
-	const struct assembly *assembly = &task->assembly;
-
-	if (!has_source(task))
-		return 0;
-	free(work->memory);
-	work->memory = aligned_alloc(assembly->alignment,
-				     align_up(assembly->size, assembly->alignment));
-	return work->memory ? task_start(task, reader, work->memory) : fail_no_memory();
+	return has_source(task) ? task_start_on_heap(task) : 0;
 }
 
 /*
@@ -71,17 +63,17 @@ static int make_and_time(struct external_task *work, const struct external_reque
 	return result;
 }
 
-int external_finish(struct external_task *work, struct task *task, struct reader *reader,
-		    struct progress *progress)
+int external_finish(struct external_task *work, struct task *task)
 {
 	struct external_request request = {
 		&task->ticket, NULL, { work->payload.at, work->payload.count }, task->blamed.at
 	};
-	const struct assembly *assembly = &task->assembly;
-	int result = has_source(task) ? task_finish(task, reader, progress) : 0;
+	struct builder *builder = &task->builder;
+	const struct draft *draft = &builder->draft;
+	int result = has_source(task) ? builder_finish_on_heap(builder) : 0;
 
 	if (result == 0 && has_source(task))
-		result = view_of_heap(take(work->memory), assembly->size, &request.batch);
+		result = view_of_heap(take(builder->heap.data), builder->size, &request.batch);
 	if (result)
 		return result;
 	result = make_and_time(work, &request, &task->work);
@@ -91,11 +83,10 @@ int external_finish(struct external_task *work, struct task *task, struct reader
 		return result;
 	work->header = (struct layout_header){
 		.samples = CLAMP(work->result.samples, 1, UINT32_MAX),
-		.record_bytes = assembly->header.record_bytes,
+		.record_bytes = draft->record_bytes,
 		.notes_at = sizeof(work->header),
-		.notes_size = assembly->notes.count,
-		.opaque_at = align_up(sizeof(work->header) + assembly->notes.count,
-				      LAYOUT_ALIGNMENT),
+		.notes_size = draft->notes.count,
+		.opaque_at = align_up(sizeof(work->header) + draft->notes.count, LAYOUT_ALIGNMENT),
 		.opaque_size = work->result.size,
 	};
 	return 0;
@@ -108,7 +99,7 @@ int external_write(struct external_task *work, struct task *task, uint8_t *memor
 
 	memcpy(memory, &work->header, sizeof(work->header));
 	if (work->header.notes_size)
-		memcpy(memory + work->header.notes_at, task->assembly.notes.at,
+		memcpy(memory + work->header.notes_at, task->builder.draft.notes.at,
 		       work->header.notes_size);
 	external_drop(work);
 	task->work.collate_ns += now_ns() - began;

@@ -31,19 +31,19 @@ struct external {
 struct external_task {
 	const struct external *external;
 	byte_vec payload;
-	uint8_t *memory; /* of the native batch, while it is read */
 	struct external_result result;
 	struct layout_header header;
 };
 
 int external_plan(struct external_task *work, struct task *task, const struct workload *workload,
 		  struct unread payload);
-int external_start(struct external_task *work, struct task *task, struct reader *reader);
+int external_start(struct task *task);
 
-/* As task_finish(). The batch then needs external_size() bytes, and is kept until it is written or
- * dropped. */
-int external_finish(struct external_task *work, struct task *task, struct reader *reader,
-		    struct progress *progress);
+/*
+ * The batch then needs external_size() bytes, and is kept until it is written or dropped. If there
+ * is no result, a row has been replaced, and the task is to start again.
+ */
+int external_finish(struct external_task *work, struct task *task);
 
 static inline uint64_t external_size(const struct external_task *work)
 {

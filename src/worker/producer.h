@@ -1,8 +1,7 @@
 /* Ticket in, batch out, for native sources. One task is read while another is collated. */
 #pragma once
 
-#include "io/reader.h"
-#include "pipeline/assembly.h"
+#include "pipeline/builder.h"
 #include "wire/channel.h"
 #include "worker/workload.h"
 
@@ -11,28 +10,24 @@ struct task {
 	struct wire_ticket ticket;
 	const struct workload *workload;
 	VEC(struct wire_blame) blamed;
-	struct assembly assembly;
-	bool has_new_substitutes;
-	struct wire_work work;
+	struct builder builder;
+	struct wire_work work; /* but for the builder's own times: see task_work() */
 };
 
 void task_free(struct task *task);
 
-/* `payload` follows the ticket in its message. The batch then needs `assembly.size` bytes. */
+/* `payload` follows the ticket in its message. The builder takes it from there. */
 int task_plan(struct task *task, const struct workload *workload, struct unread payload);
 
-/* Starts the reads into `memory`, which stays in use until task_finish() returns. */
-int task_start(struct task *task, struct reader *reader, uint8_t *memory);
+/* Starts the builder, and has what later batches will need brought nearer. */
+int task_start(struct task *task, struct slice memory);
+int task_start_on_heap(struct task *task);
 
-/* Damaged samples were replaced, or the values need more room: start the task again. */
-#define TASK_REPLANNED 1
-
-/* Returns 0 when the batch is complete, TASK_REPLANNED, or an error. */
-int task_finish(struct task *task, struct reader *reader, struct progress *progress);
+struct wire_work task_work(const struct task *task);
+void task_reset_work(struct task *task);
 
 /* For external sources: takes the front of a ticket's payload. */
 int task_take_blame(struct task *task, struct unread *payload);
 
-/* The last error says why an external source refuses the row. Returns TASK_REPLANNED or an error.
- */
+/* The last error says why an external source refuses the row. The task is then to start again. */
 int task_replace_row(struct task *task, size_t row);

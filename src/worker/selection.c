@@ -19,7 +19,6 @@ static int read_column(struct dataset *dataset, const struct opener *opener, byt
 {
 	scoped(direct_close) struct direct_reader direct = { 0 };
 	const struct read_plan plan = read_plan_simple();
-	struct assembly *assembly = &direct.assembly;
 	int err = direct_open(&direct, dataset, &plan, opener->options);
 
 	if (dataset->tables.at->fields.at->dtype == RF_BOOL || dataset->columns.at->field.ragged)
@@ -27,13 +26,11 @@ static int read_column(struct dataset *dataset, const struct opener *opener, byt
 			    field_phrase(dataset->tables.at->fields.at).text);
 	for (uint64_t first = 0; err == 0 && first < dataset->samples; first += ROWS_AT_ONCE) {
 		opener_heartbeat(opener, dataset->files.at->path);
-		err = assembly_begin_run(assembly, first,
-					 MIN(ROWS_AT_ONCE, dataset->samples - first));
+		err = direct_read(&direct, first, MIN(ROWS_AT_ONCE, dataset->samples - first),
+				  NULL);
 		if (err == 0)
-			err = direct_read(&direct, NULL);
-		if (err == 0)
-			err = bytes_append(numbers, direct.memory + assembly->fields.at->data_at,
-					   assembly->fields.at->bytes);
+			err = bytes_append(numbers, direct.builder.draft.fields.at->data,
+					   direct.builder.draft.fields.at->layout.bytes);
 	}
 	return err;
 }

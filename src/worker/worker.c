@@ -10,30 +10,30 @@
 #include "worker/crash.h"
 
 #define SPARE_JOBS 2
+#define SCRATCH_AHEAD (4 * MIB)
 #define LONGEST_SILENCE MILLISECOND
 #define WAIT_FOR_A_GRANT (5 * MILLISECOND)
 #define HEARTBEAT_INTERVAL_MS 25
 
-enum stage {
-	STAGE_FREE,
-	STAGE_ASKING, /* for a slot */
-	STAGE_READY,
-	STAGE_READING,
+enum job_state {
+	JOB_FREE,
+	JOB_ASKING, /* for a slot */
+	JOB_READY,
+	JOB_READING,
 };
 
 struct job {
-	enum stage stage;
+	enum job_state state;
 	struct task task;
-	struct external_task
-		external; /* an external source makes its batch first, and asks for a slot after */
+	struct external_task external;
 };
 
 struct worker {
 	const struct workload *workload;
 	struct progress *progress;
 	struct channel channel;
-	struct reader *reader;
 	const struct external *external;
+	bool has_started;
 	int error;
 	char cause[MESSAGE_MAX];
 	VEC(struct job *) jobs; /* an engine points into those that it is reading */
@@ -62,31 +62,37 @@ static void turn_to(struct worker *worker, const struct job *job)
 	progress_at(worker->progress, NO_SAMPLE, NO_FILE);
 }
 
+static void end_job(struct job *job)
+{
+	external_drop(&job->external);
+	builder_end(&job->task.builder);
+	job->state = JOB_FREE;
+}
+
 static void send_receipt(struct worker *worker, struct job *job, int error, int *fd)
 {
 	const struct task *task = &job->task;
 	struct wire_receipt receipt = { task->ticket.id, task->ticket.generation, error,
-					task->work };
+					task_work(task) };
 	const char *cause = rf_last_error();
 
-	receipt.work.ended_ns = now_ns();
 	channel_queue(&worker->channel,
 		      (struct outgoing){ MESSAGE_RECEIPT, &receipt, sizeof(receipt), cause,
 					 error ? strlen(cause) + 1 : 0, fd });
-	external_drop(&job->external);
-	job->stage = STAGE_FREE;
+	end_job(job);
 }
 
 static void find_room(struct worker *worker, struct job *job)
 {
 	const struct slot *slot = find_slot(worker, job->task.ticket.slot);
-	struct wire_grant need = { .ticket = job->task.ticket.id,
-				   .bytes = worker->external ? external_size(&job->external)
-							     : job->task.assembly.size };
-	bool needs_none = worker->external && !job->external.result.handle;
+	struct wire_grant need = { .ticket = job->task.ticket.id };
 
-	job->stage = needs_none || (slot && slot->size >= need.bytes) ? STAGE_READY : STAGE_ASKING;
-	if (job->stage == STAGE_ASKING)
+	if (!worker->external)
+		need.bytes = builder_needs(&job->task.builder);
+	else if (job->external.result.handle)
+		need.bytes = external_size(&job->external);
+	job->state = need.bytes <= (slot ? slot->size : 0) ? JOB_READY : JOB_ASKING;
+	if (job->state == JOB_ASKING)
 		channel_queue_value(&worker->channel, MESSAGE_NEED, need);
 }
 
@@ -95,7 +101,7 @@ static struct job *free_job(struct worker *worker)
 	scoped_free struct job *made = NULL;
 
 	vec_each (job, &worker->jobs)
-		if ((*job)->stage == STAGE_FREE)
+		if ((*job)->state == JOB_FREE)
 			return *job;
 	made = calloc(1, sizeof(*made));
 	return made && vec_push(&worker->jobs, made) == 0 ? take(made) : NULL;
@@ -113,8 +119,12 @@ static int on_ticket(struct worker *worker, struct unread body)
 	/* Opened here so that a failure has a ticket to be reported against. */
 	if (worker->error)
 		err = fail(-worker->error, "%s", worker->cause);
-	else if (!worker->reader && workload->dataset.samples)
-		err = workload_open_reader(workload, worker->progress, &worker->reader);
+	else if (!worker->has_started && workload->pipeline)
+		err = worker->error = pipeline_start(workload->pipeline, &workload->read_plan,
+						     worker->progress);
+	if (err < 0 && !worker->has_started)
+		snprintf(worker->cause, sizeof(worker->cause), "%s", rf_last_error());
+	worker->has_started = true;
 	job->external.external = worker->external;
 	if (err == 0)
 		err = worker->external ? external_plan(&job->external, &job->task, workload, body)
@@ -147,15 +157,15 @@ static int on_grant(struct worker *worker, struct unread body)
 	if (err < 0)
 		return err;
 	vec_each (each, &worker->jobs)
-		if ((*each)->stage == STAGE_ASKING && (*each)->task.ticket.id == grant.ticket)
+		if ((*each)->state == JOB_ASKING && (*each)->task.ticket.id == grant.ticket)
 			job = *each;
 	if (!job)
 		return fail_protocol("a grant that wasn't asked for");
 	turn_to(worker, job);
 	job->task.ticket.slot = grant.slot;
-	job->stage = grant.slot ? STAGE_READY : STAGE_FREE;
+	job->state = JOB_READY;
 	if (!grant.slot)
-		external_drop(&job->external);
+		end_job(job);
 	if (grant.slot && !find_slot(worker, grant.slot))
 		err = make_slot(worker, &grant);
 	job->task.work.slot_ns += now_ns() - began;
@@ -217,12 +227,12 @@ static int take_messages(struct worker *worker, bool wait)
 	return result;
 }
 
-static struct job *oldest(const struct worker *worker, enum stage stage)
+static struct job *oldest(const struct worker *worker, enum job_state state)
 {
 	struct job *found = NULL;
 
 	vec_each (job, &worker->jobs)
-		if ((*job)->stage == stage &&
+		if ((*job)->state == state &&
 		    (!found || (*job)->task.ticket.id < found->task.ticket.id))
 			found = *job;
 	return found;
@@ -257,12 +267,31 @@ static void write_external_batch(struct worker *worker, struct job *job)
 		hand_over(worker, job);
 }
 
+static struct slice memory_for(const struct worker *worker, const struct job *job)
+{
+	const struct slot *slot = find_slot(worker, job->task.ticket.slot);
+
+	return slot ? (struct slice){ slot->memory, slot->size } : (struct slice){ 0 };
+}
+
+/* Scratch isn't in the budget, so only so much is read ahead of the batch that is next. */
+static bool has_read_enough_ahead(const struct worker *worker)
+{
+	const struct job *next = oldest(worker, JOB_READING);
+	uint64_t bytes = 0;
+
+	vec_each (job, &worker->jobs)
+		if ((*job)->state == JOB_READING && *job != next)
+			bytes += (*job)->task.builder.scratch_size;
+	return bytes >= SCRATCH_AHEAD;
+}
+
 static void start_reads(struct worker *worker)
 {
 	struct job *job;
 
-	while ((job = oldest(worker, STAGE_READY))) {
-		const struct job *reading = oldest(worker, STAGE_READING);
+	while ((job = oldest(worker, JOB_READY))) {
+		const struct job *reading = oldest(worker, JOB_READING);
 		int err;
 
 		if (job->external.result.handle) {
@@ -270,14 +299,13 @@ static void start_reads(struct worker *worker)
 			write_external_batch(worker, job);
 			continue;
 		}
-		if (reading && (reading->task.ticket.alone || job->task.ticket.alone))
+		if (reading && (reading->task.ticket.alone || job->task.ticket.alone ||
+				has_read_enough_ahead(worker)))
 			return;
 		turn_to(worker, job);
-		job->stage = STAGE_READING;
-		err = worker->external
-			      ? external_start(&job->external, &job->task, worker->reader)
-			      : task_start(&job->task, worker->reader,
-					   find_slot(worker, job->task.ticket.slot)->memory);
+		job->state = JOB_READING;
+		err = worker->external ? external_start(&job->task)
+				       : task_start(&job->task, memory_for(worker, job));
 		if (err < 0)
 			send_receipt(worker, job, err, NULL);
 	}
@@ -288,12 +316,11 @@ static void finish(struct worker *worker, struct job *job)
 	int result;
 
 	turn_to(worker, job);
-	result = worker->external ? external_finish(&job->external, &job->task, worker->reader,
-						    worker->progress)
-				  : task_finish(&job->task, worker->reader, worker->progress);
+	result = worker->external ? external_finish(&job->external, &job->task)
+				  : builder_finish(&job->task.builder, memory_for(worker, job));
 	if (result < 0)
 		send_receipt(worker, job, result, NULL);
-	else if (result == TASK_REPLANNED || worker->external)
+	else if (result == NEEDS_MEMORY || worker->external)
 		find_room(worker, job);
 	else
 		hand_over(worker, job);
@@ -312,7 +339,7 @@ static int send_queued(struct channel *channel)
 
 static int exchange_messages(struct worker *worker)
 {
-	bool idle = !oldest(worker, STAGE_READING) && !oldest(worker, STAGE_READY);
+	bool idle = !oldest(worker, JOB_READING) && !oldest(worker, JOB_READY);
 	int err = send_queued(&worker->channel);
 
 	if (err == 0)
@@ -329,7 +356,7 @@ static bool may_put_off_exchange(const struct worker *worker, uint64_t last_exch
 	size_t copying = 0;
 
 	vec_each (job, &worker->jobs)
-		copying += (*job)->stage == STAGE_READING &&
+		copying += (*job)->state == JOB_READING &&
 			   (*job)->task.work.engine == RF_ENGINE_MMAP;
 	return copying >= SPARE_JOBS && now_ns() - last_exchange < LONGEST_SILENCE;
 }
@@ -340,14 +367,14 @@ static bool may_put_off_exchange(const struct worker *worker, uint64_t last_exch
  */
 static bool must_await_grant(const struct worker *worker)
 {
-	const struct job *asking = oldest(worker, STAGE_ASKING);
+	const struct job *asking = oldest(worker, JOB_ASKING);
 
 	vec_each (other, &worker->jobs)
-		if ((*other)->stage == STAGE_READING &&
+		if ((*other)->state == JOB_READING &&
 		    ((*other)->task.ticket.slot ||
 		     (*other)->task.ticket.id < asking->task.ticket.id))
 			return false;
-	return oldest(worker, STAGE_READING) && external_size(&asking->external) >= LARGE_BATCH;
+	return oldest(worker, JOB_READING) && external_size(&asking->external) >= LARGE_BATCH;
 }
 
 /* An external source may be a long time over the next batch, so the last one is sent off first. */
@@ -357,7 +384,7 @@ static int deliver_external_batches(struct worker *worker)
 	int err = 0;
 
 	start_reads(worker);
-	while (err == 0 && oldest(worker, STAGE_ASKING) &&
+	while (err == 0 && oldest(worker, JOB_ASKING) &&
 	       (now_ns() < deadline || must_await_grant(worker)) &&
 	       (err = send_queued(&worker->channel)) == 0) {
 		poll(&(struct pollfd){ .fd = worker->channel.fd, .events = POLLIN }, 1,
@@ -385,7 +412,7 @@ static int serve(struct worker *worker)
 		start_reads(worker);
 		if (worker->external)
 			err = send_queued(&worker->channel);
-		job = oldest(worker, STAGE_READING);
+		job = oldest(worker, JOB_READING);
 		if (job)
 			finish(worker, job);
 		if (job && worker->external && err == 0)

@@ -2,8 +2,9 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/parallel.h"
 #include "batch/slot.h"
-#include "worker/producer.h"
+#include "pipeline/builder.h"
 #include "worker/selection.h"
 
 #define MAX_DEFAULT_WORKERS 16
@@ -18,16 +19,23 @@
 #define MIN_AHEAD_FOR_A_WORKER 3
 #define MAX_AHEAD_FOR_A_WORKER 16
 
+/* Nothing is read, so values whose size the index doesn't give are taken to be their records'. */
 static int measure_first_batch(struct workload *workload)
 {
-	scoped(task_free) struct task task = { .ticket.kind = TICKET_POSITION };
-	int err = order_enter(&workload->order, &task.ticket.at);
+	scoped(builder_free) struct builder builder = { 0 };
+	struct pipeline *pipeline = workload->pipeline;
+	struct position at = { 0 };
+	int err;
 
-	if (err == 0)
-		err = task_plan(&task, workload, (struct unread){ 0 });
-	workload->first_batch_bytes = task.assembly.size;
-	vec_each (route, &task.assembly.routes)
-		workload->sizes_vary |= !route->is_array;
+	pipeline->alignment = workload->read_plan.alignment;
+	builder_init(&builder, pipeline);
+	err = order_enter(&workload->order, &at)
+		      ?: order_batch(&workload->order, &at, &builder.draft.indices)
+		      ?: draft_begin(&builder.draft)
+		      ?: builder_plan(&builder);
+	workload->first_batch_bytes = builder.size +
+				      (pipeline->is_sized_early ? 0 : builder.scratch_size);
+	workload->sizes_vary = pipeline->sizes_vary;
 	return err;
 }
 
@@ -80,13 +88,12 @@ void workload_note_batch(struct workload *workload, uint64_t batch_bytes)
 
 static void settle_sizes(struct workload *workload, uint64_t room, uint64_t divisor)
 {
-	const struct imaging *imaging = &workload->style.imaging;
 	struct rf_options *options = &workload->options;
 
 	workload->has_auto_prefetch = options->prefetch == RF_AUTO;
 	if (workload->has_auto_prefetch)
 		fit_prefetch(options, workload->first_batch_bytes);
-	if (imaging->chain && !imaging->output.size.width)
+	if (options->image && workload->pipeline && workload->pipeline->schema.has_unknown_sizes)
 		workload_expect_any_size(workload);
 	if (options->memory == RF_AUTO)
 		options->memory = (int64_t)MAX(room / 2 / host_local_ranks() / MAX(divisor, 1),
@@ -108,7 +115,8 @@ static int open_order(struct workload *workload, const struct opener *opener)
 		options->last_batch = RF_LAST_BATCH_KEEP;
 	if (err == 0)
 		err = order_init(&workload->order, &selection.data, options);
-	return err < 0 ? err : style_init(&workload->style, &workload->dataset, options, true);
+	return err < 0 ? err
+		       : pipeline_open(&workload->dataset, options, true, &workload->pipeline);
 }
 
 /* Only an external source knows what its tickets mean, or how large their batches will be. */
@@ -153,19 +161,9 @@ int workload_open(struct workload *workload, source_vec *sources, const struct o
 	return workload_check_budget(workload, workload->first_batch_bytes);
 }
 
-int workload_open_reader(const struct workload *workload, struct progress *progress,
-			 struct reader **reader)
-{
-	int err = style_load_plugin(&workload->style, &workload->dataset, &workload->options);
-
-	return err < 0 ? err
-		       : reader_open(&workload->dataset.files, &workload->read_plan, progress,
-				     reader);
-}
-
 void workload_close(struct workload *workload)
 {
-	style_free(&workload->style);
+	pipeline_close(take(workload->pipeline));
 	order_free(&workload->order);
 	dataset_close(&workload->dataset);
 }

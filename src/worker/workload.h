@@ -4,7 +4,7 @@
 #include "base/host.h"
 #include "io/reader.h"
 #include "order/step_count.h"
-#include "pipeline/assembly.h"
+#include "pipeline/pipeline.h"
 #include "wire/protocol.h"
 
 struct workload {
@@ -12,7 +12,7 @@ struct workload {
 	struct host host;
 	struct dataset dataset;
 	struct order order;
-	struct style style;
+	struct pipeline *pipeline; /* NULL if there is no source */
 	struct read_plan read_plan;
 	uint64_t first_batch_bytes;
 	bool sizes_vary;
@@ -35,10 +35,6 @@ void workload_expect_any_size(struct workload *workload);
 
 /* A batch has been made. If it is the largest yet, such a prefetch is fitted to it. */
 void workload_note_batch(struct workload *workload, uint64_t batch_bytes);
-
-/* Readies the calling process to make batches. */
-int workload_open_reader(const struct workload *workload, struct progress *progress,
-			 struct reader **reader);
 
 /* Finds the position that a START asks for, or says why there is none. */
 int workload_enter(const struct workload *workload, const struct wire_start *start,

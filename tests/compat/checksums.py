@@ -40,6 +40,7 @@ OPS = [
     ),
     "random_crop(32, pad_if_needed=true)",
     "random_resized_crop(16), flip, keep_crop",
+    "random_resized_crop(16), vertical_flip, keep_affine",
     "random_resized_crop(16), color_jitter(0.4, 0.4, 0.4, 0.1)",
     *("resize(16), grayscale", "resize(16), grayscale(3, p=0.5)"),
     "center_crop(16), rand_augment(num_ops=4), keep_affine",

@@ -7,11 +7,13 @@
 #include <sys/mman.h>
 
 #include "base/cleanup.h"
-#include "pipeline/assembly.h"
+#include "batch/parser.h"
 #include "server/main.h"
 
-int __real_assembly_collate(struct assembly *assembly, size_t row);
-int __wrap_assembly_collate(struct assembly *assembly, size_t row);
+int __real_parser_take(struct parser *parser, const struct shard *shard, struct record record,
+		       size_t row);
+int __wrap_parser_take(struct parser *parser, const struct shard *shard, struct record record,
+		       size_t row);
 
 static const char *kind;
 static int64_t faulty_sample;
@@ -58,14 +60,15 @@ static void misbehave(void)
 		;
 }
 
-int __wrap_assembly_collate(struct assembly *assembly, size_t row)
+int __wrap_parser_take(struct parser *parser, const struct shard *shard, struct record record,
+		       size_t row)
 {
 	/* Here SAMPLE is how many milliseconds every sample takes. */
 	if (same_text(kind, "slow"))
 		usleep((useconds_t)faulty_sample * 1000);
-	else if (assembly->indices.samples.at[row] == faulty_sample && take_turn())
+	else if ((int64_t)(shard->first + record.number) == faulty_sample && take_turn())
 		misbehave();
-	return __real_assembly_collate(assembly, row);
+	return __real_parser_take(parser, shard, record, row);
 }
 
 int main(void)

@@ -9,7 +9,7 @@ FUZZ_SANITIZERS := -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-rec
 
 .PHONY: fuzz fuzz-program
 
-$(BUILD)/fuzzer: WRAPPED = assembly_collate file_open_or_folder fork locate_server file_list_check \
+$(BUILD)/fuzzer: WRAPPED = parser_take file_open_or_folder fork locate_server file_list_check \
 	memfd_size_limit openat process_open validators_settle scanner_peek server_spawn \
 	strings_add ZSTD_DCtx_setParameter
 $(BUILD)/fuzzer: $(call objects,$(wildcard tests/fuzz/*.c)) $(INTERNALS)

@@ -1,9 +1,9 @@
 /* What the linker puts in place of some of the library's functions: see WRAPPED in fuzz.mk. */
 #include <zstd.h>
 
+#include "batch/parser.h"
 #include "format/file_list.h"
 #include "fuzz/fuzz.h"
-#include "pipeline/assembly.h"
 
 /* Each input's files are new, and would cost a clock tick. */
 WRAP(void, validators_settle, struct validators *validators, const struct file_version *version)
@@ -63,19 +63,17 @@ WRAP(int, scanner_peek, struct scanner *scanner, uint64_t offset, size_t length,
 }
 
 /* The padding after a lone record would hide a read past its end. */
-WRAP(int, assembly_collate, struct assembly *assembly, size_t row)
+WRAP(int, parser_take, struct parser *parser, const struct shard *shard, struct record record,
+     size_t row)
 {
-	const struct placement *record = assembly->placements.at;
-	const struct heap *heap = &assembly->target.heap;
-	uint64_t end, padding;
+	uint8_t *end = record.data + record.size;
+	size_t padding = -(uintptr_t)end % LAYOUT_ALIGNMENT;
 	int err;
 
-	if (assembly->placements.count != 1 || assembly->routes.at->is_array)
-		return __real_assembly_collate(assembly, row);
-	end = record->at + record->size;
-	padding = (heap->end > heap->start ? heap->start : align_up(end, LAYOUT_ALIGNMENT)) - end;
-	__asan_poison_memory_region(assembly->target.memory + end, padding);
-	err = __real_assembly_collate(assembly, row);
-	__asan_unpoison_memory_region(assembly->target.memory + end, padding);
+	if (draft_samples(parser->draft) != 1 || parser->table->is_array)
+		return __real_parser_take(parser, shard, record, row);
+	__asan_poison_memory_region(end, padding);
+	err = __real_parser_take(parser, shard, record, row);
+	__asan_unpoison_memory_region(end, padding);
 	return err;
 }

@@ -7,7 +7,7 @@
 #include <sys/vfs.h>
 
 #include "base/cleanup.h"
-#include "io/reader.h"
+#include "storage/storage.h"
 #include "support/refuse.h"
 #include "support/trainer.h"
 
@@ -154,10 +154,10 @@ static void read_every_shard(struct reader *reader)
 {
 	static uint8_t got[SHARDS][SHARD_SIZE];
 	uint8_t expected[SHARD_SIZE];
-	struct read_list list = { .destination = got[0] };
+	struct read_list list = { 0 };
 
 	for (uint32_t i = 0; i < SHARDS; i++)
-		assert_ok(read_list_add(&list, &(struct read){ .file = i, .at = i * SHARD_SIZE },
+		assert_ok(read_list_add(&list, &(struct read){ .file = i, .to = got[i] },
 					SHARD_SIZE));
 	reader_submit(reader, &list);
 	assert_ok(reader_wait(reader, &list));
@@ -211,8 +211,8 @@ static void a_folder_is_read_when_its_ring_is_refused(void **state)
 	write_text("photos/a.jpg", "pixels");
 	in_child {
 		struct rf_options options = options_from("workers=1 queue_depth=8");
-		struct read read = { .name = "a.jpg", .length = 7, .loose = true };
-		struct read_list list = { { &read, 1, 1 }, .destination = (uint8_t[7]){ 0 } };
+		struct read read = { .to = (uint8_t[7]){ 0 } };
+		struct read_list list = { 0 };
 		struct progress progress = { 0 };
 		struct file folder;
 		const file_vec files = { &folder, 1, 1 };
@@ -222,11 +222,12 @@ static void a_folder_is_read_when_its_ring_is_refused(void **state)
 		assert_ok(file_open_or_folder(&folder, scratch("photos")));
 		assert_ok(read_plan_probe(&plan, &files, &options, 1, GIB));
 		assert_int_equal(plan.engine, RF_ENGINE_URING);
+		assert_ok(storage_folder.queue(&list, &(struct extent){ 0, "a.jpg", 0, 6 }, &read));
 		refuse_call((long)*state, ENOMEM);
 		assert_ok(reader_open(&files, &plan, &progress, &reader));
 		reader_submit(reader, &list);
 		assert_ok(reader_wait(reader, &list));
-		assert_string_equal((char *)list.destination, "pixels");
+		assert_string_equal((char *)list.reads.at->to, "pixels");
 		assert_int_equal(reader_engine(reader), RF_ENGINE_PREAD);
 	}
 }

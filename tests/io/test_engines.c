@@ -59,21 +59,30 @@ static void stop(struct rig *rig)
 	vec_free(&rig->files);
 }
 
+static uint8_t **destination(const struct read_list *list)
+{
+	return (uint8_t **)(list + 1);
+}
+
 static struct read_list *make_list(size_t size)
 {
-	struct read_list *list = keep_until_test_ends(calloc(1, sizeof(*list)));
+	struct read_list *list = keep_until_test_ends(calloc(1, sizeof(*list) + sizeof(void *)));
 
-	list->destination = keep_until_test_ends(aligned_alloc(64 * KIB, align_up(size, 64 * KIB)));
-	memset(list->destination, UNTOUCHED, size);
+	(*destination(list)) =
+		keep_until_test_ends(aligned_alloc(64 * KIB, align_up(size, 64 * KIB)));
+	memset((*destination(list)), UNTOUCHED, size);
 	return list;
 }
 
 static void add(struct read_list *list, uint32_t file, uint64_t offset, uint64_t at,
 		uint64_t length)
 {
-	assert_ok(read_list_add(
-		list, &(struct read){ .file = file, .offset = offset, .at = at, .sample = 7 },
-		length));
+	assert_ok(read_list_add(list,
+				&(struct read){ .file = file,
+						.offset = offset,
+						.to = *destination(list) + at,
+						.sample = 7 },
+				length));
 }
 
 static int finish(struct rig *rig, struct read_list *list)
@@ -109,7 +118,7 @@ static void scattered_reads_land_exactly_and_nowhere_else(void **state)
 	start(&rig, *state, 8);
 	for (size_t i = 0; i < LISTS; i++) {
 		lists[i] = make_list((size_t)READS * ROOM);
-		expected[i] = make_list((size_t)READS * ROOM)->destination;
+		expected[i] = (*destination(make_list((size_t)READS * ROOM)));
 		for (size_t read = 0; read < READS; read++) {
 			uint64_t length = key_derive(i, read) % ROOM;
 			uint64_t offset = read ? key_derive(read, i) % (SIZE - length)
@@ -122,7 +131,8 @@ static void scattered_reads_land_exactly_and_nowhere_else(void **state)
 	}
 	for (size_t i = LISTS; i-- > 0;) {
 		assert_ok(finish(&rig, lists[i]));
-		assert_true(memcmp(lists[i]->destination, expected[i], (size_t)READS * ROOM) == 0);
+		assert_true(memcmp((*destination(lists[i])), expected[i], (size_t)READS * ROOM) ==
+			    0);
 	}
 	stop(&rig);
 }
@@ -138,29 +148,31 @@ static void padded_reads_stay_within_their_padding(void **state)
 	content = add_new_file(&rig, MIB + 1001);
 	start(&rig, *state, 8);
 	at = 8 * KIB + 1001 % rig.plan.alignment;
-	assert_ok(read_list_add(list, &(struct read){ .offset = 1001, .at = at, .padded = true },
-				MIB));
+	assert_ok(read_list_add(
+		list,
+		&(struct read){ .offset = 1001, .to = *destination(list) + at, .padded = true },
+		MIB));
 	assert_ok(read_all(&rig, list));
-	assert_true(memcmp(list->destination + at, content + 1001, MIB) == 0);
-	assert_int_equal(list->destination[8 * KIB - 1], UNTOUCHED);
-	assert_int_equal(list->destination[align_up(at + MIB, rig.plan.alignment)], UNTOUCHED);
+	assert_true(memcmp((*destination(list)) + at, content + 1001, MIB) == 0);
+	assert_int_equal((*destination(list))[8 * KIB - 1], UNTOUCHED);
+	assert_int_equal((*destination(list))[align_up(at + MIB, rig.plan.alignment)], UNTOUCHED);
 	stop(&rig);
 }
 
 static void neighbours_merge_and_long_reads_split(void **state)
 {
-	struct read_list list = { 0 };
+	struct read_list *list = make_list(4 * MIB);
 
 	for (uint64_t i = 0; i < 64; i++)
-		add(&list, 0, 500 + i * 100, i * 100, 100);
-	assert_int_equal(list.reads.count, 1);
-	assert_int_equal(list.reads.at[0].length, 6400);
-	add(&list, 1, 6900, 6400, 100);
-	add(&list, 1, 7000, 6501, 100);
-	assert_int_equal(list.reads.count, 3);
-	add(&list, 2, 0, 0, 4 * READ_PIECE + 1);
-	assert_int_equal(list.reads.count, 8);
-	vec_free(&list.reads);
+		add(list, 0, 500 + i * 100, i * 100, 100);
+	assert_int_equal(list->reads.count, 1);
+	assert_int_equal(list->reads.at[0].length, 6400);
+	add(list, 1, 6900, 6400, 100);
+	add(list, 1, 7000, 6501, 100);
+	assert_int_equal(list->reads.count, 3);
+	add(list, 2, 0, 0, 4 * READ_PIECE + 1);
+	assert_int_equal(list->reads.count, 8);
+	vec_free(&list->reads);
 }
 
 static void offsets_past_4_gib_are_whole(void **state)
@@ -178,8 +190,8 @@ static void offsets_past_4_gib_are_whole(void **state)
 	add(list, 0, 4 * GIB - 5000, 0, 10000);
 	add(list, 0, 9 * GIB + 3, 10000, 10000);
 	assert_ok(read_all(&rig, list));
-	assert_memory_equal(list->destination, content, 10000);
-	assert_memory_equal(list->destination + 10000, content, 10000);
+	assert_memory_equal((*destination(list)), content, 10000);
+	assert_memory_equal((*destination(list)) + 10000, content, 10000);
 	stop(&rig);
 }
 
@@ -202,7 +214,7 @@ static void files_may_outnumber_descriptors(void **state)
 		start(&rig, *state, 128);
 		assert_ok(read_all(&rig, list));
 		for (size_t i = 0; i < FILES; i++)
-			assert_memory_equal(list->destination + i * 100, contents[i] + 50, 100);
+			assert_memory_equal((*destination(list)) + i * 100, contents[i] + 50, 100);
 	}
 }
 
@@ -245,7 +257,7 @@ static void short_reads_are_resubmitted(void **state)
 		start(&rig, *state, 8);
 		add(list, 0, 333, 0, 90000);
 		assert_ok(read_all(&rig, list));
-		assert_memory_equal(list->destination, content + 333, 90000);
+		assert_memory_equal((*destination(list)), content + 333, 90000);
 		assert_true(mount->reads > 90000 / 1536);
 		stop(&rig);
 		flaky_mount_stop(mount);

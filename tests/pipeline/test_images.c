@@ -345,7 +345,7 @@ static void a_plugin_keeps_to_its_own_fields(void **state)
 	write_text("a.jsonl", "{\"label\": [1, 2]}\n{\"label\": [3]}\n");
 	assert_contains(ringfeed("%s", run).out, "\"label.length\": 1");
 	assert_contains(ringfeed("%s --plugin-args add=label.length", run).err,
-			"adds a field named label.length");
+			"a field named label.length is to be added");
 }
 
 static void verify_finds_what_a_crop_stops_short_of(void **state)

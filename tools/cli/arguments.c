@@ -189,6 +189,6 @@ int arguments_parse(const struct command *command, char **arguments, struct invo
 		return fail(EINVAL, "usage: ringfeed %s %s [flags]", command->name,
 			    command->operands);
 	return invocation->options.format ? format_by_name(invocation->options.format,
-							   &(const struct format *){ NULL })
+							   &(const struct format_ops *){ NULL })
 					  : 0;
 }

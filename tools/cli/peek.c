@@ -6,7 +6,8 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "pipeline/imaging.h"
+#include "format/field.h"
+#include "op/chain.h"
 #include "simd/convert.h"
 
 #define DEFAULT_IMAGES 24
@@ -21,7 +22,7 @@ static bool force;
 
 struct sheet {
 	const struct rf_field *images;
-	struct image_output style;
+	struct image_output form;
 	struct size image; /* before `zoom` */
 	uint32_t channels, zoom;
 	struct size cell, size;
@@ -41,7 +42,7 @@ static uint8_t level_of(const struct sheet *sheet, size_t row, uint32_t x, uint3
 {
 	size_t area = (size_t)sheet->image.width * sheet->image.height;
 	size_t pixel = (size_t)y * sheet->image.width + x;
-	size_t at = sheet->style.hwc ? pixel * sheet->channels + channel : channel * area + pixel;
+	size_t at = sheet->form.hwc ? pixel * sheet->channels + channel : channel * area + pixel;
 	const uint8_t *element = (const uint8_t *)rf_field_sample(sheet->images, row, NULL) +
 				 at * rf_dtype_size(sheet->images->dtype);
 	double value = 0;
@@ -49,7 +50,7 @@ static uint8_t level_of(const struct sheet *sheet, size_t row, uint32_t x, uint3
 	if (sheet->images->dtype == RF_UINT8)
 		return *element;
 	convert_numbers(&value, RF_FLOAT64, element, sheet->images->dtype, 1, false);
-	value = 255 * (value * sheet->style.std[channel] + sheet->style.mean[channel]);
+	value = 255 * (value * sheet->form.std[channel] + sheet->form.mean[channel]);
 	return (uint8_t)lround(fmin(fmax(value, 0), 255));
 }
 
@@ -124,7 +125,7 @@ static const struct rf_field *find_images(const struct rf_batch *batch)
 static int plan_sheet(struct sheet *sheet, const struct rf_batch *batch)
 {
 	size_t count = rf_batch_size(batch);
-	bool hwc = sheet->style.hwc;
+	bool hwc = sheet->form.hwc;
 
 	sheet->images = find_images(batch);
 	if (!sheet->images)
@@ -167,12 +168,12 @@ static int write_sheet(struct sheet *sheet, const struct rf_batch *batch, struct
 }
 
 /* The layout and the normalising are the ops' own, whatever images they are given. */
-static int find_style(const char *ops, struct image_output *style)
+static int find_form(const char *ops, struct image_output *form)
 {
 	struct op_chain *chain = NULL;
 	int err = chain_parse(ops, &chain);
 
-	if (err == 0 && chain_output(chain, &(struct image_input){ 0 }, style) < 0)
+	if (err == 0 && chain_output(chain, &(struct image_input){ 0 }, form) < 0)
 		err = -EINVAL;
 	free(chain);
 	return err;
@@ -193,9 +194,9 @@ static int run_peek(const struct invocation *invocation)
 	options.batch_size = options.batch_size > 1 ? options.batch_size : DEFAULT_IMAGES;
 	options.image = options.image ? options.image : "resize(160), center_crop(160)";
 	options.prefetch = 1;
-	if (find_style(options.image, &sheet.style) < 0)
+	if (find_form(options.image, &sheet.form) < 0)
 		return report_failure();
-	if (strings_add(&ops, sheet.style.keeps_crop ? "%s" : "keep_affine, %s", options.image) < 0)
+	if (strings_add(&ops, sheet.form.keeps_crop ? "%s" : "keep_affine, %s", options.image) < 0)
 		return report_failure();
 	options.image = ops.at[0];
 	if (output_open(&output, output_path, force) < 0 ||

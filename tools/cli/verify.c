@@ -30,10 +30,8 @@ static void list_unopened(void *context, const char *message)
 /* A read that fails is narrowed down to its records. A file that changes ends the whole check. */
 static int verify_rows(struct verifier *verifier, uint64_t first, size_t rows)
 {
-	int err = assembly_begin_run(&verifier->direct.assembly, first, rows);
+	int err = direct_read(&verifier->direct, first, rows, &verifier->findings);
 
-	if (err == 0)
-		err = direct_read(&verifier->direct, &verifier->findings);
 	if (err == -ESTALE || err == -ENOMEM)
 		return err;
 	if (err < 0 && rows > 1) {

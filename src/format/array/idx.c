@@ -33,7 +33,7 @@ static bool idx_probe(const struct probe_data *probe)
 	return is_idx(probe->head, probe->size);
 }
 
-static int idx_open(struct scanner *scanner, struct shard *shard)
+static int index_idx(struct scanner *scanner, struct shard *shard)
 {
 	struct array array = { .big_endian = true };
 	const uint8_t *bytes;
@@ -54,4 +54,4 @@ static int idx_open(struct scanner *scanner, struct shard *shard)
 	return array_open(&array, scanner, shard);
 }
 
-const struct format format_idx = { "idx", idx_probe, idx_open, array_parse, .is_array = true };
+const struct format_ops format_idx = { "idx", idx_probe, index_idx, array_parse, .is_array = true };

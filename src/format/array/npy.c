@@ -212,7 +212,7 @@ static int fill_in_c_order(struct scanner *scanner, struct copy_writer *copy, vo
 	return err;
 }
 
-static int npy_open(struct scanner *scanner, struct shard *shard)
+static int index_npy(struct scanner *scanner, struct shard *shard)
 {
 	struct array array = { 0 };
 	bool fortran_order = false;
@@ -226,4 +226,4 @@ static int npy_open(struct scanner *scanner, struct shard *shard)
 	return cached_copy_use(scanner, "in C order", fill_in_c_order, &array);
 }
 
-const struct format format_npy = { "npy", npy_probe, npy_open, array_parse, .is_array = true };
+const struct format_ops format_npy = { "npy", npy_probe, index_npy, array_parse, .is_array = true };

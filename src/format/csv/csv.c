@@ -105,7 +105,7 @@ static int write_notes(const struct scanner *scanner, const struct csv_layout *l
 	return err;
 }
 
-static int csv_open(struct scanner *scanner, struct shard *shard)
+static int index_csv(struct scanner *scanner, struct shard *shard)
 {
 	struct csv_layout layout = { 0 };
 	int err = csv_find_layout(scanner, &layout);
@@ -201,10 +201,10 @@ static bool csv_can_parse(const struct shard *shard)
 	       *(const uint8_t *)&notes->dialect.is_padded <= 1;
 }
 
-const struct format format_csv = {
+const struct format_ops format_csv = {
 	.name = "csv",
 	.probe = csv_probe,
-	.open = csv_open,
+	.index = index_csv,
 	.parse = csv_parse,
 	.can_parse = csv_can_parse,
 	.is_text = true,

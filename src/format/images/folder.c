@@ -42,7 +42,7 @@ static int add_listing(struct file_list_builder *builder, struct scanner *scanne
 	return err;
 }
 
-static int folder_open(struct scanner *scanner, struct shard *shard)
+static int index_folder(struct scanner *scanner, struct shard *shard)
 {
 	scoped(file_list_builder_free) struct file_list_builder builder = { 0 };
 	const struct file *source = scanner->file;
@@ -85,4 +85,6 @@ int folder_is_covered(struct scanner *scanner, const struct shard *shard)
 	return err < 0 ? err : found == listing.paths.count;
 }
 
-const struct format format_folder = { "folder", folder_probe, folder_open, file_list_parse };
+const struct format_ops format_folder = { "folder",	    folder_probe,
+					  index_folder,	    file_list_parse,
+					  file_list_locate, .has_file_per_sample = true };

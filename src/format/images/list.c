@@ -245,7 +245,7 @@ int list_find_classes(struct scanner *scanner, string_vec *classes)
 	return err;
 }
 
-static int list_open(struct scanner *scanner, struct shard *shard)
+static int index_list(struct scanner *scanner, struct shard *shard)
 {
 	scoped(list_free) struct list list = { scanner, .fewest = LONG_MAX, .most = -1 };
 	scoped_free char *root = NULL;
@@ -305,5 +305,7 @@ int list_check_classes(const struct shard *shard, char *const *classes)
 		    classes[sample_file(shard, first_named)->label], numbered);
 }
 
-const struct format format_list = { "list", list_probe, list_open, file_list_parse,
-				    .is_text = true };
+const struct format_ops format_list = { "list",		  list_probe,
+					index_list,	  file_list_parse,
+					file_list_locate, .has_file_per_sample = true,
+					.is_text = true };

@@ -197,7 +197,7 @@ static int open_lines(struct scanner *scanner, struct shard *shard, struct infer
 	return err < 0 ? err : note_lone_object(scanner, shard);
 }
 
-static int jsonl_open(struct scanner *scanner, struct shard *shard)
+static int index_jsonl(struct scanner *scanner, struct shard *shard)
 {
 	scoped(inference_free) struct inference inference = { .scanner = scanner, .shard = shard };
 	int result = open_array(scanner, shard, &inference);
@@ -394,10 +394,10 @@ static int jsonl_parse(const struct shard *shard, struct record record, struct s
 	return json.at == json.end ? 0 : json_expected(&json, "the end of the record");
 }
 
-const struct format format_jsonl = {
+const struct format_ops format_jsonl = {
 	.name = "jsonl",
 	.probe = jsonl_probe,
-	.open = jsonl_open,
+	.index = index_jsonl,
 	.parse = jsonl_parse,
 	.is_text = true,
 };

@@ -224,7 +224,7 @@ static int learn_types(struct scanner *scanner, struct shard *shard, uint64_t re
 }
 
 /* The shard's variant is how many of its columns vary in size. */
-static int mds_open(struct scanner *scanner, struct shard *shard)
+static int index_mds(struct scanner *scanner, struct shard *shard)
 {
 	const struct mds_column *columns;
 	int untyped = 0;
@@ -279,10 +279,10 @@ static bool mds_can_parse(const struct shard *shard)
 	return varying == shard->variant;
 }
 
-const struct format format_mds = {
+const struct format_ops format_mds = {
 	.name = "mds",
 	.probe = mds_probe,
-	.open = mds_open,
+	.index = index_mds,
 	.parse = mds_parse,
 	.can_parse = mds_can_parse,
 };

@@ -301,7 +301,7 @@ static int choose_variant(struct scanner *scanner, struct shard *shard,
 	return faces ? VARIANT_FACES : VARIANT_IMAGE;
 }
 
-static int recordio_open(struct scanner *scanner, struct shard *shard)
+static int index_recordio(struct scanner *scanner, struct shard *shard)
 {
 	struct inference inference = { 0 };
 	struct odd_records odd = { 0 };
@@ -329,10 +329,10 @@ static bool recordio_can_parse(const struct shard *shard)
 		       (shard->variant == VARIANT_BOXES ? RECORDIO_BOX_CLASSES : RECORDIO_LABEL);
 }
 
-const struct format format_recordio = {
+const struct format_ops format_recordio = {
 	.name = "recordio",
 	.probe = recordio_probe,
-	.open = recordio_open,
+	.index = index_recordio,
 	.parse = recordio_parse,
 	.can_parse = recordio_can_parse,
 	.if_lengths_differ = " (if they may differ, set ragged_labels)",

@@ -144,7 +144,7 @@ bool tar_may_be_misgrouped(const field_vec *fields)
 	return fields->count;
 }
 
-static int tar_open(struct scanner *scanner, struct shard *shard)
+static int index_tar(struct scanner *scanner, struct shard *shard)
 {
 	int result = tar_load_sidecar(scanner, shard);
 
@@ -283,9 +283,9 @@ static int tar_parse(const struct shard *shard, struct record record, struct sin
 	return put_key(sink, shard_field(shard, TAR_KEY_FIELD), key.text, key.length);
 }
 
-const struct format format_tar = {
+const struct format_ops format_tar = {
 	.name = "tar",
 	.probe = tar_probe,
-	.open = tar_open,
+	.index = index_tar,
 	.parse = tar_parse,
 };

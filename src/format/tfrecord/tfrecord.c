@@ -102,7 +102,7 @@ static int holds_examples(struct scanner *scanner, const struct shard *shard)
 	return votes[LIKE_AN_EXAMPLE] && votes[LIKE_AN_EXAMPLE] >= votes[LIKE_OTHER_DATA];
 }
 
-static int tfrecord_open(struct scanner *scanner, struct shard *shard)
+static int index_tfrecord(struct scanner *scanner, struct shard *shard)
 {
 	int result = tfrecord_index(scanner, shard);
 
@@ -120,9 +120,9 @@ static int tfrecord_open(struct scanner *scanner, struct shard *shard)
 	return infer_schema(scanner, shard, FIELD_LIST);
 }
 
-const struct format format_tfrecord = {
+const struct format_ops format_tfrecord = {
 	.name = "tfrecord",
 	.probe = tfrecord_probe,
-	.open = tfrecord_open,
+	.index = index_tfrecord,
 	.parse = tfrecord_parse,
 };

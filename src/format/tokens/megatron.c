@@ -8,7 +8,7 @@ static bool megatron_probe(const struct probe_data *probe)
 	return megatron_has_index(probe->path);
 }
 
-static int megatron_open(struct scanner *scanner, struct shard *shard)
+static int index_megatron(struct scanner *scanner, struct shard *shard)
 {
 	enum rf_dtype dtype;
 	int found = megatron_index(scanner, shard, &dtype);
@@ -19,10 +19,10 @@ static int megatron_open(struct scanner *scanner, struct shard *shard)
 	return found < 0 ? found : tokens_add_field(shard, dtype, true);
 }
 
-const struct format format_megatron = {
+const struct format_ops format_megatron = {
 	.name = "megatron",
 	.probe = megatron_probe,
-	.open = megatron_open,
+	.index = index_megatron,
 	.parse = tokens_parse,
 	.is_stream = true,
 };

@@ -85,7 +85,7 @@ static int describe(struct scanner *scanner, struct shard *shard, enum rf_dtype 
 	return check_llmc_header(kind, head, scanner->file->size);
 }
 
-static int tokens_open(struct scanner *scanner, struct shard *shard)
+static int index_tokens(struct scanner *scanner, struct shard *shard)
 {
 	enum rf_dtype asked = scanner->options->token_dtype;
 	bool is_given = token_dtype_is_given(scanner->options);
@@ -120,10 +120,10 @@ int tokens_parse(const struct shard *shard, struct record record, struct sink *s
 			(struct value){ record.data, record.size, shard->fields.at[0].dtype });
 }
 
-const struct format format_tokens = {
+const struct format_ops format_tokens = {
 	.name = "tokens",
 	.probe = tokens_probe,
-	.open = tokens_open,
+	.index = index_tokens,
 	.parse = tokens_parse,
 	.is_array = true,
 	.is_stream = true,
