@@ -3,7 +3,7 @@
 
 _ringfeed_commands() {
 	# begin generated: commands
-	echo 'info dump bench index verify pack peek serve top doctor tune'
+	echo 'info dump bench index verify pack peek serve top doctor tune cache'
 	# end generated
 }
 
@@ -15,10 +15,10 @@ _ringfeed_flags() {
 			--length-field --fields --dtype --image --image-field --sample-seeds
 			--plugin --plugin-args --format --survey --record-header --ragged-labels
 			--classes --root --token-dtype --seq-len --stride --encoding --delimiter
-			--quote --header --skip-rows --decimal --cache-dir --index --workers
-			--threads --prefetch --engine --queue-depth --seal --writable --memory
-			--max-held --stall-timeout --on-error --max-errors --bpf --trace
-			--metrics'
+			--quote --header --skip-rows --decimal --cache-dir --cache-size --index
+			--workers --threads --prefetch --engine --queue-depth --seal --writable
+			--memory --max-held --stall-timeout --on-error --max-errors --bpf
+			--trace --metrics'
 	# end generated
 
 	case $1 in
@@ -35,6 +35,7 @@ _ringfeed_flags() {
 	top) echo '--interval --once --json --no-probes --verbose' ;;
 	doctor) echo '--timeout --json --verbose' ;;
 	tune) echo '--seconds --steps --json --verbose' "$options" ;;
+	cache) echo '--cache-dir --cache-size --verbose' ;;
 	# end generated
 	esac
 }
@@ -66,6 +67,8 @@ _ringfeed_value() {
 	doctor:--timeout) echo 'ANY' ;;
 	tune:--seconds) echo 'ANY' ;;
 	tune:--steps) echo 'ANY' ;;
+	cache:--cache-dir) echo 'FILE' ;;
+	cache:--cache-size) echo 'FILE' ;;
 	*:--format) echo 'csv folder idx jsonl lines list mds megatron npy recordio tar tfrecord
 			tokens' ;;
 	*:--batch-size) echo 'ANY' ;;
@@ -107,6 +110,7 @@ _ringfeed_value() {
 	*:--skip-rows) echo 'ANY' ;;
 	*:--decimal) echo 'point comma' ;;
 	*:--cache-dir) echo 'DIR' ;;
+	*:--cache-size) echo 'ANY' ;;
 	*:--index) echo 'FILE' ;;
 	*:--workers) echo 'ANY' ;;
 	*:--threads) echo 'ANY' ;;

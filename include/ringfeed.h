@@ -234,6 +234,8 @@ struct rf_options {
 
 	enum rf_weigh_by weigh_by; /* what `weights` are shares of */
 	uint8_t reserved_2[4];	   /* left as zeroes */
+
+	uint64_t reserved_for_names[64]; /* options that only rf_options_set() sets: "cache_size" */
 };
 
 /** For bindings; C callers use rf_options_init(). */

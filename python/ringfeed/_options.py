@@ -23,7 +23,7 @@ logger = logging.getLogger("ringfeed")
 # The options that decide which samples a source has.
 DESCRIBING = frozenset(
     "format survey record_header ragged_labels classes root token_dtype seq_len stride encoding "
-    "delimiter quote header skip_rows decimal cache_dir index on_error".split()
+    "delimiter quote header skip_rows decimal cache_dir cache_size index on_error".split()
 )
 
 _ALWAYS_PATHS = ("cache_dir", "index", "root", "trace", "metrics")

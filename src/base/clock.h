@@ -27,6 +27,14 @@ static inline uint64_t from_timespec(struct timespec time)
 	return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec;
 }
 
+static inline uint64_t wall_clock_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	return from_timespec(now);
+}
+
 static inline double to_seconds(uint64_t ns)
 {
 	return (double)ns / (double)SECOND;

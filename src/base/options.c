@@ -10,6 +10,10 @@
 
 #define MEMBER(member, kind) \
 	.name = #member, .type = (kind), .offset = offsetof(struct rf_options, member)
+#define NAMED(member, kind) \
+	.name = #member, .type = (kind), \
+	.offset = offsetof(struct rf_options, reserved_for_names) + \
+		  offsetof(struct named_options, member)
 #define CHOICES(...) \
 	.choices = (const char *const[]) \
 	{ \
@@ -116,6 +120,9 @@ const struct option_spec option_specs[] = {
 	{ MEMBER(cache_dir, OPTION_TEXT), .heading = "The index", .placeholder = "DIR",
 	  .scope = SCOPE_SERVER, .may_be_path = true,
 	  .help = "where indexes and unpacked files go (default: $XDG_CACHE_HOME/ringfeed)" },
+	{ NAMED(cache_size, OPTION_SIZE), .scope = SCOPE_SERVER, .initial = "auto", .least = 1,
+	  .most = INT64_MAX,
+	  .help = "the most that they take; auto is half of the room on their disk" },
 	{ MEMBER(index, OPTION_TEXT), .placeholder = "FILE", .scope = SCOPE_SERVER,
 	  .may_be_path = true,
 	  .help = "an index from 'ringfeed index', so that nothing is scanned" },
@@ -410,6 +417,12 @@ void rf_options_init_sized(struct rf_options *options, size_t size)
 	memcpy(options, &defaults, MIN(size, sizeof(defaults)));
 }
 
+static bool is_known_byte(size_t at)
+{
+	return at - offsetof(struct rf_options, weigh_by) < sizeof(enum rf_weigh_by) ||
+	       at - offsetof(struct rf_options, reserved_for_names) < sizeof(struct named_options);
+}
+
 int options_import(struct rf_options *to, const struct rf_options *from)
 {
 	rf_options_init(to);
@@ -418,8 +431,7 @@ int options_import(struct rf_options *to, const struct rf_options *from)
 	if (from->size < SMALLEST_STRUCT || from->size > 4 * KIB)
 		return fail(EINVAL, "the options weren't set up with rf_options_init");
 	for (size_t i = offsetof(struct rf_options, reserved); i < from->size; i++)
-		if (((const uint8_t *)from)[i] && (i < offsetof(struct rf_options, weigh_by) ||
-						   i >= offsetof(struct rf_options, reserved_2)))
+		if (((const uint8_t *)from)[i] && !is_known_byte(i))
 			return fail(E2BIG, "an option is set that ringfeed %s doesn't have",
 				    RF_VERSION);
 

@@ -11,6 +11,16 @@
 #define MAX_RANKS (1 << 20)
 #define MAX_EPOCHS INT32_MAX
 
+/* Options that have no member of their own, so that rf_options needn't grow. Only append. */
+struct named_options {
+	int64_t cache_size;
+} __attribute__((may_alias));
+
+static inline struct named_options *named_options(const struct rf_options *options)
+{
+	return (struct named_options *)options->reserved_for_names;
+}
+
 enum option_type {
 	OPTION_FLAG,
 	OPTION_COUNT,

@@ -44,6 +44,11 @@ typedef VEC(char *) string_vec;
 int bytes_append(byte_vec *bytes, const void *data, size_t size);
 void bytes_free(byte_vec *bytes);
 
+static inline bool same_bytes(const byte_vec *a, const byte_vec *b)
+{
+	return a->count == b->count && (!a->count || memcmp(a->at, b->at, a->count) == 0);
+}
+
 /* Appends a new string, which the vector owns. */
 int strings_add(string_vec *strings, const char *format, ...) PRINTF_LIKE(2, 3);
 

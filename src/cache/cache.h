@@ -1,25 +1,47 @@
-/* The folder that indexes and unpacked files are kept in. Anything in it may vanish at any time. */
+/*
+ * The folder that indexes and unpacked files are kept in. A file appears in it whole, under a name
+ * that says what it is of. It may be removed at any time, but eviction spares one that is held.
+ */
 #pragma once
 
 #include <limits.h>
 #include <pthread.h>
 
+#include "base/text.h"
 #include "base/vec.h"
 #include "ringfeed.h"
 
+#define HASH_LENGTH 16
+
+/* One of the files that the folder holds. */
+struct cache_item {
+	char name[80];
+	uint64_t size;
+	uint64_t used_ns;
+};
+
+typedef VEC(struct cache_item) cache_item_vec;
+
 struct cache {
 	char folder[PATH_MAX - 128]; /* "" if there is none */
-	char copy[24];		     /* which copy of the data this is: see cache_set_copy() */
+	int64_t wanted_size;	     /* or RF_AUTO */
 	bool is_distrusted;	     /* so every byte of it is checked before use */
+	uint64_t opened_ns;	     /* what has been used since may be in use without a hold */
 
-	/* Cached copies that need a descriptor: see copy.h. */
-	pthread_mutex_t lock;
+	pthread_mutex_t lock; /* guards all below */
+	VEC(void *) holds;
+	bool has_added;
+
+	/* See space.h. */
+	cache_item_vec evictable; /* the least recently used last */
+	uint64_t limit, used, drafted, kept_for_indexes;
+	uint64_t list_again_at;
+
+	/* Copies that need a descriptor: see cached_copy.h. */
 	unsigned descriptors_held;
 	int shared_fd;
 	uint64_t shared_size;
-	VEC(void *) holds; /* on those that don't keep one: see cache_hold_without_fd() */
-
-	int held_fd;
+	bool shared_is_borrowed;
 };
 
 void cache_init(struct cache *cache, const struct rf_options *options);
@@ -29,66 +51,34 @@ struct cache_path {
 	char text[PATH_MAX];
 };
 
-/* Where whatever `key` describes is kept: "", which opens nothing, if there is no cache. */
-struct cache_path cache_path(const struct cache *cache, const byte_vec *key, const char *extension);
+/* HASH_LENGTH digits. Two keys with one hash cost only time: each file says what it is for. */
+struct phrase cache_hash(const void *key, size_t size);
 
 /*
- * Nodes that share the cache may each have their own copy of the data at the same paths. An index
- * holds one copy's versions, so it and its lock are named for that copy, which `source` is a file
- * of.
+ * The key's hash, a dot and `ending`: "", which opens nothing, if there is no cache. Of files with
+ * one key and extension, those that were used earlier are taken to be out of date.
  */
-void cache_set_copy(struct cache *cache, const char *source);
-struct cache_path cache_copy_path(const struct cache *cache, const byte_vec *key,
-				  const char *extension);
+struct cache_path cache_path(const struct cache *cache, const byte_vec *key, const char *ending);
 
-/* Of the folder that `path` is in. Nodes' own folders mostly differ in it, but needn't. */
-uint32_t cache_folder_mark(const char *path);
+/* Opens a file and marks it as used. It is held while the descriptor or a mapping lasts. Or -1. */
+int cache_get(const char *path);
 
-/*
- * The latest index of another copy in the same folder, or "". Most of it is still good if the first
- * file was only replaced.
- */
-struct cache_path cache_find_earlier_index(const struct cache *cache, const byte_vec *key);
-
-/* Marks the index at `path` as in use, until the next call or until the cache is freed. */
-void cache_hold_index(struct cache *cache, const char *path);
-
-/* Removes the indexes of other copies that are over a day old and that nobody holds. */
-void cache_prune_indexes(const struct cache *cache, const byte_vec *key);
-
-/* Marks an open file as in use until it is closed. False if it is being removed. */
-bool cache_hold(int fd);
-
-/* Makes that last until the cache is freed. The caller has `lock`. */
+/* Makes a hold last until the cache is freed, or until this. */
 void cache_hold_without_fd(struct cache *cache, int fd);
+void cache_release_holds(struct cache *cache);
 
-void cache_remove_if_unused(const char *path);
-
-/* What may be another node's is left for a day, since not every file system shows its locks. */
-bool cache_is_old(time_t time_made);
-
-/* A file that appears in the cache whole, or not at all. Failures set errno, and no message. */
+/* A file on its way into the cache. Failures set errno, and no message. */
 struct cache_draft {
 	int fd;
 	char temporary[PATH_MAX + 32]; /* "" while it has no name */
+	struct cache *cache;
+	uint64_t reserved;
 };
 
-bool cache_draft_open(struct cache_draft *draft, const struct cache *cache, const char *path);
-bool cache_draft_publish(struct cache_draft *draft, const char *path);
-/* The same, but it fails if `path` exists. Over NFS, replacing a file ends others' reads of it. */
-bool cache_draft_publish_first(struct cache_draft *draft, const char *path);
+bool cache_draft_open(struct cache_draft *draft, struct cache *cache, const char *path);
 void cache_draft_close(struct cache_draft *draft);
 
-/*
- * Keeps processes from building the same thing at once. It only saves work, so a holder that shows
- * no progress for `patience` is ignored, and so is any failure to lock.
- */
-struct cache_lock {
-	int fd;
-	struct cache_path path;
-};
+/* Names a draft, which is then held. Over NFS, replacing a file ends others' reads of it. */
+bool cache_put(struct cache_draft *draft, const char *path, bool may_replace);
 
-void cache_lock_take(struct cache_lock *lock, const struct cache *cache, const byte_vec *key,
-		     uint64_t patience, void (*while_waiting)(void *context), void *context);
-void cache_lock_show_progress(const struct cache_lock *lock);
-void cache_lock_release(struct cache_lock *lock);
+void cache_make_folder(const struct cache *cache);

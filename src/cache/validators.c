@@ -20,7 +20,7 @@ struct file_version file_version_of(const struct file *file)
 	return (struct file_version){ file->identity, file->on_fuse ? 0 : file->changed_ns };
 }
 
-static struct file_version file_version_at(const char *path, bool on_fuse)
+struct file_version file_version_at(const char *path, bool on_fuse)
 {
 	struct stat status;
 

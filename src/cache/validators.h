@@ -14,7 +14,6 @@ struct validators {
 	uint32_t fingerprint;	     /* of some of its bytes, which survives a copy */
 	bool has_damage;	     /* that the scan went past */
 	bool is_too_fresh;	     /* a file could yet change without its version changing */
-	bool was_digested;	     /* all of it was read, to name its unpacked copy */
 	byte_vec dependencies;	     /* for each other path looked at, a version and the path */
 	byte_vec warnings;	     /* each ends in NUL */
 	byte_vec rewritings;	     /* how each cached copy was made, likewise */
@@ -24,6 +23,7 @@ struct validators {
 void validators_free(struct validators *validators);
 
 struct file_version file_version_of(const struct file *file);
+struct file_version file_version_at(const char *path, bool on_fuse);
 
 /* Waits until any further change to a file would change its version. Call it before reading. */
 void validators_settle(struct validators *validators, const struct file_version *version);

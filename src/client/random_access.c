@@ -4,6 +4,7 @@
 #include "base/cleanup.h"
 #include "base/options.h"
 #include "batch/view.h"
+#include "dataset/open.h"
 
 /* What shapes a loader's batches would here only cost a scan, or drop fields. */
 static void keep_to_the_data(struct rf_options *options)

@@ -29,7 +29,7 @@ void reporter_begin_wait(struct reporter *reporter, uint64_t now);
 void reporter_end_wait(struct rf_loader *loader, uint64_t now);
 void reporter_count_batch(struct rf_loader *loader, const struct wire_ready *ready, uint64_t now);
 
-/* Brings the clients of rf_stats that take working out up to date. */
+/* Brings the members of rf_stats that take working out up to date. */
 void reporter_conclude(struct rf_loader *loader);
 
 /* In two steps, so that the last metrics are written while the server ends. */

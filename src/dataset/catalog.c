@@ -1,13 +1,17 @@
 #include "dataset/catalog.h"
 
+#include <fcntl.h>
+
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/crc32c.h"
 #include "base/host.h"
 #include "base/pages.h"
 #include "base/parallel.h"
 #include "base/text.h"
-#include "format/copies.h"
+#include "cache/lock.h"
+#include "cache/space.h"
+#include "dataset/handoff.h"
+#include "format/unpack.h"
 
 #define REPORT_INTERVAL (5 * SECOND)
 #define LOCK_INTERVAL (100 * MILLISECOND)
@@ -127,22 +131,18 @@ static int open_one(void *context, size_t which, unsigned thread)
 }
 
 /* Returns whether every source is now open, or an error. */
-static int open_all(struct opening *opening, const struct index_file *index, bool may_scan)
+static int open_all(struct opening *opening, bool may_scan)
 {
 	size_t count = opening->sources->count;
 	struct parallel parallel = { count, 1, opening, open_one, report };
 	struct host host;
 	int err;
 
-	if (!index->map && !may_scan)
-		return false;
 	/* Scans mostly wait for the device, so there are more of them than CPUs. */
 	if (opening->opener->may_use_threads && (may_scan || count > MANY_FILES)) {
 		host_init(&host, "/proc");
 		parallel.threads = CLAMP(2 * host_cpus(&host), 8, 16);
 	}
-	opening->plan.index = index;
-	opening->plan.index_is_given = index == &opening->catalog->given;
 	opening->plan.may_scan = may_scan;
 	opening->plan.threads = count == 1 ? parallel.threads : 1;
 	opening->done = 0;
@@ -153,11 +153,6 @@ static int open_all(struct opening *opening, const struct index_file *index, boo
 		if (!entry->is_open)
 			return err;
 	return err < 0 ? err : true;
-}
-
-static bool same_bytes(const byte_vec *a, const byte_vec *b)
-{
-	return a->count == b->count && (!a->count || memcmp(a->at, b->at, a->count) == 0);
 }
 
 static const char *option_in(const byte_vec *options, const char *name)
@@ -214,67 +209,8 @@ static int take_given_options(struct opening *opening)
 	return err;
 }
 
-/* 0.1.0 named an index for its key alone. */
-static void open_cached(struct catalog *catalog, const byte_vec *key, struct index_file *index)
-{
-	struct cache_path path = cache_copy_path(&catalog->cache, key, "index");
-
-	cache_hold_index(&catalog->cache, path.text);
-	if (catalog->cache.held_fd < 0) {
-		path = cache_find_earlier_index(&catalog->cache, key);
-		cache_hold_index(&catalog->cache, path.text);
-	}
-	if (catalog->cache.held_fd < 0)
-		path = cache_path(&catalog->cache, key, "index");
-	if (index_file_open(index, path.text) < 0 ||
-	    !same_bytes(&index->options, &catalog->options))
-		index_file_close(index);
-}
-
-static bool is_worth_caching(const struct catalog *catalog)
-{
-	vec_each (entry, &catalog->entries)
-		if (entry->shard.offsets.count || entry->shard.notes.count ||
-		    entry->shard.lengths.count || entry->validators.rewritings.count)
-			return true;
-	return catalog->entries.count > MANY_FILES;
-}
-
-/* Goes over to the file just written, whose pages every rank shares. */
-static int write_cached(struct catalog *catalog, const byte_vec *key, const char *path)
-{
-	scoped(cache_draft_close) struct cache_draft draft = { .fd = -1 };
-	scoped(index_file_close) struct index_file written = { 0 };
-	char self[64];
-	int err;
-
-	if (!cache_draft_open(&draft, &catalog->cache, path))
-		return *path ? fail_errno("%s", catalog->cache.folder)
-			     : fail(ENOENT, "HOME isn't set");
-	snprintf(self, sizeof(self), "/proc/self/fd/%d", draft.fd);
-	err = index_file_write(draft.fd, &catalog->options, catalog->entries.at,
-			       catalog->entries.count);
-	if (err < 0 || (err = index_file_open(&written, self)) < 0)
-		return fail_within(err, "%s", catalog->cache.folder);
-	if (!cache_draft_publish(&draft, path))
-		return fail_errno("%s", path);
-	cache_hold_index(&catalog->cache, path);
-	cache_prune_indexes(&catalog->cache, key);
-	for (size_t i = 0; i < catalog->entries.count; i++) {
-		struct shard *shard = &catalog->entries.at[i].shard;
-
-		free(shard->offsets.capacity ? shard->offsets.at : NULL);
-		free(shard->notes.capacity ? shard->notes.at : NULL);
-		shard->offsets = written.entries.at[i].offsets;
-		shard->notes = written.entries.at[i].notes;
-	}
-	index_file_close(&catalog->cached);
-	catalog->cached = written;
-	written = (struct index_file){ 0 };
-	return 0;
-}
-
-static int scan_rest(struct opening *opening, const struct index_file *index)
+/* It also keeps room in the cache for the indexes of files that won't fit there unpacked. */
+static int scan_rest(struct opening *opening)
 {
 	int result;
 
@@ -282,132 +218,124 @@ static int scan_rest(struct opening *opening, const struct index_file *index)
 		struct stat status;
 
 		opener_heartbeat(opening->opener, source->path);
-		opening->total += stat(source->path, &status) == 0 && S_ISREG(status.st_mode)
-					  ? (uint64_t)status.st_size
-					  : 0;
+		if (stat(source->path, &status) < 0 || !S_ISREG(status.st_mode))
+			continue;
+		opening->total += (uint64_t)status.st_size;
+		if (source->path[unpacked_name_length(source->path)])
+			opening->catalog->cache.kept_for_indexes += (uint64_t)status.st_size / 8;
 	}
-	result = open_all(opening, index, true);
+	result = open_all(opening, true);
 	return MIN(result, 0);
 }
 
-/* What a stale index gave is let go, since the holder of the lock may be writing a better one. */
-static void forget_cached(struct catalog *catalog)
-{
-	vec_each (entry, &catalog->entries)
-		entry_free(entry);
-	catalog->cache.descriptors_held = 0;
-	index_file_close(&catalog->cached);
-}
-
-static void take_lock(struct opening *opening, const byte_vec *key)
+/* Nodes that each have their own files at these paths needn't wait for each other. */
+static int scan_under_lock(struct opening *opening, byte_vec *key)
 {
 	uint64_t patience = stall_limits_from(opening->options.stall_timeout).give_up;
+	struct file_version first = file_version_at(opening->sources->at[0].path, false);
+	int err = bytes_append(key, &first, sizeof(first));
 
+	if (err < 0)
+		return err;
 	cache_lock_take(&opening->lock, &opening->catalog->cache, key,
 			CLAMP(patience, MIN_PATIENCE, MAX_PATIENCE), report_waiting, opening);
+	err = scan_rest(opening);
+	cache_lock_release(&opening->lock);
+	return err;
 }
 
-/* What it gives is only taken on trust, so none of it goes into a cached index. */
-static int open_through_given(struct opening *opening, const byte_vec *key)
+static int open_handed(struct catalog *catalog, const struct handoff *handoff)
 {
-	struct catalog *catalog = opening->catalog;
-	int result = open_given(catalog, opening->options.index);
+	struct cache *cache = &catalog->cache;
+	struct stat status;
 
-	if (result == 0)
-		result = take_given_options(opening);
-	if (result == 0)
-		result = open_all(opening, &catalog->given, false);
-	if (result)
-		return MIN(result, 0);
-	take_lock(opening, key);
-	result = scan_rest(opening, &catalog->given);
-	cache_lock_release(&opening->lock);
-	return result;
+	vec_each (source, &handoff->sources) {
+		if (!source->is_shared || cache->shared_is_borrowed)
+			continue;
+		cache->shared_fd = fcntl(handoff->fds.at[source->file], F_DUPFD_CLOEXEC, 0);
+		if (cache->shared_fd < 0 || fstat(cache->shared_fd, &status) < 0)
+			return fail_errno("cannot share the unpacked files");
+		cache->shared_size = (uint64_t)status.st_size;
+		cache->shared_is_borrowed = true;
+	}
+	return index_file_load(&catalog->handed, handoff->fds.at[0], true);
 }
 
-/* A folder's entry of version 1 is checked by a walk, which only a new index can spare. */
-static void upgrade_cached(struct opening *opening, const byte_vec *key, const char *path)
+static void open_list_index(struct catalog *catalog, const byte_vec *key)
 {
-	struct catalog *catalog = opening->catalog;
-	bool has_folder = false;
+	scoped_fd int fd = cache_get(cache_path(&catalog->cache, key, "index").text);
 
-	vec_each (entry, &catalog->entries)
-		has_folder |= entry->file.is_folder;
-	if (!has_folder || catalog->cached.entries.at->version > 1)
-		return;
-	take_lock(opening, key);
-	if (access(path, F_OK) < 0)
-		write_cached(catalog, key, path);
-	cache_lock_release(&opening->lock);
-}
-
-static int open_through_cache(struct opening *opening, const byte_vec *key)
-{
-	struct catalog *catalog = opening->catalog;
-	struct cache_path path = cache_copy_path(&catalog->cache, key, "index");
-	int result;
-
-	open_cached(catalog, key, &catalog->cached);
-	result = open_all(opening, &catalog->cached, false);
-	if (result > 0)
-		upgrade_cached(opening, key, path.text);
-	if (result)
-		return MIN(result, 0);
-	if (catalog->cached.map)
-		forget_cached(catalog);
-	take_lock(opening, key);
-	open_cached(catalog, key, &catalog->cached);
-	result = open_all(opening, &catalog->cached, false);
-	if (result == 0)
-		result = scan_rest(opening, &catalog->cached);
-	if (result == 0 && is_worth_caching(catalog) && write_cached(catalog, key, path.text) < 0)
-		log_line(&opening->opener->log,
-			 now_ns() - opening->began > NOTICEABLE_SCAN ? RF_LOG_WARNING : RF_LOG_INFO,
-			 "the index cannot be cached, so every run will scan (%s); set cache_dir "
-			 "or index",
-			 rf_last_error());
-	cache_lock_release(&opening->lock);
-	return MIN(result, 0);
+	if (fd >= 0 && (index_file_load(&catalog->list, fd, true) < 0 ||
+			!same_bytes(&catalog->list.options, &catalog->options)))
+		index_file_close(&catalog->list);
 }
 
 static int open_entries(struct opening *opening)
 {
 	struct catalog *catalog = opening->catalog;
 	scoped(bytes_free) byte_vec key = { 0 };
-	int result;
+	int result = bytes_append(&key, catalog->options.at, catalog->options.count);
 
 	if (opening->opener->on_damage)
-		return scan_rest(opening, &catalog->cached);
-	result = bytes_append(&key, catalog->options.at, catalog->options.count);
-	vec_each (source, opening->sources) {
-		uint32_t images = crc32c(0, source->images.at, source->images.count);
-
-		if (result == 0)
-			result = bytes_append(&key, source->path, strlen(source->path) + 1);
-		if (result == 0 && source->images.count)
-			result = bytes_append(&key, &images, sizeof(images));
-	}
-	if (result < 0)
-		return result;
+		return scan_rest(opening);
+	vec_each (source, opening->sources)
+		result = result ?: bytes_append(&key, source->path, strlen(source->path) + 1);
 	opener_heartbeat(opening->opener, opening->sources->at[0].path);
-	cache_set_copy(&catalog->cache, opening->sources->at[0].path);
-	return (opening->options.index ? open_through_given : open_through_cache)(opening, &key);
+	if (result == 0 && opening->opener->handed)
+		result = open_handed(catalog, opening->opener->handed);
+	if (result == 0 && opening->options.index)
+		result = open_given(catalog, opening->options.index) ?: take_given_options(opening);
+	else if (result == 0)
+		open_list_index(catalog, &key);
+	result = result ?: open_all(opening, false) ?: scan_under_lock(opening, &key);
+	return MIN(result, 0);
 }
 
-/* Only an opening that may have added to the cache looks through it. */
-static void prune_copies(const struct catalog *catalog)
+/* Listing a large cache takes a while, so it is done only if something may have to go. */
+static void settle_cache(const struct opening *opening)
 {
-	scoped(strings_free) string_vec in_use = { 0 };
-	bool has_added = false;
+	struct catalog *catalog = opening->catalog;
+	const struct logger *log = &opening->opener->log;
+	struct cache *cache = &catalog->cache;
+	size_t chunked = 0;
 
 	vec_each (entry, &catalog->entries)
-		has_added |= entry->validators.was_digested;
-	vec_each (entry, &catalog->entries)
-		if (has_added && entry->is_open &&
-		    copies_note_in_use(&in_use, entry->file.path, &entry->validators.rewritings) <
-			    0)
-			return;
-	copies_prune(&catalog->cache, &in_use);
+		chunked += entry->file.load_chunk && entry->validators.rewritings.count;
+	if (cache->has_added || cache->wanted_size != RF_AUTO)
+		catalog->is_over_cache_size = !cache_trim(cache);
+	if (catalog->is_over_cache_size)
+		log_line(log, RF_LOG_WARNING,
+			 "the cache holds %s, past its cache_size of %s, until the files that are "
+			 "in "
+			 "use are closed",
+			 size_phrase(cache->used).text, size_phrase(cache->limit).text);
+	if (chunked)
+		log_line(
+			log, RF_LOG_WARNING,
+			"%zu of %zu files aren't unpacked in the cache, for want of room, so each "
+			"is "
+			"unpacked as it is read, which is slow under shuffle; raise cache_size, or "
+			"set shuffle_block",
+			chunked, catalog->entries.count);
+	if (opening->plan.why_not_cached)
+		log_line(log,
+			 now_ns() - opening->began > NOTICEABLE_SCAN ? RF_LOG_WARNING : RF_LOG_INFO,
+			 "the index cannot be cached, so every run will scan (%s); set cache_dir "
+			 "or index",
+			 opening->plan.why_not_cached);
+}
+
+static void report_findings(const struct entry *entry, const struct opener *opener)
+{
+	const byte_vec *warnings = &entry->validators.warnings;
+
+	for (size_t at = 0; entry->is_open && at < warnings->count;
+	     at += strlen((char *)warnings->at + at) + 1)
+		log_line(&opener->log, RF_LOG_WARNING, "%s: %s", entry->file.path,
+			 warnings->at + at);
+	if (entry->validators.loss.count)
+		opener_pass_over(opener, fail(EBADMSG, "%s: %s", entry->file.path,
+					      entry->validators.loss.at));
 }
 
 int catalog_open(struct catalog *catalog, source_vec *sources, const struct opener *opener)
@@ -418,7 +346,13 @@ int catalog_open(struct catalog *catalog, source_vec *sources, const struct open
 		sources,
 		opener,
 		*opener->options,
-		.plan = { &scanning, &catalog->cache, .sources = sources->count },
+		.plan = { &scanning,
+			  { &catalog->cache, opener->options, &catalog->options,
+			    sources->count > MANY_FILES },
+			  &catalog->handed,
+			  &catalog->given,
+			  &catalog->list,
+			  .sources = sources->count },
 		.lock.fd = -1,
 		.thread = pthread_self(),
 	};
@@ -436,29 +370,23 @@ int catalog_open(struct catalog *catalog, source_vec *sources, const struct open
 		*entry = (struct entry){ .file.copy_fd = -1 };
 	cache_init(&catalog->cache, opener->options);
 	catalog->cache.is_distrusted = opener->on_damage;
-	err = index_options(opener->options, &catalog->options);
-	if (err == 0)
-		err = open_entries(&opening);
-	catalog->scanned = opening.scanned;
-	if (err == 0)
-		prune_copies(catalog);
+	err = index_options(opener->options, &catalog->options) ?: open_entries(&opening);
+	if (err == 0 && !opener->handed)
+		settle_cache(&opening);
+	catalog->is_over_cache_size |= err < 0 && catalog->cache.has_added;
+	free(opening.plan.why_not_cached);
 	vec_each (entry, &catalog->entries) {
-		const byte_vec *warnings = &entry->validators.warnings;
-
-		for (size_t at = 0; entry->is_open && at < warnings->count;
-		     at += strlen((char *)warnings->at + at) + 1)
-			log_line(&opener->log, RF_LOG_WARNING, "%s: %s", entry->file.path,
-				 warnings->at + at);
-		if (entry->validators.loss.count)
-			opener_pass_over(opener, fail(EBADMSG, "%s: %s", entry->file.path,
-						      entry->validators.loss.at));
+		report_findings(entry, opener);
 		prefer_huge_pages(entry->shard.offsets.at, entry->shard.offsets.capacity
 								   ? entry->shard.offsets.count * 8
 								   : 0);
 	}
-	if (err == 0 && catalog->scanned)
+	if (err == 0 && opening.scanned)
 		log_line(&opener->log, RF_LOG_INFO, "scanned %zu of %zu files in %.3g s",
-			 catalog->scanned, sources->count, to_seconds(now_ns() - opening.began));
+			 opening.scanned, sources->count, to_seconds(now_ns() - opening.began));
+	if (err == 0 && opener->hands_to)
+		err = handoff_make(opener->hands_to, catalog->entries.at, catalog->entries.count,
+				   catalog->cache.shared_fd);
 	return err;
 }
 
@@ -471,6 +399,10 @@ void catalog_close(struct catalog *catalog)
 	vec_free(&catalog->entries);
 	vec_free(&catalog->options);
 	index_file_close(&catalog->given);
-	index_file_close(&catalog->cached);
+	index_file_close(&catalog->handed);
+	index_file_close(&catalog->list);
+	cache_release_holds(&catalog->cache);
+	if (catalog->is_over_cache_size)
+		cache_trim(&catalog->cache);
 	cache_free(&catalog->cache);
 }

@@ -6,9 +6,9 @@
 struct catalog {
 	VEC(struct entry) entries; /* one for each source */
 	struct cache cache;
-	byte_vec options; /* as an index records them */
-	struct index_file given, cached;
-	size_t scanned;
+	byte_vec options;		       /* as an index records them */
+	struct index_file handed, given, list; /* see struct entry_plan */
+	bool is_over_cache_size;
 };
 
 /* Marks each source as known. On failure the catalog still needs closing. */

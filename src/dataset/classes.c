@@ -162,7 +162,7 @@ static bool picks_classes(const struct table *table, const char *split)
 struct list_reader {
 	struct heartbeat heartbeat;
 	const struct opener *opener;
-	const struct cache *cache;
+	struct cache *cache;
 	const char *path;
 };
 
@@ -203,7 +203,7 @@ static int read_list_or_folder(const void *context, const char *path, string_vec
 }
 
 static int follow_training_split(struct table *table, const struct opener *opener,
-				 const struct cache *cache, char training[PATH_MAX])
+				 struct cache *cache, char training[PATH_MAX])
 {
 	struct folder_path split = split_of(table->shards.at, 0);
 	struct list_reader reader = { { .on_heartbeat = show_reading }, opener, cache, split.text };
@@ -220,7 +220,7 @@ static int follow_training_split(struct table *table, const struct opener *opene
 	return take_training_classes(split.text, &table->classes, training);
 }
 
-int classes_number(struct table *table, const struct opener *opener, const struct cache *cache)
+int classes_number(struct table *table, const struct opener *opener, struct cache *cache)
 {
 	const char *given = opener->options->classes;
 	size_t with_classes = 0, flat = 0;

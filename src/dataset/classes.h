@@ -3,4 +3,4 @@
 
 #include "dataset/table.h"
 
-int classes_number(struct table *table, const struct opener *opener, const struct cache *cache);
+int classes_number(struct table *table, const struct opener *opener, struct cache *cache);

@@ -30,10 +30,6 @@ struct dataset {
 	char decimal_mark;
 };
 
-/* Marks each source as known. On failure the dataset still needs closing. */
-int dataset_open(struct dataset *dataset, source_vec *sources, const struct opener *opener);
-int dataset_open_specs(struct dataset *dataset, const char *const *specs, size_t count,
-		       const struct opener *opener);
 void dataset_close(struct dataset *dataset);
 
 /* Of the first table that has any, or NULL. */

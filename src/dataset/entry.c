@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/cleanup.h"
+#include "dataset/handoff.h"
 #include "dataset/image_run.h"
 #include "dataset/index_upgrade.h"
 #include "dataset/lengths.h"
@@ -10,13 +11,15 @@
 #include "format/file_list.h"
 #include "format/identify.h"
 #include "format/images/folder.h"
+#include "format/unpack.h"
 
 void entry_free(struct entry *entry)
 {
 	file_free(&entry->file);
 	shard_free(&entry->shard);
 	validators_free(&entry->validators);
-	entry->is_open = false;
+	index_file_close(&entry->index);
+	entry->is_open = entry->is_mapped = false;
 }
 
 static bool is_current(struct scanner *scanner, const struct indexed *indexed)
@@ -69,14 +72,14 @@ static int is_same_data(struct scanner *scanner, const struct indexed *indexed)
 static int find_given(struct scanner *scanner, const struct entry_plan *plan, size_t position,
 		      const struct indexed **found)
 {
-	size_t count = plan->index->entries.count;
+	size_t count = plan->given->entries.count;
 	const char *name = strrchr(scanner->file->path, '/');
 	bool has_name = false;
 
 	for (size_t i = 0; i < count; i++) {
 		int result;
 
-		*found = &plan->index->entries.at[(position + i) % count];
+		*found = &plan->given->entries.at[(position + i) % count];
 		if (!same_text(strrchr((*found)->path, '/'), name) &&
 		    (count > 1 || plan->sources > 1))
 			continue;
@@ -95,25 +98,50 @@ static int copy_bytes(byte_vec *to, const byte_vec *from)
 	return bytes_append(to, from->at, from->count);
 }
 
-/* Returns 1, or 0 if it has to be scanned after all. */
-static int adopt(struct entry *entry, struct scanner *scanner, const struct indexed *indexed)
+static int take_entry(struct entry *entry, const struct indexed *indexed)
 {
 	const struct validators *then = &indexed->validators;
 	struct validators *now = &entry->validators;
-	int result = then->rewritings.count ? cached_copy_find(scanner, then) : 1;
 
-	if (result <= 0)
-		return result;
-	if (index_is_outdated(scanner, indexed))
-		return 0;
 	now->fingerprint = then->fingerprint;
 	now->has_damage = then->has_damage;
-	if (copy_bytes(&now->dependencies, &then->dependencies) < 0 ||
-	    copy_bytes(&now->warnings, &then->warnings) < 0 ||
-	    copy_bytes(&now->rewritings, &then->rewritings) < 0)
-		return -ENOMEM;
-	result = indexed_shard(indexed, &entry->shard);
-	return result < 0 ? result : 1;
+	return copy_bytes(&now->dependencies, &then->dependencies)
+		       ?: copy_bytes(&now->warnings, &then->warnings)
+		       ?: copy_bytes(&now->rewritings, &then->rewritings)
+		       ?: indexed_shard(indexed, &entry->shard)
+		       ?: 1;
+}
+
+/*
+ * Chunks give way to a copy once there is room for that. The room is known only when every copy
+ * that the dataset has already is held, which is by the time that scanning may begin.
+ */
+static int find_content(struct scanner *scanner, const struct entry_plan *plan,
+			const struct indexed *indexed)
+{
+	const struct validators *then = &indexed->validators;
+	int result = then->rewritings.count ? cached_copy_find(scanner, then)
+					    : !indexed->chunks.count;
+	const struct format_ops *format;
+
+	if (result || !indexed->chunks.count)
+		return result;
+	result = format_by_name(indexed->format, &format)
+			 ?: unpack_use_chunks(scanner->file, indexed->chunks, format);
+	if (result < 0 || plan->opener->handed || plan->given->map ||
+	    (plan->may_scan && !cached_copy_would_fit(scanner->cache, scanner->file->size)))
+		return result ?: 1;
+	return file_set_copy(scanner->file, -1, scanner->file->identity.size, NULL);
+}
+
+/* Returns 1, or 0 if it has to be scanned after all. */
+static int adopt(struct entry *entry, struct scanner *scanner, const struct entry_plan *plan,
+		 const struct indexed *indexed)
+{
+	int result = find_content(scanner, plan, indexed);
+
+	return result <= 0 || index_is_outdated(scanner, indexed) ? MIN(result, 0)
+								  : take_entry(entry, indexed);
 }
 
 /* One that has gone is only a damaged sample, but one that the index lacks would never be read. */
@@ -133,29 +161,84 @@ static int has_every_image(struct scanner *scanner, const struct source *source,
 	return folder_is_covered(scanner, &shard);
 }
 
-static int use_index(struct entry *entry, struct scanner *scanner, const struct source *source,
+static int use_given(struct entry *entry, struct scanner *scanner, const struct source *source,
 		     const struct entry_plan *plan, size_t position)
 {
 	const struct indexed *indexed;
-	int result;
+	int result = find_given(scanner, plan, position, &indexed);
 
-	if (plan->index_is_given) {
-		result = find_given(scanner, plan, position, &indexed);
-		if (result < 0)
-			return result;
-	} else if (position < plan->index->entries.count) {
-		indexed = &plan->index->entries.at[position];
-		if (!is_current(scanner, indexed))
-			return 0;
-	} else {
-		return 0;
-	}
-	result = !entry->file.is_folder
-			 ? 1
-			 : has_every_image(scanner, source, indexed, !plan->index_is_given);
-	if (result == 0 && plan->index_is_given)
+	if (result == 0)
+		result = !entry->file.is_folder ? 1
+						: has_every_image(scanner, source, indexed, false);
+	if (result == 0)
 		scanner_warn(scanner, "it has other images than the index, so it was listed again");
-	return result > 0 ? adopt(entry, scanner, indexed) : result;
+	if (result > 0)
+		result = adopt(entry, scanner, plan, indexed);
+	entry->is_mapped = result > 0;
+	return result;
+}
+
+static int use_if_current(struct entry *entry, struct scanner *scanner, const struct source *source,
+			  const struct entry_plan *plan, const struct indexed *indexed)
+{
+	int result = is_current(scanner, indexed);
+
+	if (result && entry->file.is_folder)
+		result = has_every_image(scanner, source, indexed, true);
+	return result > 0 ? adopt(entry, scanner, plan, indexed) : result;
+}
+
+static void put_in_cache(struct entry *entry, const struct source *source, struct entry_plan *plan)
+{
+	if (cached_index_put(&plan->indexes, source, entry) < 0)
+		free(atomic_exchange(&plan->why_not_cached, strdup(rf_last_error())));
+}
+
+static int use_cached(struct entry *entry, struct scanner *scanner, const struct source *source,
+		      struct entry_plan *plan, size_t position)
+{
+	int result = cached_index_get(&plan->indexes, source, entry)
+			     ? use_if_current(entry, scanner, source, plan, entry->index.entries.at)
+			     : 0;
+
+	entry->is_mapped = result > 0 && !entry->index.is_on_heap;
+	if (result)
+		return result;
+	index_file_close(&entry->index);
+	if (position >= plan->list->entries.count)
+		return 0;
+	result = use_if_current(entry, scanner, source, plan, &plan->list->entries.at[position]);
+	entry->is_mapped = result > 0;
+	/* A folder's entry there is checked by a walk, which only a new index can spare. */
+	if (result > 0 && entry->file.is_folder)
+		put_in_cache(entry, source, plan);
+	return result;
+}
+
+/* It is taken as it is, whatever has changed since. */
+static int use_handed(struct entry *entry, struct scanner *scanner, const struct entry_plan *plan,
+		      const struct handed_source *handed)
+{
+	const struct handoff *handoff = plan->opener->handed;
+	const struct indexed *indexed = &plan->handed->entries.at[handed - handoff->sources.at];
+	int result = 1;
+
+	if (handed->file == NO_HANDED_FILE) {
+		result = find_content(scanner, plan, indexed);
+	} else if (!handed->is_shared) {
+		int fd = fcntl(handoff->fds.at[handed->file], F_DUPFD_CLOEXEC, 0);
+
+		result = fd < 0 ? fail_errno("cannot share its unpacked content")
+				: file_set_copy(&entry->file, fd, handed->size, NULL) ?: 1;
+	}
+	if (result > 0)
+		result = take_entry(entry, indexed);
+	if (handed->is_shared) {
+		entry->shard.file = SHARED_COPY;
+		entry->shard.base = handed->base;
+		entry->file.size = 0;
+	}
+	return result;
 }
 
 static int scan(struct entry *entry, struct scanner *scanner, const struct source *source)
@@ -197,37 +280,47 @@ static enum tolerance tolerance_of(const struct opener *opener)
 	return opener->options->on_error == RF_ON_ERROR_SKIP ? TOLERATE_DAMAGE : TOLERATE_NOTHING;
 }
 
-int entry_open(struct entry *entry, struct source *source, size_t position,
-	       const struct entry_plan *plan, struct heartbeat *heartbeat)
+int entry_open(struct entry *entry, struct source *source, size_t position, struct entry_plan *plan,
+	       struct heartbeat *heartbeat)
 {
+	const struct handed_source *handed = handoff_find(plan->opener->handed, position);
+	bool uses_cache = !plan->given->map && !plan->opener->on_damage;
 	scoped(scanner_free) struct scanner scanner = {
 		.options = plan->opener->options,
 		.tolerance = tolerance_of(plan->opener),
 		.file = &entry->file,
 		.validators = &entry->validators,
-		.cache = plan->cache,
+		.cache = plan->indexes.cache,
 		.heartbeat = heartbeat,
 		.threads = plan->threads,
 		.fd = file_open_or_folder(&entry->file, source->path),
 	};
-	int indexed, err = MIN(scanner.fd, 0);
+	int indexed = 0, err = MIN(scanner.fd, 0);
 
 	if (err == 0 && source->known && !entry->file.is_folder)
 		err = file_identity_verify(source->path, &source->identity, &entry->file.identity);
 	if (err < 0)
 		return err;
 	entry->validators.version = file_version_of(&entry->file);
-	err = indexed = use_index(entry, &scanner, source, plan, position);
+	if (handed)
+		indexed = use_handed(entry, &scanner, plan, handed);
+	else if (plan->given->map)
+		indexed = use_given(entry, &scanner, source, plan, position);
+	else if (uses_cache)
+		indexed = use_cached(entry, &scanner, source, plan, position);
+	err = indexed;
 	if (!indexed && !plan->may_scan) {
 		entry_free(entry);
 		return 0;
 	}
 	if (!indexed)
 		err = scan(entry, &scanner, source);
-	if (err >= 0)
+	if (err >= 0 && !handed)
 		err = check_shapes(&entry->shard, entry->file.size);
-	if (err >= 0)
-		err = cached_copy_settle(plan->cache, &entry->file, &entry->shard);
+	if (err >= 0 && !indexed && uses_cache)
+		put_in_cache(entry, source, plan);
+	if (err >= 0 && !(handed && handed->file != NO_HANDED_FILE))
+		err = cached_copy_settle(scanner.cache, &entry->file, &entry->shard);
 	if (err < 0)
 		return fail_within(err, "%s", source->path);
 	entry->file.fingerprint = entry->validators.fingerprint;

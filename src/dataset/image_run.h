@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "dataset/sources.h"
+#include "dataset/source.h"
 #include "format/format.h"
 
 /* Returns 1 if the absolute `path` has joined the last source or begun a new one, else 0. */

@@ -22,7 +22,8 @@ struct stored_header {
 enum {
 	ENTRY_HAS_DAMAGE = 1,
 	ENTRY_LISTS_FILES = 2,
-	ENTRY_SAMPLED = 4
+	ENTRY_SAMPLED = 4,
+	ENTRY_CHUNKED = 8, /* and so it has one more blob */
 };
 
 /* The first of an entry's blobs. */
@@ -154,7 +155,8 @@ static void write_entry(struct writer *writer, const struct entry *entry)
 		.length_field = shard->length_field,
 		.flags = validators->has_damage * ENTRY_HAS_DAMAGE |
 			 shard_lists_files(shard) * ENTRY_LISTS_FILES |
-			 shard->sampled * ENTRY_SAMPLED,
+			 shard->sampled * ENTRY_SAMPLED |
+			 (entry->file.chunks.count > 0) * ENTRY_CHUNKED,
 	};
 
 	if (validators->is_too_fresh)
@@ -172,9 +174,12 @@ static void write_entry(struct writer *writer, const struct entry *entry)
 	write_blob(writer, shard->offsets.at,
 		   shard->count ? shard->offsets.count * sizeof(uint64_t) : 0);
 	write_blob(writer, shard->lengths.at, shard->lengths.count * sizeof(uint32_t));
+	if (entry->file.chunks.count)
+		write_blob(writer, entry->file.chunks.at, entry->file.chunks.count);
 }
 
-int index_file_write(int fd, const byte_vec *options, const struct entry *entries, size_t count)
+int index_file_write(int fd, const byte_vec *options, const struct entry *entries, size_t count,
+		     bool (*takes)(const struct entry *entry))
 {
 	struct stored_header header = { INDEX_MAGIC, INDEX_VERSION };
 	struct writer writer = { fd, .most = memfd_size_limit() };
@@ -182,7 +187,8 @@ int index_file_write(int fd, const byte_vec *options, const struct entry *entrie
 	write_through(&writer, &header, sizeof(header));
 	write_blob(&writer, options->at, options->count);
 	for (size_t i = 0; i < count; i++)
-		write_entry(&writer, &entries[i]);
+		if (!takes || takes(&entries[i]))
+			write_entry(&writer, &entries[i]);
 	write_through(&writer, writer.buffer.at, writer.buffer.count);
 	vec_free(&writer.buffer);
 	header.checksum = writer.checksum;
@@ -234,12 +240,14 @@ static bool take_entry(const struct index_file *index, size_t *at, struct indexe
 		.path = (const char *)blobs[PATH].at,
 		.format = (const char *)blobs[FORMAT].at,
 		.validators = { stored->version, stored->fingerprint,
-				stored->flags & ENTRY_HAS_DAMAGE, false, false, blobs[DEPENDENCIES],
+				stored->flags & ENTRY_HAS_DAMAGE, false, blobs[DEPENDENCIES],
 				blobs[WARNINGS], blobs[REWRITINGS] },
 		.fields = blobs[FIELDS],
 		.notes = blobs[NOTES],
 		.lengths = blobs[LENGTHS],
 	};
+	if (stored->flags & ENTRY_CHUNKED && !take_blob(index, at, &entry->chunks))
+		return false;
 	if (blobs[OFFSETS].count)
 		entry->offsets = (offset_vec){ (uint64_t *)blobs[OFFSETS].at,
 					       blobs[OFFSETS].count / 8 };
@@ -272,28 +280,37 @@ static int take_all(struct index_file *index)
 	return 0;
 }
 
-int index_file_open(struct index_file *index, const char *path)
+int index_file_load(struct index_file *index, int fd, bool maps)
 {
-	scoped_fd int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	struct stat status;
+	size_t size;
 	void *map;
 
 	*index = (struct index_file){ 0 };
 	if (fd < 0 || fstat(fd, &status) < 0)
 		return fail_errno("cannot open it");
-	if (!S_ISREG(status.st_mode) || (size_t)status.st_size < sizeof(struct stored_header))
+	size = (size_t)status.st_size;
+	if (!S_ISREG(status.st_mode) || size < sizeof(struct stored_header))
 		return fail(EBADMSG, "it isn't a file that 'ringfeed index' wrote");
-	map = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_SHARED | MAP_POPULATE, fd, 0);
-	if (map == MAP_FAILED)
+	map = maps ? mmap(NULL, size, PROT_READ, MAP_SHARED | MAP_POPULATE, fd, 0) : malloc(size);
+	if (map == MAP_FAILED || !map)
 		return fail_errno("cannot map it");
-	index->map = map;
-	index->size = (size_t)status.st_size;
-	return take_all(index);
+	*index = (struct index_file){ map, size, !maps };
+	return maps || read_fully(fd, map, size, 0) == 0 ? take_all(index) : fail_damaged();
+}
+
+int index_file_open(struct index_file *index, const char *path)
+{
+	scoped_fd int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+
+	return index_file_load(index, fd, true);
 }
 
 void index_file_close(struct index_file *index)
 {
-	if (index->map)
+	if (index->is_on_heap)
+		free(index->map);
+	else if (index->map)
 		munmap(index->map, index->size);
 	vec_free(&index->entries);
 	*index = (struct index_file){ 0 };

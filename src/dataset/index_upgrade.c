@@ -58,7 +58,7 @@ bool index_is_outdated(struct scanner *scanner, const struct indexed *indexed)
 {
 	if (!misleads(scanner, indexed))
 		return false;
-	scanner->window.count = 0;
+	scanner_forget(scanner);
 	file_set_copy(scanner->file, -1, scanner->file->identity.size, NULL);
 	return true;
 }

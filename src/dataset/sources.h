@@ -1,24 +1,8 @@
 /* From what the user typed (paths, folders, globs, braces, NAME=PATH) to a list of files. */
 #pragma once
 
-#include "format/scanner.h"
-
-#define SOURCE_NAME_MAX 64
-
-struct source {
-	char *name;	 /* "" unless given as NAME=PATH */
-	char *path;	 /* absolute */
-	uint32_t spec;	 /* which of those that the user gave */
-	byte_vec images; /* named one by one, below `path`; each ends in NUL: see image_run.h */
-	bool is_listed;	 /* the user named it, and so chose its place */
-	bool known;	 /* it has been opened, and must still be what `identity` says */
-	struct file_identity identity;
-};
-
-typedef VEC(struct source) source_vec;
+#include "dataset/source.h"
 
 int sources_check_given(const char *const *specs, size_t count);
 int sources_resolve(source_vec *sources, const char *const *specs, size_t count,
 		    const struct opener *opener);
-int sources_add(source_vec *sources, const char *name, const char *path);
-void sources_free(source_vec *sources);

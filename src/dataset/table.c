@@ -1,8 +1,6 @@
 #include "dataset/table.h"
 
 #include "base/cleanup.h"
-#include "dataset/jsonl_table.h"
-#include "format/csv/csv.h"
 
 #define JOIN_HINT "to join files as fields, give each as NAME=PATH"
 
@@ -115,46 +113,6 @@ int table_add(struct table *table, struct shard *shard)
 	table->has_variants |= shard->variant != 0;
 	table->is_array = (table->is_array || table->shards.count == 1) && is_array(shard);
 	*shard = (struct shard){ 0 };
-	return 0;
-}
-
-static const struct shard *find_empty_rows(const struct table *table)
-{
-	vec_each (shard, &table->shards)
-		if (shard->format == &format_csv && shard->variant & CSV_HAS_EMPTY_ROWS)
-			return shard;
-	return NULL;
-}
-
-/* Such a row is a spacer or a sample with no values. A whole source of equal length tells which. */
-static int check_empty_rows(const table_vec *tables, const struct table *table)
-{
-	const struct shard *shard = find_empty_rows(table);
-
-	if (!shard || tables->count == 1)
-		return 0;
-	vec_each (other, tables)
-		if (other->samples == table->samples && !find_empty_rows(other))
-			return 0;
-	return fail(EINVAL,
-		    "%s: it has rows of empty cells, which are left out, so the join could pair "
-		    "later rows wrongly; delete them, or write NaN in those that are samples "
-		    "(na_rep=\"NaN\" in pandas)",
-		    shard->path);
-}
-
-int tables_check(const table_vec *tables, const struct rf_options *options)
-{
-	bool trusts_json = options->format && same_text(options->format, "jsonl");
-
-	vec_each (table, tables) {
-		int err = table->format == &format_jsonl && !trusts_json
-				  ? jsonl_check_table(table, tables->count > 1)
-				  : check_empty_rows(tables, table);
-
-		if (err < 0)
-			return err;
-	}
 	return 0;
 }
 

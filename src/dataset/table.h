@@ -1,7 +1,7 @@
 /* Shards of one format, end to end, and the fields that describe them all. */
 #pragma once
 
-#include "dataset/sources.h"
+#include "dataset/source.h"
 #include "format/format.h"
 
 struct table {
@@ -24,9 +24,6 @@ typedef VEC(struct table) table_vec;
 /* Takes the shard, which isn't empty. Messages don't name its file. */
 int table_add(struct table *table, struct shard *shard);
 void table_free(struct table *table);
-
-/* Fails, naming a file, where whole tables show that one was misread. */
-int tables_check(const table_vec *tables, const struct rf_options *options);
 
 static inline const struct shard *table_shard(const struct table *table, uint64_t sample)
 {

@@ -1,7 +1,7 @@
 /* Which of a folder's files hold tokens. */
 #pragma once
 
-#include "dataset/sources.h"
+#include "dataset/source.h"
 
 /*
  * The sources from `first` on are what one folder or pattern gave under format=tokens. Leaves out

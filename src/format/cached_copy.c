@@ -9,6 +9,7 @@
 #include "base/host.h"
 #include "base/memfd.h"
 #include "base/text.h"
+#include "cache/space.h"
 #include "format/copies.h"
 
 #define MAX_DESCRIPTORS 32
@@ -16,6 +17,8 @@
 
 struct copy_writer {
 	int fd;
+	struct cache_draft *draft; /* NULL in memory */
+	enum cache_claim claim;
 	uint64_t size, room;
 	uint32_t checksum;
 	int error; /* from writing, and not from making the content */
@@ -48,8 +51,7 @@ static struct timespec untouched_time(const struct file_version *source)
 	return to_timespec(MAX(source->changed_ns, SECOND << 30) - 4 * SECOND);
 }
 
-static bool has_checksum(struct scanner *scanner, int fd, const struct trailer *trailer,
-			 const uint8_t *after_key)
+static bool has_checksum(struct scanner *scanner, int fd, const struct trailer *trailer)
 {
 	scoped_free uint8_t *buffer = malloc(BUFFER_SIZE);
 	uint32_t checksum = 0;
@@ -63,13 +65,13 @@ static bool has_checksum(struct scanner *scanner, int fd, const struct trailer *
 		checksum = crc32c(checksum, buffer, size);
 	}
 	if (trailer->version != UNDIGESTED_VERSION)
-		checksum = crc32c(checksum, after_key, sizeof(uint32_t) + sizeof(trailer->source));
+		checksum = crc32c(checksum, &trailer->source, sizeof(trailer->source));
 	return checksum == trailer->checksum;
 }
 
 static int adopt(struct scanner *scanner, int fd, uint64_t size, const char *path)
 {
-	scanner->window.count = 0;
+	scanner_forget(scanner);
 	return file_set_copy(scanner->file, fd, size, path);
 }
 
@@ -85,14 +87,13 @@ static bool is_copy_of(const struct trailer *trailer, const struct file *file)
 static int find_in_cache(struct scanner *scanner, const byte_vec *key)
 {
 	struct cache_path path = copies_path(scanner->cache, key);
-	scoped_fd int fd = open(path.text, O_RDONLY | O_CLOEXEC);
-	size_t tail_size = key->count + copies_trailer_size(key);
+	scoped_fd int fd = cache_get(path.text);
+	size_t tail_size = key->count + sizeof(struct trailer);
 	scoped_free uint8_t *tail = malloc(tail_size);
 	struct trailer trailer;
 	struct stat status;
 
-	if (fd < 0 || !tail || !cache_hold(fd) || fstat(fd, &status) < 0 ||
-	    (uint64_t)status.st_size < tail_size ||
+	if (fd < 0 || !tail || fstat(fd, &status) < 0 || (uint64_t)status.st_size < tail_size ||
 	    read_fully(fd, tail, tail_size, (uint64_t)status.st_size - tail_size) < 0)
 		return 0;
 	memcpy(&trailer, tail + tail_size - sizeof(trailer), sizeof(trailer));
@@ -102,7 +103,7 @@ static int find_in_cache(struct scanner *scanner, const byte_vec *key)
 		return 0;
 	if ((scanner->cache->is_distrusted ||
 	     status.st_mtime != untouched_time(&trailer.source).tv_sec) &&
-	    !has_checksum(scanner, fd, &trailer, tail + key->count))
+	    !has_checksum(scanner, fd, &trailer))
 		return 0;
 	return adopt(scanner, take_fd(&fd), trailer.size, path.text) < 0 ? -ENOMEM : 1;
 }
@@ -158,7 +159,10 @@ int cached_copy_find(struct scanner *scanner, const struct validators *then)
 
 static int write_out(struct copy_writer *copy, const void *data, size_t size)
 {
-	copy->error = size > copy->room - copy->size ? -ENOSPC : write_fully(copy->fd, data, size);
+	bool fits = size <= copy->room - copy->size &&
+		    (!copy->draft || cache_reserve(copy->draft, copy->size + size, copy->claim));
+
+	copy->error = fits ? write_fully(copy->fd, data, size) : -ENOSPC;
 	if (copy->error)
 		return fail(-copy->error, "cannot write: %s", strerror(-copy->error));
 	copy->checksum = crc32c(copy->checksum, data, size);
@@ -197,47 +201,50 @@ static int run_fill(struct scanner *scanner, struct copy_writer *copy, copy_fill
 	return err;
 }
 
-/* Returns 1, or 0 if the cache cannot take it. */
-static int make_in_cache(struct scanner *scanner, const byte_vec *key, copy_fill *fill,
-			 void *context)
+enum {
+	NO_CACHE,
+	MADE,
+	CACHE_IS_FULL,
+};
+
+/* Returns one of those, or an error. */
+static int make_in_cache(struct scanner *scanner, const byte_vec *key, enum cache_claim claim,
+			 copy_fill *fill, void *context)
 {
 	struct cache_path path = copies_path(scanner->cache, key);
 	scoped(cache_draft_close) struct cache_draft draft = { .fd = -1 };
 	struct trailer trailer = { file_version_of(scanner->file), .version = TRAILER_VERSION };
 	struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, untouched_time(&trailer.source) };
-	uint32_t maker = copies_maker(scanner->file->path);
 	struct copy_writer copy;
 	struct statvfs disk;
 	int err;
 
 	if (!cache_draft_open(&draft, scanner->cache, path.text) || fstatvfs(draft.fd, &disk) < 0)
-		return 0;
-	copy = (struct copy_writer){ draft.fd, .room = disk.f_bavail * disk.f_frsize / 10 * 9 };
+		return NO_CACHE;
+	copy = (struct copy_writer){ draft.fd, &draft, claim,
+				     .room = disk.f_bavail * disk.f_frsize / 10 * 9 };
 	err = run_fill(scanner, &copy, fill, context);
 	if (err < 0)
-		return copy.error ? 0 : err;
+		return copy.error ? CACHE_IS_FULL : err;
 	trailer.size = copy.size;
-	trailer.checksum = crc32c(crc32c(copy.checksum, &maker, sizeof(maker)), &trailer.source,
-				  sizeof(trailer.source));
+	trailer.checksum = crc32c(copy.checksum, &trailer.source, sizeof(trailer.source));
 	memcpy(trailer.magic, TRAILER_MAGIC, sizeof(trailer.magic));
 	if (write_out(&copy, key->at, key->count) < 0 ||
-	    write_out(&copy, &maker, sizeof(maker)) < 0 ||
 	    write_out(&copy, &trailer, sizeof(trailer)) < 0 || fdatasync(draft.fd) < 0)
-		return 0;
+		return CACHE_IS_FULL;
 	futimens(draft.fd, times);
-	cache_hold(draft.fd);
 	if (!copies_source_is_unchanged(scanner)) {
 		path.text[0] = '\0';
-	} else if (!cache_draft_publish_first(&draft, path.text)) {
+	} else if (!cache_put(&draft, path.text, false)) {
 		/* Another job was quicker and may be reading its copy. Only a damaged one goes. */
 		err = find_in_cache(scanner, key);
 		if (err)
 			return err;
-		if (!cache_draft_publish(&draft, path.text))
+		if (!cache_put(&draft, path.text, true))
 			path.text[0] = '\0';
 	}
 	err = adopt(scanner, take_fd(&draft.fd), trailer.size, *path.text ? path.text : NULL);
-	return err < 0 ? err : 1;
+	return err < 0 ? err : MADE;
 }
 
 static int make_in_memory(struct scanner *scanner, const char *how, copy_fill *fill, void *context)
@@ -264,19 +271,38 @@ static int make_in_memory(struct scanner *scanner, const char *how, copy_fill *f
 	return err < 0 ? err : adopt(scanner, take_fd(&fd), copy.size, NULL);
 }
 
-int cached_copy_use(struct scanner *scanner, const char *how, copy_fill *fill, void *context)
+int cached_copy_use(struct scanner *scanner, const char *how, copy_fill *fill, void *context,
+		    const struct format_ops *chunked)
 {
 	scoped(bytes_free) byte_vec key = { 0 };
 	byte_vec *rewritings = &scanner->validators->rewritings;
-	int result = bytes_append(rewritings, how, strlen(how) + 1);
+	bool is_as_stored = !rewritings->count;
+	int result = bytes_append(rewritings, how, strlen(how) + 1)
+			     ?: find_or_digest(scanner, rewritings)
+			     ?: make_key(scanner->file, rewritings, &key)
+			     ?: make_in_cache(scanner, &key, CLAIM_FOR_COPY, fill, context);
 
-	if (result == 0)
-		result = find_or_digest(scanner, rewritings);
-	if (result == 0)
-		result = make_key(scanner->file, rewritings, &key);
-	if (result == 0)
-		result = make_in_cache(scanner, &key, fill, context);
-	return result == 0 ? make_in_memory(scanner, how, fill, context) : MIN(result, 0);
+	if (result == CACHE_IS_FULL && chunked && is_as_stored) {
+		int err = chunked->index(scanner, NULL);
+
+		if (err != -ENOTSUP)
+			return err;
+	}
+	if (result == CACHE_IS_FULL)
+		result = make_in_cache(scanner, &key, CLAIM_PAST_LIMIT, fill, context);
+	if (result < 0 || result == MADE)
+		return MIN(result, 0);
+	return make_in_memory(scanner, how, fill, context);
+}
+
+bool cached_copy_would_fit(struct cache *cache, uint64_t size)
+{
+	scoped(cache_draft_close) struct cache_draft draft = { .fd = -1, .cache = cache };
+	struct statvfs disk;
+
+	return statvfs(cache->folder, &disk) == 0 && size < disk.f_bavail * disk.f_frsize / 2 &&
+	       size < memfd_size_limit() / 2 &&
+	       cache_reserve(&draft, size + size / 16 + PATH_MAX, CLAIM_FOR_COPY);
 }
 
 static int move_to_shared(struct cache *cache, struct file *file, struct shard *shard)
@@ -304,7 +330,8 @@ int cached_copy_settle(struct cache *cache, struct file *file, struct shard *sha
 	if (file->copy_fd < 0)
 		return 0;
 	pthread_mutex_lock(&cache->lock);
-	if (cache->descriptors_held < MAX_DESCRIPTORS) {
+	if (cache->descriptors_held < MAX_DESCRIPTORS ||
+	    (cache->shared_is_borrowed && !file->copy_path)) {
 		cache->descriptors_held++;
 	} else {
 		if (file->copy_path)

@@ -1,19 +1,25 @@
 /* Content that has to be rewritten to be read at random: kept in the cache, or else in memory. */
 #pragma once
 
-#include "format/scanner.h"
-#include "format/shard.h"
+#include "format/format.h"
 
 struct copy_writer;
 
-/* Reads the scanner's content, and writes what is to replace it. It may be run twice. */
+/* Reads the scanner's content, and writes what is to replace it. It may be run again. */
 typedef int copy_fill(struct scanner *scanner, struct copy_writer *copy, void *context);
 
 /*
  * Replaces the scanner's content, calling `fill` unless the cache has the result already. `how`
  * tells this rewriting from any other of the same file: "unpacked", "from UTF-16LE".
+ *
+ * If the cache is full, `chunked` may index the content in chunks instead, and otherwise fails with
+ * -ENOTSUP. Without that, the copy goes past the cache's size for as long as it is in use.
  */
-int cached_copy_use(struct scanner *scanner, const char *how, copy_fill *fill, void *context);
+int cached_copy_use(struct scanner *scanner, const char *how, copy_fill *fill, void *context,
+		    const struct format_ops *chunked);
+
+/* Whether the cache would now take a copy of this size. */
+bool cached_copy_would_fit(struct cache *cache, uint64_t size);
 
 int copy_write(struct copy_writer *copy, const void *data, size_t size);
 

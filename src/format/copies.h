@@ -1,5 +1,5 @@
 /*
- * How the cache names rewritten copies of files, and when it lets them go. A copy is named for all
+ * How the cache names rewritten copies of files. A copy is named for all
  * of its source's bytes. Nodes that stage the same bytes at one path then share it, and other bytes
  * never take its place. Its key is the source's path and its rewritings, which begin with a digest.
  */
@@ -13,11 +13,11 @@
 #define UNDIGESTED_VERSION \
 	1 /* its key has no digest, so it is good only for the source's version */
 
-/* A copy is the content, then its key, from version 2 copies_maker(), and then this. */
+/* A copy is the content, then its key, and then this. */
 struct trailer {
-	struct file_version source; /* as its maker saw it */
+	struct file_version source; /* as it was when it was read */
 	uint64_t size;
-	uint32_t checksum; /* CRC-32C of the content and, from version 2, maker and `source` */
+	uint32_t checksum; /* CRC-32C of the content and, from version 2, `source` */
 	uint32_t version;
 	char magic[8];
 };
@@ -25,17 +25,10 @@ struct trailer {
 bool copies_have_digest(const byte_vec *rewritings);
 struct cache_path copies_path(const struct cache *cache, const byte_vec *key);
 
-/* Of all that follows the key. */
-size_t copies_trailer_size(const byte_vec *key);
-
-/* Stands for this host, and its folder that `source` is in. */
-uint32_t copies_maker(const char *source);
+/* The path that the copy at `path` was made from. */
+bool copies_read_source(const char *path, char source[PATH_MAX]);
 
 int copies_digest_source(struct scanner *scanner, struct phrase *digest);
 
 /* Whether the bytes that have been read are surely those that its version is of. */
 bool copies_source_is_unchanged(const struct scanner *scanner);
-
-/* Removes copies of what the noted sources held at other times, unless they are in use. */
-int copies_note_in_use(string_vec *in_use, const char *source, const byte_vec *rewritings);
-void copies_prune(const struct cache *cache, string_vec *in_use);

@@ -134,7 +134,7 @@ int encoding_make_utf8(struct scanner *scanner, const struct probe_data *probe)
 		return fail(EINVAL, "encoding '%s' isn't one that `iconv -l` lists on this system",
 			    recoding.name);
 	snprintf(how, sizeof(how), "from %s", recoding.name);
-	err = cached_copy_use(scanner, how, recode, &recoding);
+	err = cached_copy_use(scanner, how, recode, &recoding, NULL);
 	iconv_close(recoding.converter);
 	return err;
 }

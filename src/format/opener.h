@@ -13,6 +13,8 @@ struct opener {
 	void (*working_on)(void *context, const char *path, uint64_t done, uint64_t total);
 	void *context;
 	bool may_use_threads;
+	const struct handoff *handed; /* by a server that has opened the same sources, or NULL */
+	struct handoff *hands_to;     /* to be filled in for that, or NULL */
 	/*
 	 * If set, no index is trusted and scans go past all damage. It is told why a source cannot
 	 * be opened, on any thread but one at a time, and the source is left out.

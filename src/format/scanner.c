@@ -27,6 +27,13 @@ void scanner_free(struct scanner *scanner)
 {
 	close_fd(&scanner->fd);
 	vec_free(&scanner->window);
+	chunk_cache_free(&scanner->chunks);
+}
+
+void scanner_forget(struct scanner *scanner)
+{
+	scanner->window.count = 0;
+	chunk_cache_free(&scanner->chunks);
 }
 
 int scanner_heartbeat(struct scanner *scanner)
@@ -50,6 +57,13 @@ static void stream_ahead(struct scanner *scanner, int fd, uint64_t offset)
 	scanner->streamed_to = at;
 }
 
+static int read_stored(void *fd, uint8_t *to, uint64_t length, uint64_t offset)
+{
+	int err = read_fully(*(int *)fd, to, length, offset);
+
+	return err < 0 ? fail_reading(err, offset) : 0;
+}
+
 static int refill(struct scanner *scanner, uint64_t offset, size_t length)
 {
 	const struct file *file = scanner->file;
@@ -67,15 +81,22 @@ static int refill(struct scanner *scanner, uint64_t offset, size_t length)
 		posix_fadvise(fd, 0, 0,
 			      reach == MAX_REACH ? POSIX_FADV_SEQUENTIAL : POSIX_FADV_RANDOM);
 	scanner->hops = forward && offset <= window_end + SHORT_HOP ? scanner->hops + !walking : 0;
-	if (scanner->hops >= HOPS_TO_STREAM || reach == MAX_REACH)
+	if ((scanner->hops >= HOPS_TO_STREAM || reach == MAX_REACH) && !file->load_chunk)
 		stream_ahead(scanner, fd, offset);
 	if (walking || scanner->hops)
-		scanner->heartbeat->offset = file->copy_fd < 0 ? offset : file->identity.size;
+		scanner->heartbeat->offset = file->copy_fd < 0 && !file->load_chunk
+						     ? offset
+						     : file->identity.size;
 	scanner->reach = reach;
 	scanner->window.count = 0;
-	err = read_fully(fd, scanner->window.at, size, offset);
+	/* A scan goes forward, and many run at once. */
+	scanner->chunks.most = 2;
+	err = file->load_chunk ? chunks_read(&scanner->chunks, file,
+					     (struct chunk_source){ read_stored, &fd },
+					     scanner->window.at, size, offset)
+			       : read_stored(&fd, scanner->window.at, size, offset);
 	if (err < 0)
-		return fail_reading(err, offset);
+		return err;
 	scanner->window_start = offset;
 	scanner->window.count = size;
 	return 0;

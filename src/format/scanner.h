@@ -8,7 +8,7 @@
 #include "cache/validators.h"
 #include "format/opener.h"
 #include "format/shard.h"
-#include "io/file.h"
+#include "storage/chunks.h"
 
 /* What a scan does about damage that hides where records are. */
 enum tolerance {
@@ -30,7 +30,7 @@ struct scanner {
 	enum tolerance tolerance;
 	struct file *file; /* its `size` is the content's */
 	struct validators *validators;
-	const struct cache *cache;
+	struct cache *cache;
 	struct heartbeat *heartbeat;
 	unsigned threads; /* that this scan may use */
 	int fd;
@@ -39,9 +39,13 @@ struct scanner {
 	size_t reach;  /* how much the next refill reads */
 	uint64_t hops; /* lately, over gaps that reading on would have crossed sooner */
 	uint64_t streamed_to;
+	struct chunk_cache chunks;
 };
 
 void scanner_free(struct scanner *scanner);
+
+/* Forgets what it has read, since the content is about to be another. */
+void scanner_forget(struct scanner *scanner);
 
 /*
  * Points at `length` bytes of the content, until the next call. Fails with -EBADMSG past the end.

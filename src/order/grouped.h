@@ -1,7 +1,7 @@
 /* Steps over windows: buckets, max_tokens and packing. */
 #pragma once
 
-#include "order/order.h"
+#include "order/settings.h"
 
 int grouped_init(struct order *order);
 void grouped_free(struct order *order);

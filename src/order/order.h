@@ -1,9 +1,7 @@
 /* Which samples make up each rank's batch at each step: pure functions of the data and options. */
 #pragma once
 
-#include "order/blocks.h"
-#include "order/window.h"
-#include "ringfeed.h"
+#include "order/settings.h"
 
 /* What an order has to know of the data. The arrays are borrowed until order_init() returns. */
 struct order_data {
@@ -16,33 +14,6 @@ struct order_data {
 	size_t sources;
 	const double *sample_weights; /* for each sample */
 	const uint32_t *lengths; /* the same; these stay borrowed, as long as the order lasts */
-};
-
-struct order {
-	struct sequence sequence;
-	uint64_t batch_size, rank, world;
-	enum rf_last_batch tail;
-
-	/* With any of the first three, samples are regrouped within windows. */
-	uint32_t buckets;
-	uint32_t row_length; /* for packing */
-	uint64_t max_tokens;
-	uint64_t pad_multiple;
-	uint64_t window;
-	const uint32_t *lengths;
-	struct window_memo
-		*memo; /* only saves work, but so one thread at a time may use an order */
-};
-
-/* One rank's batch. A zeroed one is ready for use, and may be used again. */
-struct batch_indices {
-	index_vec samples;   /* to read: one for each row, or for each piece of a packed row */
-	index_vec positions; /* of each in the epoch, as a cursor counts */
-	size_t real;	     /* the samples after this many are filler */
-
-	piece_vec pieces;	/* for each sample, if there are windows */
-	VEC(uint32_t) row_ends; /* for each packed row, how many pieces lie before its end */
-	struct lookahead lookahead;
 };
 
 void batch_indices_free(struct batch_indices *indices);

@@ -1,8 +1,8 @@
 /* How an epoch's last samples are shared out, so that every rank takes the same number of steps. */
 #pragma once
 
-#include "order/order.h"
 #include "order/permutation.h"
+#include "order/settings.h"
 
 /* The fewest that make a step: under discard and rollover, an epoch ends when fewer are left. */
 static inline uint64_t least_for_a_step(const struct order *order)

@@ -145,6 +145,7 @@ static int open_workload(struct startup *startup, const struct message *message)
 			    : specs_decode(&body, &startup->sources, &opener);
 	if (err == 0 && !startup->sources.count && startup->zygote_socket < 0)
 		err = fail(EINVAL, "no source was given");
+	opener.hands_to = startup->zygote_socket >= 0 ? &server->zygote.handoff : NULL;
 	if (err == 0)
 		err = workload_open(&server->workload, &startup->sources, &opener, open.divisor);
 	return err < 0 || startup->zygote_socket < 0 ? err : join_zygote(startup);

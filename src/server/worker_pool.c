@@ -8,6 +8,7 @@
 #include "base/memfd.h"
 #include "base/process.h"
 #include "server/server.h"
+#include "wire/opening.h"
 #include "worker/worker.h"
 #include "worker/zygote.h"
 
@@ -98,6 +99,7 @@ static int have_zygote_fork(struct server *server, struct worker *worker, int so
 
 	channel_queue(&worker->peer.channel,
 		      (struct outgoing){ MESSAGE_WORKER, &id, sizeof(id), .fd = &page });
+	handoff_queue(&worker->peer.channel, &server->zygote.handoff);
 	channel_queue(&worker->peer.channel,
 		      (struct outgoing){ MESSAGE_OPEN, opening->at, opening->count });
 	/* It can start on these while the next is being forked. The loop sends any rest. */

@@ -60,6 +60,7 @@ void zygote_link_close(struct zygote_link *zygote)
 	if (zygote->pid)
 		channel_close(&zygote->channel);
 	vec_free(&zygote->opening);
+	handoff_free(&zygote->handoff);
 }
 
 int zygote_link_fork(struct zygote_link *zygote, int socket)

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "base/progress.h"
+#include "dataset/handoff.h"
 #include "wire/channel.h"
 
 struct zygote_link {
 	struct channel channel;
 	pid_t pid;	  /* 0 if the server forks its own workers */
 	byte_vec opening; /* the options and sources, for each worker to open */
+	struct handoff handoff;
 };
 
 /* Takes `socket`, and waits for the zygote to speak. */

@@ -1,7 +1,7 @@
 /* Which source pixels make each new one, and with what weights. */
 #pragma once
 
-#include "simd/resample.h"
+#include "simd/resampling.h"
 
 /* A pixel's weights add up to exactly 1 in this fixed point, so a flat picture stays as it is. */
 #define WEIGHT_BITS 14

@@ -111,7 +111,8 @@ static int load(struct chunk_cache *cache, const struct file *file, struct chunk
 	scoped_free uint8_t *content = NULL;
 	int err;
 
-	while (cache->loaded.count == MAX_LOADED || cache->bytes + size > MAX_LOADED_BYTES)
+	while (cache->loaded.count == (cache->most ?: MAX_LOADED) ||
+	       cache->bytes + size > MAX_LOADED_BYTES)
 		drop_oldest(cache);
 	content = malloc(size);
 	if (!content || vec_resize(&cache->stored, stored) < 0 ||

@@ -1,5 +1,7 @@
 #include "wire/opening.h"
 
+#include <fcntl.h>
+
 #include "base/cleanup.h"
 #include "base/options.h"
 
@@ -166,4 +168,32 @@ int sources_decode(struct unread *from, source_vec *sources)
 					 from->size - rest.images_size };
 	}
 	return 0;
+}
+
+void handoff_queue(struct channel *channel, const struct handoff *handoff)
+{
+	channel_queue(channel,
+		      (struct outgoing){ MESSAGE_HANDED, handoff->sources.at,
+					 handoff->sources.count * sizeof(struct handed_source) });
+	vec_each (own, &handoff->fds) {
+		int fd = fcntl(*own, F_DUPFD_CLOEXEC, 0);
+
+		if (fd < 0)
+			channel->queue_error = negative_errno();
+		else
+			channel_queue(channel,
+				      (struct outgoing){ .type = MESSAGE_HANDED, .fd = &fd });
+	}
+}
+
+int handoff_receive(struct handoff *handoff, struct message *message)
+{
+	int err = message->fd < 0 ? 0 : vec_push(&handoff->fds, take_fd(&message->fd));
+
+	while (err == 0 && message->body.size) {
+		struct handed_source source;
+
+		err = unread_value(&message->body, &source) ?: vec_push(&handoff->sources, source);
+	}
+	return err;
 }

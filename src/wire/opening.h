@@ -1,6 +1,7 @@
 /* The wire forms of the handshake, the options and the sources. */
 #pragma once
 
+#include "dataset/handoff.h"
 #include "dataset/sources.h"
 #include "wire/channel.h"
 
@@ -16,3 +17,7 @@ int specs_encode(byte_vec *to, const char *const *specs, size_t count);
 int specs_decode(struct unread *from, source_vec *sources, const struct opener *opener);
 int sources_encode(byte_vec *to, const source_vec *sources);
 int sources_decode(struct unread *from, source_vec *sources);
+
+/* A failure is reported by the next flush. */
+void handoff_queue(struct channel *channel, const struct handoff *handoff);
+int handoff_receive(struct handoff *handoff, struct message *message);

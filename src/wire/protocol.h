@@ -25,7 +25,7 @@
 #include "order/state.h"
 
 #define PROTOCOL_MAGIC 0x64656566676e6972 /* "ringfeed" */
-#define PROTOCOL_VERSION 3
+#define PROTOCOL_VERSION 4
 
 /* Where a private server finds its socket, and the hidden subcommand that runs it. */
 #define SERVER_SOCKET_FD 3
@@ -77,6 +77,7 @@ enum message_type {
 
 	/* To a zygote's worker, which then gets an OPEN of only the options and sources */
 	MESSAGE_WORKER, /* wire_worker, with its shared page */
+	MESSAGE_HANDED, /* a handoff's array of handed_source, or one of its descriptors */
 
 	/* Between server and zygote, after the zygote's HELLO and an ANSWER with its PID */
 	MESSAGE_FORK,	/* the worker's socket; the answer is its PID, or a negative errno */

@@ -1,6 +1,8 @@
 #include "worker/selection.h"
 
 #include "base/cleanup.h"
+#include "base/options.h"
+#include "dataset/open.h"
 #include "format/file_list.h"
 #include "pipeline/direct.h"
 #include "simd/convert.h"
@@ -47,7 +49,9 @@ static int read_file(const char *path, enum rf_dtype dtype, const struct opener 
 	rf_options_init(&options);
 	options.dtype = rf_dtype_name(dtype);
 	options.cache_dir = outer->options->cache_dir;
+	named_options(&options)->cache_size = named_options(outer->options)->cache_size;
 	opener.options = &options;
+	opener.handed = opener.hands_to = NULL;
 	err = dataset_open_specs(&dataset, &path, 1, &opener);
 	return err < 0 ? err : read_column(&dataset, &opener, numbers);
 }

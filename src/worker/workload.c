@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/parallel.h"
 #include "batch/slot.h"
+#include "dataset/open.h"
 #include "pipeline/builder.h"
 #include "worker/selection.h"
 

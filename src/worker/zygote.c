@@ -71,17 +71,20 @@ static void heartbeat(void *progress, const char *path, uint64_t done, uint64_t 
 	progress_heartbeat(progress);
 }
 
-/* The server has opened the same sources, so their index is in the cache. */
 static int open_workload(struct channel *channel, struct workload *workload,
 			 struct progress *progress)
 {
 	static byte_vec request; /* the options point into it for as long as the worker lives */
 	scoped(sources_free) source_vec sources = { 0 };
+	scoped(handoff_free) struct handoff handoff = { 0 };
 	struct rf_options options;
 	struct message *message;
 	struct unread body;
-	int err = await_message(channel, &message);
+	int err;
 
+	while ((err = await_message(channel, &message)) == 0 && message->type == MESSAGE_HANDED &&
+	       (err = handoff_receive(&handoff, message)) == 0)
+		;
 	/* A worker's own loader inherits the first. */
 	request = (byte_vec){ 0 };
 	if (err < 0 || (err = bytes_append(&request, message->body.data, message->body.size)) < 0)
@@ -90,9 +93,10 @@ static int open_workload(struct channel *channel, struct workload *workload,
 	err = options_decode(&body, &options);
 	if (err < 0 || (err = sources_decode(&body, &sources)) < 0)
 		return err;
-	return workload_open(
-		workload, &sources,
-		&(struct opener){ &options, .working_on = heartbeat, .context = progress }, 1);
+	return workload_open(workload, &sources,
+			     &(struct opener){ &options, .working_on = heartbeat,
+					       .context = progress, .handed = &handoff },
+			     1);
 }
 
 _Noreturn static void become_worker(struct zygote *zygote, pid_t parent, int socket)

@@ -24,7 +24,7 @@ def _flags(subcommand):
 
 def _default(name, words, headers):
     """A text option has none, so there the words are only prose."""
-    is_text = "const char *" in headers[f"member rf_options.{name}"]
+    is_text = "const char *" in headers.get(f"member rf_options.{name}", "")
     return [] if is_text else [f"default {it}" for it in re.findall(r"\(default: (\S+)\)", words)]
 
 

@@ -6,8 +6,10 @@
 #include <zlib.h>
 #include <zstd.h>
 
+#include "base/cleanup.h"
 #include "base/crc32c.h"
-#include "cache/cache.h"
+#include "cache/lock.h"
+#include "cache/validators.h"
 #include "io/listing.h"
 #include "support/samples.h"
 
@@ -76,7 +78,6 @@ static void only_what_changed_is_scanned_again(void **state)
 			  (struct timespec[]){ before.st_atim, before.st_mtim }, 0) == 0);
 	assert_string_equal(spell(scratch("d"), ""), "a b c dd ");
 	assert_scanned("1 of 2");
-	assert_int_equal(count_matches("cache/ringfeed/*", NULL), 1);
 	assert_int_equal(count_matches("d/*", NULL) + count_matches("d/.[!.]*", NULL), 2);
 }
 
@@ -130,7 +131,7 @@ static void each_compression_is_unpacked_once(void **state)
 		require(stat(cached("data"), &first) == 0);
 		assert_string_equal(spell(paths[i], "format=lines"), "one two ");
 		require(stat(cached("data"), &second) == 0 && unlink(cached("data")) == 0);
-		assert_memory_equal(&first.st_ctim, &second.st_ctim, sizeof(first.st_ctim));
+		assert_int_equal(first.st_ino, second.st_ino);
 	}
 	assert_fails(try_reading(write_file("cut.txt", packed, size - 1), ""), EBADMSG,
 		     "truncated: the zstd data stops");
@@ -188,15 +189,21 @@ static void eight_ranks_scan_once(void **state)
 static void a_stuck_builder_holds_nobody_up(void **state)
 {
 	const char *path = write_text("a.txt", "a\n");
-	const char *index;
-	int lock;
+	struct file_version version = file_version_at(path, false);
+	struct rf_options options = options_from("");
+	scoped(bytes_free) byte_vec key = { 0 };
+	struct cache_lock lock;
+	struct cache cache;
+	uint64_t began = now_ns();
 
-	spell(path, "");
-	index = cached("index");
-	lock = open(text("%.*slock", (int)strlen(index) - 5, index), O_CREAT | O_RDWR, 0600);
-	require(flock(lock, LOCK_EX) == 0 && unlink(index) == 0);
+	assert_ok(bytes_append(&key, path, strlen(path) + 1));
+	assert_ok(bytes_append(&key, &version, sizeof(version)));
+	cache_init(&cache, &options);
+	cache_lock_take(&lock, &cache, &key, 0, NULL, NULL);
 	assert_string_equal(spell(path, "stall_timeout=0.1"), "a ");
-	close(lock);
+	/* The least patience, which shows that this was the lock to wait for. */
+	assert_true(now_ns() - began >= 2 * SECOND);
+	cache_lock_release(&lock);
 }
 
 static void the_index_is_mapped_and_small(void **state)

@@ -3,6 +3,7 @@
 
 #include "base/cleanup.h"
 #include "dataset/catalog.h"
+#include "dataset/sources.h"
 #include "io/listing.h"
 #include "support/samples.h"
 
@@ -41,7 +42,7 @@ static void write_old_index_with(const byte_vec *named, const char *path, const 
 		unlink(*index);
 	unlink(to);
 	fd = open(to, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-	assert_ok(index_file_write(fd, named, catalog.entries.at, 1));
+	assert_ok(index_file_write(fd, named, catalog.entries.at, 1, NULL));
 	overwrite(to, 8, &(uint32_t){ 1 }, 4);
 }
 

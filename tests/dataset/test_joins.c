@@ -41,7 +41,7 @@ static const char *sorted_side(const char *name, const char *pattern)
 	return text("%s={%s}", name, paths);
 }
 
-static bool same_value(struct value a, struct value b)
+static bool same_value(struct sample_value a, struct sample_value b)
 {
 	return a.size == b.size && memcmp(a.data, b.data, a.size) == 0;
 }

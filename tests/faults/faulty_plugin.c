@@ -19,11 +19,23 @@ static int faulty_open(struct rf_plugin_setup *setup, void **state)
 	return *state ? setup->add_field(setup, "key", RF_UINT64, 1, (uint64_t[]){ 2 }) : -ENOMEM;
 }
 
+/* Adds a byte to the file that PLUGIN_CALLS names. */
+static void count_call(void)
+{
+	FILE *stream = getenv("PLUGIN_CALLS") ? fopen(getenv("PLUGIN_CALLS"), "ae") : NULL;
+
+	if (stream) {
+		fputc('.', stream);
+		fclose(stream);
+	}
+}
+
 static int faulty_transform(void *state, struct rf_plugin_sample *sample)
 {
 	struct rf_plugin_value *image = sample->find(sample, "image");
 	const char *number = strchr(state, ' ');
 
+	count_call();
 	*(uint64_t *)sample->find(sample, "key")->data = sample->key;
 	if (sample->find(sample, "label.length"))
 		return -EEXIST;

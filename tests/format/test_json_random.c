@@ -90,7 +90,7 @@ static void write_elements(FILE *stream, struct json_object *tree, bool as_real)
 		fwrite(&(int64_t){ json_object_get_int64(tree) }, 8, 1, stream);
 }
 
-static void check_member(struct value value, struct json_object *tree)
+static void check_member(struct sample_value value, struct json_object *tree)
 {
 	scoped_free char *elements = NULL;
 	FILE *stream;

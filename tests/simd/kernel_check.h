@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "simd/resample.h"
 #include "simd/resample_kernels.h"
 
 #define LONGEST_SIDE 300

@@ -34,11 +34,11 @@ int try_reading(const char *sources, const char *settings)
 	return err;
 }
 
-struct value read_value(struct rf_dataset *dataset, uint64_t index, const char *name)
+struct sample_value read_value(struct rf_dataset *dataset, uint64_t index, const char *name)
 {
 	const struct rf_field *field;
 	struct rf_batch *batch;
-	struct value value;
+	struct sample_value value;
 	const void *data;
 
 	assert_ok(rf_dataset_read(dataset, index, &batch));
@@ -57,8 +57,8 @@ struct value read_value(struct rf_dataset *dataset, uint64_t index, const char *
 	return value;
 }
 
-void check_value(const char *file, int line, struct value value, const char *type, const void *data,
-		 size_t size)
+void check_value(const char *file, int line, struct sample_value value, const char *type,
+		 const void *data, size_t size)
 {
 	if (!same_text(value.type, type) || value.size != size)
 		fail_at(file, line,

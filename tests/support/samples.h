@@ -11,17 +11,17 @@ struct rf_dataset *open_dataset(const char *sources, const char *settings);
 /* The result of opening, and then of reading every sample. */
 int try_reading(const char *sources, const char *settings);
 
-struct value {
+struct sample_value {
 	const void *data;
 	size_t size;
 	const char *type; /* "uint8[28,28]", "float32", "uint8[]" when ragged */
 };
 
 /* A copy that lasts until the test ends. */
-struct value read_value(struct rf_dataset *dataset, uint64_t index, const char *name);
+struct sample_value read_value(struct rf_dataset *dataset, uint64_t index, const char *name);
 
-void check_value(const char *file, int line, struct value value, const char *type, const void *data,
-		 size_t size);
+void check_value(const char *file, int line, struct sample_value value, const char *type,
+		 const void *data, size_t size);
 
 #define assert_value(dataset, index, field, type, data, size) \
 	check_value(__FILE__, __LINE__, read_value(dataset, index, field), type, data, size)

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/crc32c.h"
 #include "bench.h"
+#include "dataset/open.h"
 #include "format/recordio/recordio.h"
 #include "format/tar/tar.h"
 

@@ -42,7 +42,7 @@ struct command {
 
 extern const struct command command_info, command_dump, command_bench, command_index,
 	command_verify, command_pack, command_peek, command_serve, command_top, command_doctor,
-	command_tune;
+	command_tune, command_cache;
 
 /* Returns 0, 1 if it printed the help, or an error. */
 int arguments_parse(const struct command *command, char **arguments, struct invocation *invocation);

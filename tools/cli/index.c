@@ -2,6 +2,7 @@
 #include "cli/output.h"
 #include "cli/scanning.h"
 #include "dataset/catalog.h"
+#include "dataset/sources.h"
 
 static const char *output_path;
 static bool force;
@@ -41,7 +42,7 @@ static int write_index(struct output *output, const struct catalog *catalog)
 	if (is_a_source(output->path, catalog))
 		return fail(EINVAL, "%s is one of the sources", output->path);
 	err = index_file_write(fileno(output->stream), &catalog->options, catalog->entries.at,
-			       catalog->entries.count);
+			       catalog->entries.count, NULL);
 	if (err < 0)
 		return fail_within(err, "cannot write %s", output->path);
 	err = output_finish(output);

@@ -2,7 +2,7 @@
 #include "cli/json.h"
 #include "cli/output.h"
 #include "cli/scanning.h"
-#include "dataset/dataset.h"
+#include "dataset/open.h"
 
 static bool as_json;
 

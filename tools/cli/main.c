@@ -4,10 +4,11 @@
 #include "cli/command.h"
 #include "wire/protocol.h"
 
-static const struct command *const commands[] = { &command_info,   &command_dump,   &command_bench,
-						  &command_index,  &command_verify, &command_pack,
-						  &command_peek,   &command_serve,  &command_top,
-						  &command_doctor, &command_tune };
+static const struct command *const commands[] = {
+	&command_info,	 &command_dump,	  &command_bench, &command_index,
+	&command_verify, &command_pack,	  &command_peek,  &command_serve,
+	&command_top,	 &command_doctor, &command_tune,  &command_cache
+};
 
 int report_failure(void)
 {

@@ -1,5 +1,6 @@
 #include "base/cleanup.h"
 #include "cli/scanning.h"
+#include "dataset/open.h"
 #include "pipeline/direct.h"
 
 #define MAX_ROWS 4096UL

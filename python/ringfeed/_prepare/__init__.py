@@ -26,7 +26,7 @@ _LARGEST_SHARD_SIZE = 2**30
 # These decide how the work is done, and never what comes of it. An index counts with the source.
 _RUNNING = {
     *("workers", "threads", "prefetch", "engine", "queue_depth", "seal", "memory", "max_held"),
-    *("stall_timeout", "max_errors", "bpf", "cache_dir", "index"),
+    *("stall_timeout", "max_errors", "bpf", "cache_dir", "cache_size", "index"),
 }
 
 # These are for the Loader that reads the result.
@@ -108,11 +108,11 @@ def _reusable(
 
 
 def _open_result(
-    folder: Folder, manifest: Manifest, output: _options.Output, cache_dir: Any
+    folder: Folder, manifest: Manifest, output: _options.Output, options: Mapping[str, Any]
 ) -> Dataset:
     """Without the `.shape` that MDS gives even a ragged field of one dimension."""
     columns = _mds.columns_from_json(manifest.columns)
-    options = {} if cache_dir is None else {"cache_dir": cache_dir}
+    options = {it: options[it] for it in ("cache_dir", "cache_size") if it in options}
     has_lists = any(it.shape is None and it.ndim == 1 for it in columns.values())
     if has_lists and all("," not in name and name == name.strip() for name in columns):
         options["fields"] = [
@@ -157,7 +157,7 @@ def prepare(
         progress=progress,
         output=output,
         context=multiprocessing_context,
-        cache_dir=options.get("cache_dir"),
+        options=options,
     )
 
 
@@ -173,7 +173,7 @@ def prepare_rows(
     progress: bool | None,
     output: _options.Output,
     context: Any,
-    cache_dir: Any,
+    options: Mapping[str, Any],
     numbers_rows: bool = False,
 ) -> Dataset:
     from ._job import Job, Run
@@ -210,7 +210,7 @@ def prepare_rows(
 
     # With no lock, so that finished work can be on a read-only file system.
     if before and before.key == key and not doubts and folder.is_whole(before):
-        return _open_result(folder, before, output, cache_dir)
+        return _open_result(folder, before, output, options)
     count, read = rows.open()
     if not count:
         raise DataError("the source has no rows")
@@ -248,5 +248,5 @@ def prepare_rows(
                     has_waited = True
                     logger.info("waiting for another process to prepare %s", folder.path)
                 if found:
-                    return _open_result(folder, found, output, cache_dir)
+                    return _open_result(folder, found, output, options)
             time.sleep(next(waits))

@@ -60,6 +60,6 @@ def tokenize(
         progress=progress,
         output=output,
         context=multiprocessing_context,
-        cache_dir=options.get("cache_dir"),
+        options=options,
         numbers_rows=True,
     )

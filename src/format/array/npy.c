@@ -223,7 +223,7 @@ static int index_npy(struct scanner *scanner, struct shard *shard)
 	if (err < 0 || !fortran_order || array.ndim < 2 || !shard->count || !shard->stride)
 		return err;
 	shard->start = 0;
-	return cached_copy_use(scanner, "in C order", fill_in_c_order, &array);
+	return cached_copy_use(scanner, "in C order", fill_in_c_order, &array, NULL);
 }
 
 const struct format_ops format_npy = { "npy", npy_probe, index_npy, array_parse, .is_array = true };

@@ -43,7 +43,7 @@ static bool scans(const char *flags)
 	return strstr(outcome.err, "scanned");
 }
 
-/* Gives the cache's files of a kind the time `when`, unless that is 0, and counts them. */
+/* Gives the cache's files of a kind the last use `when`, unless that is 0, and counts them. */
 static size_t touch_cached(const char *extension, time_t when)
 {
 	string_vec paths = { 0 };
@@ -51,8 +51,10 @@ static size_t touch_cached(const char *extension, time_t when)
 
 	assert_ok(glob_list(scratch(text("cache/ringfeed/*.%s", extension)), &paths));
 	for (count = 0; count < paths.count; count++)
-		require(!when || utimensat(AT_FDCWD, paths.at[count],
-					   (struct timespec[]){ { when }, { when } }, 0) == 0);
+		require(!when ||
+			utimensat(AT_FDCWD, paths.at[count],
+				  (struct timespec[]){ { when }, { .tv_nsec = UTIME_OMIT } },
+				  0) == 0);
 	strings_free(&paths);
 	return count;
 }
@@ -85,27 +87,6 @@ static void an_index_file_finds_another_nodes_copies(void **state)
 	assert_false(scans("--index x.index"));
 }
 
-static void only_old_indexes_that_nobody_holds_are_removed(void **state)
-{
-	struct rf_dataset *running;
-
-	write_text("a/1.txt", "a\n");
-	write_text("b/1.txt", "b\n");
-	write_text("c/1.txt", "c\n");
-	running = open_dataset(go_to("a"), "");
-	assert_ok(try_reading(go_to("b"), ""));
-	assert_ok(try_reading(write_text("other.txt", "other\n"), ""));
-	assert_int_equal(touch_cached("index", 1000000000), 3);
-	assert_ok(try_reading(go_to("c"), ""));
-	assert_int_equal(count_cached("index"), 3);
-	go_to("a");
-	assert_false(scans(""));
-	go_to("b");
-	assert_true(scans(""));
-	assert_int_equal(count_cached("index"), 4);
-	rf_dataset_close(running);
-}
-
 static void rewrite(const char *word)
 {
 	for (int i = 0; i < SHARDS; i++) {
@@ -116,23 +97,19 @@ static void rewrite(const char *word)
 	}
 }
 
-static void copies_of_earlier_content_go_unless_in_use_or_another_nodes(void **state)
+static void copies_of_earlier_content_go_after_a_day_unless_in_use(void **state)
 {
 	struct rf_dataset *running;
 
 	stage("a", "first");
-	stage("b", "other");
-	check_job(open_dataset(go_to("b"), ""), "other");
 	running = open_dataset(go_to("a"), "");
 	rewrite("second");
 	assert_true(scans(""));
-	assert_int_equal(count_cached("data"), 3 * SHARDS);
-	check_job(running, "first");
+	assert_int_equal(touch_cached("data", time(NULL) - 25L * 60 * 60), 2 * SHARDS);
 	rewrite("third");
 	check_job(open_dataset(go_to("a"), ""), "third");
 	assert_int_equal(count_cached("data"), 2 * SHARDS);
-	go_to("b");
-	assert_false(scans(""));
+	check_job(running, "first");
 }
 
 static void replacing_the_first_file_spares_the_rest(void **state)
@@ -223,7 +200,7 @@ static void the_first_to_publish_stands(void **state)
 
 		assert_true(cache_draft_open(&draft, &cache, path));
 		require(dprintf(draft.fd, "%d", i) == 1);
-		assert_int_equal(cache_draft_publish_first(&draft, path), i == 0);
+		assert_int_equal(cache_put(&draft, path, false), i == 0);
 		cache_draft_close(&draft);
 	}
 	assert_string_equal(read_text(path), "0");
@@ -232,8 +209,7 @@ static void the_first_to_publish_stands(void **state)
 TEST_MAIN(TEST_WITH(one_job_leaves_anothers_files_alone, "same", "same"),
 	  TEST_WITH(one_job_leaves_anothers_files_alone, "other", "else"),
 	  TEST(an_index_file_finds_another_nodes_copies),
-	  TEST(copies_of_earlier_content_go_unless_in_use_or_another_nodes),
+	  TEST(copies_of_earlier_content_go_after_a_day_unless_in_use),
 	  TEST(replacing_the_first_file_spares_the_rest),
 	  TEST(an_index_file_is_not_served_a_stale_copy),
-	  TEST(only_old_indexes_that_nobody_holds_are_removed),
 	  TEST(a_version_1_copy_serves_only_its_own_node), TEST(the_first_to_publish_stands))

@@ -1,5 +1,6 @@
-#include "dataset/jsonl_table.h"
+#include "dataset/table_checks.h"
 
+#include "format/csv/csv.h"
 #include "format/json/jsonl.h"
 
 #define NOTE_HINT \
@@ -34,7 +35,11 @@ static int compare_keys(const struct shard *shard, const struct shard *largest)
 	return 0;
 }
 
-int jsonl_check_table(const struct table *table, bool is_joined)
+/*
+ * A file that is one object may be a sample, a whole dataset or a note, and only the files beside
+ * it can tell. Fails, naming a file, if one seems not to hold samples as the others do.
+ */
+static int jsonl_check_table(const struct table *table, bool is_joined)
 {
 	const struct shard *largest = table->shards.at, *document = NULL;
 	bool has_lines = false;
@@ -64,4 +69,44 @@ int jsonl_check_table(const struct table *table, bool is_joined)
 	for (size_t i = 0; err == 0 && i < table->shards.count; i++)
 		err = compare_keys(&table->shards.at[i], largest);
 	return err;
+}
+
+static const struct shard *find_empty_rows(const struct table *table)
+{
+	vec_each (shard, &table->shards)
+		if (shard->format == &format_csv && shard->variant & CSV_HAS_EMPTY_ROWS)
+			return shard;
+	return NULL;
+}
+
+/* Such a row is a spacer or a sample with no values. A whole source of equal length tells which. */
+static int check_empty_rows(const table_vec *tables, const struct table *table)
+{
+	const struct shard *shard = find_empty_rows(table);
+
+	if (!shard || tables->count == 1)
+		return 0;
+	vec_each (other, tables)
+		if (other->samples == table->samples && !find_empty_rows(other))
+			return 0;
+	return fail(EINVAL,
+		    "%s: it has rows of empty cells, which are left out, so the join could pair "
+		    "later rows wrongly; delete them, or write NaN in those that are samples "
+		    "(na_rep=\"NaN\" in pandas)",
+		    shard->path);
+}
+
+int tables_check(const table_vec *tables, const struct rf_options *options)
+{
+	bool trusts_json = options->format && same_text(options->format, "jsonl");
+
+	vec_each (table, tables) {
+		int err = table->format == &format_jsonl && !trusts_json
+				  ? jsonl_check_table(table, tables->count > 1)
+				  : check_empty_rows(tables, table);
+
+		if (err < 0)
+			return err;
+	}
+	return 0;
 }

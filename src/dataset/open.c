@@ -1,0 +1,197 @@
+#include "dataset/open.h"
+
+#include "base/cleanup.h"
+#include "dataset/classes.h"
+#include "dataset/columns.h"
+#include "dataset/lengths.h"
+#include "dataset/pairing.h"
+#include "dataset/table_checks.h"
+#include "dataset/tar_seams.h"
+#include "format/cached_copy.h"
+#include "format/file_list.h"
+#include "format/windows.h"
+
+static struct table *find_or_add_table(struct dataset *dataset, const char *name)
+{
+	struct table table = { 0 };
+
+	vec_each (existing, &dataset->tables)
+		if (same_text(existing->name, name))
+			return existing;
+	snprintf(table.name, sizeof(table.name), "%s", name);
+	return vec_push(&dataset->tables, table) < 0
+		       ? NULL
+		       : &dataset->tables.at[dataset->tables.count - 1];
+}
+
+/* Cached copies that were given no descriptor of their own are all in the first file. */
+static int add_shared_copy(struct dataset *dataset)
+{
+	struct cache *cache = &dataset->catalog.cache;
+	struct file file = { .size = cache->shared_size, .copy_fd = cache->shared_fd };
+
+	if (cache->shared_fd < 0)
+		return 0;
+	file.path = strdup("the unpacked files");
+	if (!file.path || vec_push(&dataset->files, file) < 0) {
+		free(file.path);
+		return fail_no_memory();
+	}
+	take_fd(&cache->shared_fd);
+	return 0;
+}
+
+/* A file-per-sample shard is read through its folder, which its neighbours may share. */
+static int add_file_list(struct dataset *dataset, struct entry *entry,
+			 const struct rf_options *options)
+{
+	struct file folder = { .copy_fd = -1, .is_folder = true };
+	const file_vec *files = &dataset->files;
+	int err = file_list_check(&entry->shard);
+
+	if (err < 0 ||
+	    (err = file_list_root(&entry->file, entry->shard.format, options, &folder.path)) < 0)
+		return err;
+	if ((files->count && files->at[files->count - 1].is_folder &&
+	     same_text(files->at[files->count - 1].path, folder.path)) ||
+	    (err = vec_push(&dataset->files, folder)) < 0)
+		file_free(&folder);
+	close_fd(&entry->file.copy_fd);
+	entry->shard.path = entry->file.path;
+	entry->shard.file = (uint32_t)files->count - 1;
+	entry->shard.store = store_of(&folder);
+	dataset->bytes += file_list_header(&entry->shard)->bytes;
+	dataset->file_count += entry->shard.count;
+	return err;
+}
+
+static int add_entry(struct dataset *dataset, struct table *table, struct entry *entry,
+		     const struct rf_options *options)
+{
+	struct shard *shard = &entry->shard;
+
+	if (shard_lists_files(shard)) {
+		int err = add_file_list(dataset, entry, options);
+
+		return err < 0 || !shard->count ? err : table_add(table, shard);
+	}
+	shard->path = entry->file.path;
+	shard->store = store_of(&entry->file);
+	shard->length = shard->stride;
+	if (options->seq_len != RF_NONE && !options->packing)
+		table->has_windows |= windows_cut(shard, options);
+	shard->file = shard->file == SHARED_COPY ? 0 : (uint32_t)dataset->files.count;
+	if (vec_push(&dataset->files, entry->file) < 0)
+		return -ENOMEM;
+	dataset->bytes += entry->file.identity.size;
+	dataset->file_count++;
+	entry->file = (struct file){ .copy_fd = -1 };
+	return shard->count ? table_add(table, shard) : 0;
+}
+
+static const char *first_path_of(const source_vec *sources, const struct table *table)
+{
+	const struct source *source = sources->at;
+
+	while (!same_text(source->name, table->name))
+		source++;
+	return source->path;
+}
+
+static int check_lengths(struct dataset *dataset, const source_vec *sources)
+{
+	const struct table *first = dataset->tables.at;
+
+	vec_each (table, &dataset->tables) {
+		if (!table->samples)
+			return fail(
+				ENODATA, "%s: it holds no samples%s", first_path_of(sources, table),
+				table->has_windows ? ", since no file has more tokens than seq_len"
+						   : "");
+		if (table->samples != first->samples)
+			return fail(EINVAL,
+				    "joined sources differ in length: %s has %lu samples, but %s "
+				    "has %lu",
+				    first_path_of(sources, first), first->samples,
+				    first_path_of(sources, table), table->samples);
+		dataset->samples = table->samples;
+	}
+	return 0;
+}
+
+/* An option that did nothing would leave the user believing that it had. */
+static int check_options_apply(const struct dataset *dataset, const struct rf_options *options)
+{
+	bool has_windows = false;
+
+	vec_each (table, &dataset->tables)
+		has_windows |= table->has_windows;
+	if (options->seq_len != RF_NONE && !has_windows && !options->packing)
+		return fail(EINVAL, "seq_len is set, but no source is a stream of tokens (packing "
+				    "fills rows from documents)");
+	if (options->stride != RF_AUTO && !has_windows)
+		return fail(EINVAL, "stride is set, but seq_len isn't");
+	if (options->classes && !dataset_classes(dataset))
+		return fail(EINVAL,
+			    "classes is set, but no source is an image folder or names classes");
+	return 0;
+}
+
+int dataset_open(struct dataset *dataset, source_vec *sources, const struct opener *opener)
+{
+	const struct rf_options *options = opener->options;
+	int err = options->format
+			  ? format_by_name(options->format, &(const struct format_ops *){ NULL })
+			  : 0;
+
+	*dataset = (struct dataset){ .decimal_mark = options->decimal == RF_DECIMAL_COMMA ? ','
+											  : '.' };
+	if (!sources->count)
+		return fail(EINVAL, "no source was given");
+	if (err == 0)
+		err = catalog_open(&dataset->catalog, sources, opener);
+	if (err < 0)
+		return err;
+	dataset->digest = digest_of(&dataset->catalog, opener);
+	err = add_shared_copy(dataset);
+	for (size_t i = 0; err == 0 && i < sources->count; i++) {
+		struct table *table = find_or_add_table(dataset, sources->at[i].name);
+		struct entry *entry = &dataset->catalog.entries.at[i];
+
+		if (!table)
+			return -ENOMEM;
+		table->sources += !table->sources || table->last_spec != sources->at[i].spec;
+		table->last_spec = sources->at[i].spec;
+		entry->shard.source = table->sources - 1;
+		table->is_listed |= sources->at[i].is_listed;
+		err = entry->is_open ? add_entry(dataset, table, entry, options) : 0;
+		if (err < 0)
+			err = opener_pass_over(opener, fail_within(err, "%s", sources->at[i].path));
+	}
+	if (err == 0 && (err = tables_check(&dataset->tables, options)) < 0)
+		err = opener_pass_over(opener, err);
+	for (size_t i = 0; err == 0 && i < dataset->tables.count; i++)
+		err = classes_number(&dataset->tables.at[i], opener, &dataset->catalog.cache);
+	for (size_t i = 0; err == 0 && !opener->on_damage && i < dataset->tables.count; i++)
+		err = tar_check_seams(&dataset->tables.at[i], &dataset->files, opener);
+	if (err == 0 && !opener->on_damage)
+		err = pair_tables(&dataset->tables, &dataset->files, opener);
+	if (err == 0)
+		err = check_lengths(dataset, sources);
+	if (err == 0 && !opener->on_damage)
+		err = check_options_apply(dataset, options);
+	if (err == 0)
+		err = lengths_gather(&dataset->tables, options, &dataset->lengths,
+				     &dataset->measured);
+	return err < 0 ? err : columns_choose(dataset, opener);
+}
+
+int dataset_open_specs(struct dataset *dataset, const char *const *specs, size_t count,
+		       const struct opener *opener)
+{
+	scoped(sources_free) source_vec sources = { 0 };
+	int err = sources_resolve(&sources, specs, count, opener);
+
+	*dataset = (struct dataset){ 0 };
+	return err < 0 ? err : dataset_open(dataset, &sources, opener);
+}
