@@ -52,7 +52,6 @@ int draft_clear(struct draft *draft)
 
 	if (add_fields(draft) < 0)
 		return -ENOMEM;
-	draft->record_bytes = 0;
 	draft->records = (struct slice){ 0 };
 	vec_each (field, &draft->fields) {
 		field->rows = entry++->origin == FROM_BATCH_STEP ? draft_batch_rows(draft)

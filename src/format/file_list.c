@@ -175,13 +175,13 @@ static int put_label(const struct shard *shard, uint64_t record, struct sink *si
 	return sink_put(sink, shard_field(shard, 1), value);
 }
 
-struct extent file_list_locate(const struct shard *shard, uint64_t record,
-			       const struct field *const *wanted)
+void file_list_locate(const struct shard *shard, uint64_t record, const struct field *const *wanted,
+		      struct extent *extent)
 {
-	if (!wanted[shard_field(shard, 0)])
-		return (struct extent){ shard->file };
-	return (struct extent){ shard->file, sample_file_name(shard, record), 0,
-				MIN(sample_file(shard, record)->size, RECORD_MAX) };
+	*extent = (struct extent){ shard->file };
+	if (wanted[shard_field(shard, 0)])
+		*extent = (struct extent){ shard->file, sample_file_name(shard, record), 0,
+					   MIN(sample_file(shard, record)->size, RECORD_MAX) };
 }
 
 int file_list_parse(const struct shard *shard, struct record record, struct sink *sink)

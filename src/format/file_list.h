@@ -85,6 +85,6 @@ static inline const char *sample_file_name(const struct shard *shard, uint64_t r
 }
 
 /* A file isn't read for its label, which is in the index. */
-struct extent file_list_locate(const struct shard *shard, uint64_t record,
-			       const struct field *const *wanted);
+void file_list_locate(const struct shard *shard, uint64_t record, const struct field *const *wanted,
+		      struct extent *extent);
 int file_list_parse(const struct shard *shard, struct record record, struct sink *sink);

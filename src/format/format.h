@@ -45,9 +45,9 @@ struct format_ops {
 	 */
 	int (*parse)(const struct shard *shard, struct record record, struct sink *sink);
 
-	/* Where a record is. NULL if shard_extent() says. `wanted` is as a sink's. */
-	struct extent (*locate)(const struct shard *shard, uint64_t record,
-				const struct field *const *wanted);
+	/* Corrects where the shard's offsets put a record. May be NULL. `wanted` is as a sink's. */
+	void (*locate)(const struct shard *shard, uint64_t record,
+		       const struct field *const *wanted, struct extent *extent);
 
 	/* For content that index() has given to file_set_chunks(). Any thread may call it. */
 	chunk_loader *load_chunk;
@@ -71,20 +71,17 @@ struct format_ops {
 	bool is_stream;
 };
 
-static inline struct extent shard_extent(const struct shard *shard, uint64_t record)
+static inline void format_locate(const struct shard *shard, uint64_t record,
+				 const struct field *const *wanted, struct extent *extent)
 {
 	uint64_t offset = shard_offset(shard, record);
 
-	return (struct extent){ shard->file, NULL, shard->base + offset,
-				shard->offsets.at ? shard->offsets.at[record + 1] - offset
-						  : shard->length };
-}
-
-static inline struct extent format_locate(const struct shard *shard, uint64_t record,
-					  const struct field *const *wanted)
-{
-	return shard->format->locate ? shard->format->locate(shard, record, wanted)
-				     : shard_extent(shard, record);
+	extent->file = shard->file;
+	extent->name = NULL;
+	extent->offset = shard->base + offset;
+	extent->size = shard->offsets.at ? shard->offsets.at[record + 1] - offset : shard->length;
+	if (shard->format->locate)
+		shard->format->locate(shard, record, wanted, extent);
 }
 
 static inline bool shard_lists_files(const struct shard *shard)

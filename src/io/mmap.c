@@ -139,6 +139,8 @@ static int copy_all(struct mapper *mapper, struct read_list *list)
 				widener->plain(widened, from, length);
 		} else if (gathers) {
 			gather_add(&gather, to, from, length, next);
+		} else if (length == 1) {
+			*to = *from; /* a label, as a rule */
 		} else {
 			__builtin_prefetch(next);
 			__builtin_prefetch(next + CACHE_LINE);

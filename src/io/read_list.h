@@ -104,7 +104,8 @@ static inline int read_list_push(struct read_list *list, const struct read *read
 }
 
 /* Adds `length` bytes from where `read` says, joined to the read before if both sides adjoin. */
-static inline int read_list_add(struct read_list *list, struct read *read, uint64_t length)
+static inline __attribute__((always_inline)) int read_list_add(struct read_list *list,
+							       struct read *read, uint64_t length)
 {
 	while (length) {
 		struct read *last = list->reads.count ? &list->reads.at[list->reads.count - 1]

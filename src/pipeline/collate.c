@@ -22,8 +22,6 @@ int stage_collate(struct builder *builder)
 
 	if (err < 0)
 		return err;
-	vec_each (record, &builder->records)
-		builder->draft.record_bytes += record->extent.size;
 	collate_place_outputs(&builder->draft, FROM_BATCH_STEP, builder->memory.data);
 	collate_write(&builder->draft, builder->memory.data);
 	vec_each (step, &builder->pipeline->steps)

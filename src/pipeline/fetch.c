@@ -23,59 +23,45 @@ static int find_room_for_columns(struct builder *builder)
 	return 0;
 }
 
-static int find_room_for_records(struct builder *builder)
+/* Gives some of a table's pending records their memory, and lists their reads. */
+static int queue_reads(struct builder *builder, const struct table_plan *plan, size_t first,
+		       size_t end)
 {
-	struct draft *draft = &builder->draft;
-	uint8_t *scratch = arena_take(&draft->scratch, builder->scratch_size,
-				      builder->pipeline->alignment);
+	const struct draft_field *column = &builder->draft.fields.at[plan->column];
+	uint8_t *start = plan->is_array ? column->data
+			 : plan->keeps_records && builder->is_first_pass
+				 ? builder->draft.records.data
+				 : builder->scratch;
+	struct read read = { .padded = !plan->is_array && !plan->widener,
+			     .widens = plan->widener && builder->is_first_pass };
+	const uint64_t stride = plan->is_array ? column->row_size : 0;
+	const int64_t *samples = builder->draft.indices.samples.at;
+	struct located *records = records_of(builder, plan);
+	const uint8_t *states = builder->rows.at;
 
-	if (!scratch)
-		return -ENOMEM;
-	vec_each (plan, &builder->pipeline->tables) {
-		const struct draft_field *column = &draft->fields.at[plan->column];
-		uint8_t *start = plan->keeps_records && builder->is_first_pass ? draft->records.data
-									       : scratch;
-		struct located *records = records_of(builder, plan);
+	if (read.widens)
+		builder->fetch.lists[records->shard->store].widening =
+			(struct widening){ plan->widener, start + records[first].at,
+					   column->data + first * column->row_size };
+	for (size_t row = first; row < end; row++) {
+		struct located *record = &records[row];
 
-		for (size_t row = 0; row < column->rows; row++)
-			if (builder->rows.at[row] == ROW_PENDING)
-				records[row].data = plan->is_array
-							    ? column->data + row * column->row_size
-							    : start + records[row].at;
+		if (states[row] != ROW_PENDING)
+			continue;
+		read.to = record->data = start + (plan->is_array ? row * stride : record->at);
+		read.sample = samples[row];
+		if (fetch_queue(&builder->fetch, record->shard->store, &record->extent, &read) < 0)
+			return -ENOMEM;
 	}
 	return 0;
-}
-
-static int queue_read(struct builder *builder, const struct table_plan *plan, size_t row)
-{
-	const struct located *record = &records_of(builder, plan)[row];
-	struct read read = { .to = record->data,
-			     .sample = builder->draft.indices.samples.at[row],
-			     .file = record->extent.file,
-			     .padded = !plan->is_array && !plan->widener,
-			     .widens = plan->widener && builder->is_first_pass };
-	unsigned store = record->shard->store;
-
-	if (!record->extent.size && !record->extent.name)
-		return 0;
-	return stores[store]->queue(&builder->fetch.lists[store], &record->extent, &read);
 }
 
 static int submit_rows(struct builder *builder, size_t first, size_t end)
 {
 	fetch_clear(&builder->fetch);
-	vec_each (plan, &builder->pipeline->tables) {
-		const struct located *records = records_of(builder, plan);
-
-		if (plan->widener && builder->is_first_pass)
-			builder->fetch.lists[records->shard->store].widening =
-				(struct widening){ plan->widener, records->data,
-						   builder->draft.fields.at[plan->column].data };
-		for (size_t row = first; row < end; row++)
-			if (builder->rows.at[row] == ROW_PENDING &&
-			    queue_read(builder, plan, row) < 0)
-				return -ENOMEM;
-	}
+	vec_each (plan, &builder->pipeline->tables)
+		if (queue_reads(builder, plan, first, end) < 0)
+			return -ENOMEM;
 	fetch_submit(&builder->fetch, &builder->pipeline->storage);
 	return 0;
 }
@@ -93,6 +79,7 @@ static int read_again(struct builder *builder, const struct table_plan *plan, si
 	struct storage *storage = &builder->pipeline->storage;
 	struct located *record = &records_of(builder, plan)[row];
 	unsigned store = record->shard->store;
+	struct read read = { .sample = builder->draft.indices.samples.at[row] };
 	uint64_t size;
 	int err;
 
@@ -103,7 +90,8 @@ static int read_again(struct builder *builder, const struct table_plan *plan, si
 	record->extent.size = size;
 	record->data = arena_take(&builder->draft.scratch, size + 1, LAYOUT_ALIGNMENT);
 	fetch_clear(&builder->fetch);
-	if (!record->data || queue_read(builder, plan, row) < 0)
+	read.to = record->data;
+	if (!read.to || fetch_queue(&builder->fetch, store, &record->extent, &read) < 0)
 		return -ENOMEM;
 	fetch_submit(&builder->fetch, storage);
 	err = fetch_wait(&builder->fetch, storage);
@@ -154,8 +142,10 @@ int fetch_begin(struct builder *builder)
 		return NEEDS_MEMORY;
 	if (builder->is_first_pass)
 		err = find_room_for_columns(builder);
-	if (err == 0)
-		err = find_room_for_records(builder);
+	if (err == 0 &&
+	    !(builder->scratch = arena_take(&builder->draft.scratch, builder->scratch_size,
+					    builder->pipeline->alignment)))
+		err = -ENOMEM;
 	if (err == 0 && !builder->is_alone)
 		err = submit_rows(builder, 0, builder->rows.count);
 	builder->has_submitted = err == 0;

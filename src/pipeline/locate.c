@@ -2,29 +2,24 @@
 #include "batch/collate.h"
 #include "pipeline/stages.h"
 
-static int locate_record(const struct builder *builder, const struct table *table, size_t row,
-			 struct located *record)
+static int check_extent(const struct extent *extent, const struct shard *shard,
+			const struct file *files)
 {
-	const struct batch_indices *indices = &builder->draft.indices;
-	uint64_t sample = (uint64_t)indices->samples.at[row];
-	const struct shard *shard = table_shard(table, sample);
-	struct extent extent = format_locate(shard, sample - shard->first, table->wanted);
-
-	/* A packed piece of a token stream is read alone. Any other comes with its whole record. */
-	if (indices->row_ends.count && shard->format->is_stream) {
-		size_t element = rf_dtype_size(shard->fields.at->dtype);
-
-		extent.offset += indices->pieces.at[row].start * element;
-		extent.size = indices->pieces.at[row].length * element;
-	}
-	*record = (struct located){ shard, extent };
-	if (!extent.name && !range_fits(extent.offset, extent.size,
-					builder->draft.schema->dataset->files.at[extent.file].size))
+	if (!range_fits(extent->offset, extent->size, files[extent->file].size) && !extent->name)
 		return fail(EILSEQ, "the index puts it outside the file");
-	if (shard->offsets.at && extent.size > RECORD_MAX)
+	if (extent->size > RECORD_MAX && shard->offsets.at)
 		return fail(EFBIG, "it takes %s, over the limit of 2 GiB",
-			    size_phrase(extent.size).text);
+			    size_phrase(extent->size).text);
 	return 0;
+}
+
+/* A packed piece of a token stream is read alone. Any other comes with its whole record. */
+static void keep_to_piece(struct located *record, const struct piece *piece)
+{
+	size_t element = rf_dtype_size(record->shard->fields.at->dtype);
+
+	record->extent.offset += piece->start * element;
+	record->extent.size = piece->length * element;
 }
 
 static bool continues(const struct located *last, const struct located *record)
@@ -40,19 +35,32 @@ static bool continues(const struct located *last, const struct located *record)
 static int locate_table(struct builder *builder, const struct table_plan *plan, uint64_t *size)
 {
 	struct draft *draft = &builder->draft;
-	const struct table *table = &draft->schema->dataset->tables.at[plan->table];
-	uint64_t alignment = builder->pipeline->alignment, at = *size;
+	const struct dataset *dataset = draft->schema->dataset;
+	const struct table table = dataset->tables.at[plan->table];
+	const bool reads_pieces = draft->indices.row_ends.count && table.format->is_stream;
+	const int64_t *samples = draft->indices.samples.at;
+	const uint8_t *states = builder->rows.at;
+	uint64_t alignment = builder->pipeline->alignment, at = *size, bytes = 0;
 	struct located *record = records_of(builder, plan);
 	const struct located *last = NULL;
 
-	for (size_t row = 0; row < draft_samples(draft); row++, record++) {
+	for (size_t row = 0, rows = builder->rows.count; row < rows; row++, record++) {
+		const struct shard *shard;
 		int err;
 
-		if (builder->rows.at[row] != ROW_PENDING)
+		if (states[row] != ROW_PENDING) {
+			bytes += record->extent.size;
 			continue;
-		err = locate_record(builder, table, row, record);
-		if (err < 0)
+		}
+		record->shard = shard = table_shard(&table, (uint64_t)samples[row]);
+		record->error = 0;
+		format_locate(shard, (uint64_t)samples[row] - shard->first, table.wanted,
+			      &record->extent);
+		if (reads_pieces)
+			keep_to_piece(record, &draft->indices.pieces.at[row]);
+		if ((err = check_extent(&record->extent, shard, dataset->files.at)) < 0)
 			return draft_fail_at(draft, plan->table, row, err);
+		bytes += record->extent.size;
 		if (plan->is_array)
 			continue;
 		if (!plan->widener && (builder->is_alone || !continues(last, record)))
@@ -61,6 +69,7 @@ static int locate_table(struct builder *builder, const struct table_plan *plan, 
 		at = MIN(at + record->extent.size + (record->extent.name != NULL), BATCH_MAX);
 		last = record;
 	}
+	draft->record_bytes += bytes;
 	*size = align_up(at, alignment);
 	return 0;
 }
@@ -71,7 +80,7 @@ int stage_locate(struct builder *builder)
 	int err = vec_resize(&builder->records,
 			     pipeline->tables.count * draft_samples(&builder->draft));
 
-	builder->scratch_size = 0;
+	builder->scratch_size = builder->draft.record_bytes = 0;
 	builder->has_submitted = false;
 	vec_each (plan, &pipeline->tables)
 		if (err == 0)

@@ -57,8 +57,9 @@ struct builder {
 	bool is_first_pass;
 	bool is_in_place; /* its columns are in `memory` */
 	bool has_submitted, has_transformed, has_dropped;
-	uint64_t planned_size;	     /* as the index gives it */
-	uint64_t scratch_size;	     /* for the pending records that go there */
+	uint64_t planned_size; /* as the index gives it */
+	uint64_t scratch_size; /* for the pending records that go there */
+	uint8_t *scratch;
 	VEC(struct located) records; /* by table plan, then row */
 	VEC(struct parser) parsers;  /* by table plan */
 	struct fetch fetch;

@@ -65,5 +65,4 @@ static int wait_for(struct storage *storage, struct read_list *list)
 	return 0;
 }
 
-const struct storage_ops storage_chunked = { holds, storage_queue_range, submit, wait_for,
-					     prefetch };
+const struct storage_ops storage_chunked = { holds, NULL, submit, wait_for, prefetch };

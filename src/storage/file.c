@@ -11,5 +11,5 @@ static void prefetch(struct storage *storage, uint32_t file, uint64_t start, uin
 	reader_ask_for(storage->reader, file, start, end);
 }
 
-const struct storage_ops storage_file = { holds, storage_queue_range, storage_submit_to_engine,
+const struct storage_ops storage_file = { holds, NULL, storage_submit_to_engine,
 					  storage_wait_for_engine, prefetch };

@@ -87,14 +87,14 @@ static bool holds(const struct file *file)
 	return file->is_folder;
 }
 
-static int queue(struct read_list *list, const struct extent *extent, struct read *read)
+static int queue(struct read_list *list, const struct extent *extent, struct read read)
 {
 	static const struct read_method whole_files = { read_blocking, advance };
 
 	list->method = &whole_files;
-	read->name = extent->name;
-	read->length = (uint32_t)extent->size + 1;
-	return read_list_push(list, read);
+	read.name = extent->name;
+	read.length = (uint32_t)extent->size + 1;
+	return extent->name ? read_list_push(list, &read) : 0;
 }
 
 static int stat_file(const struct storage *storage, const struct extent *extent, uint64_t *size)

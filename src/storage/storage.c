@@ -58,12 +58,6 @@ void fetch_free(struct fetch *fetch)
 		vec_free(&fetch->lists[i].reads);
 }
 
-int storage_queue_range(struct read_list *list, const struct extent *extent, struct read *read)
-{
-	read->offset = extent->offset;
-	return read_list_add(list, read, extent->size);
-}
-
 void storage_submit_to_engine(struct storage *storage, struct read_list *list)
 {
 	reader_submit(storage->reader, list);

@@ -23,8 +23,8 @@ struct storage {
 struct storage_ops {
 	bool (*holds)(const struct file *file);
 
-	/* Adds to a list that is this store's alone. `read` has all but its source and length. */
-	int (*queue)(struct read_list *list, const struct extent *extent, struct read *read);
+	/* Adds to a list that is this store's alone. NULL if its extents are plain ranges. */
+	int (*queue)(struct read_list *list, const struct extent *extent, struct read read);
 
 	/* The list has at least one read, and its memory stays in use until wait() returns. */
 	void (*submit)(struct storage *storage, struct read_list *list);
@@ -60,13 +60,24 @@ struct fetch {
 };
 
 void fetch_clear(struct fetch *fetch);
+
+/* `read` has all but its source and length. */
+static inline int fetch_queue(struct fetch *fetch, unsigned store, const struct extent *extent,
+			      struct read *read)
+{
+	read->file = extent->file;
+	read->offset = extent->offset;
+	if (stores[store]->queue)
+		return stores[store]->queue(&fetch->lists[store], extent, *read);
+	return read_list_add(&fetch->lists[store], read, extent->size);
+}
+
 void fetch_submit(struct fetch *fetch, struct storage *storage);
 
 /* No read is in flight afterwards, even if it fails. */
 int fetch_wait(struct fetch *fetch, struct storage *storage);
 void fetch_free(struct fetch *fetch);
 
-/* For stores whose extents are ranges, and for those that an engine reads as they are. */
-int storage_queue_range(struct read_list *list, const struct extent *extent, struct read *read);
+/* For stores whose files an engine reads as they are. */
 void storage_submit_to_engine(struct storage *storage, struct read_list *list);
 int storage_wait_for_engine(struct storage *storage, struct read_list *list);

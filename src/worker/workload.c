@@ -36,6 +36,7 @@ static int measure_first_batch(struct workload *workload)
 		      ?: builder_plan(&builder);
 	workload->first_batch_bytes = builder.size +
 				      (pipeline->is_sized_early ? 0 : builder.scratch_size);
+	workload->first_batch_footprint = builder.size + builder.scratch_size;
 	workload->sizes_vary = pipeline->sizes_vary;
 	return err;
 }
@@ -93,7 +94,7 @@ static void settle_sizes(struct workload *workload, uint64_t room, uint64_t divi
 
 	workload->has_auto_prefetch = options->prefetch == RF_AUTO;
 	if (workload->has_auto_prefetch)
-		fit_prefetch(options, workload->first_batch_bytes);
+		fit_prefetch(options, MAX(workload->first_batch_footprint, 1));
 	if (options->image && workload->pipeline && workload->pipeline->schema.has_unknown_sizes)
 		workload_expect_any_size(workload);
 	if (options->memory == RF_AUTO)

@@ -15,6 +15,7 @@ struct workload {
 	struct pipeline *pipeline; /* NULL if there is no source */
 	struct read_plan read_plan;
 	uint64_t first_batch_bytes;
+	uint64_t first_batch_footprint; /* with its scratch */
 	bool sizes_vary;
 	bool has_auto_prefetch;
 	uint64_t largest_batch; /* so far, if prefetch goes by that; otherwise 0 */

@@ -222,7 +222,7 @@ static void a_folder_is_read_when_its_ring_is_refused(void **state)
 		assert_ok(file_open_or_folder(&folder, scratch("photos")));
 		assert_ok(read_plan_probe(&plan, &files, &options, 1, GIB));
 		assert_int_equal(plan.engine, RF_ENGINE_URING);
-		assert_ok(storage_folder.queue(&list, &(struct extent){ 0, "a.jpg", 0, 6 }, &read));
+		assert_ok(storage_folder.queue(&list, &(struct extent){ 0, "a.jpg", 0, 6 }, read));
 		refuse_call((long)*state, ENOMEM);
 		assert_ok(reader_open(&files, &plan, &progress, &reader));
 		reader_submit(reader, &list);
