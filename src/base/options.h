@@ -8,6 +8,7 @@
 #include "ringfeed.h"
 
 #define MAX_BATCH_SIZE (1 << 24)
+#define WINDOW_BLOCKS 128 /* that shuffle_block mixes at a time */
 #define MAX_RANKS (1 << 20)
 #define MAX_EPOCHS INT32_MAX
 

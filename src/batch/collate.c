@@ -30,8 +30,7 @@ static uint64_t room_for(uint64_t size, enum field_origin origin)
 
 static void plan_dense(struct draft *draft, enum field_origin origin, uint64_t *size)
 {
-	each_delivered(field, draft, origin)
-	{
+	each_delivered (field, draft, origin) {
 		if (field->is_ragged)
 			continue;
 		field->layout.data_at = claim(size, field->rows, field->row_size);
@@ -42,8 +41,7 @@ static void plan_dense(struct draft *draft, enum field_origin origin, uint64_t *
 /* A column's values may be among the records, so it reaches from them to the end of its copies. */
 static void plan_ragged(struct draft *draft, enum field_origin origin, uint64_t *size)
 {
-	each_delivered(field, draft, origin)
-	{
+	each_delivered (field, draft, origin) {
 		uint64_t bytes = 0;
 
 		if (!field->is_ragged)
@@ -72,10 +70,10 @@ void collate_plan_front(struct draft *draft, uint64_t alignment)
 			draft->schema->delivered.count * sizeof(struct layout_field);
 
 	plan_dense(draft, FROM_RECORDS, &size);
-	size = draft->records.size ? align_up(size, alignment) : size;
-	draft->records_at = claim(&size, draft->records.size, 1);
 	plan_dense(draft, FROM_SAMPLE_STEP, &size);
 	plan_ragged(draft, FROM_SAMPLE_STEP, &size);
+	size = align_up(size, alignment);
+	draft->records_at = claim(&size, draft->records.size, 1);
 	draft->tail_at = size;
 }
 
@@ -90,10 +88,12 @@ uint64_t collate_plan_tail(struct draft *draft)
 	return size;
 }
 
-void collate_place_columns(struct draft *draft, uint8_t *memory)
+void collate_place_columns(struct draft *draft, struct slice memory)
 {
-	draft->records.data = memory + draft->records_at;
-	each_delivered(field, draft, FROM_RECORDS) field->data = memory + field->layout.data_at;
+	draft->records.data = memory.data + draft->records_at;
+	draft->room = memory.size - draft->records_at;
+	each_delivered (field, draft, FROM_RECORDS)
+		field->data = memory.data + field->layout.data_at;
 }
 
 static uint8_t *copy_to_scratch(struct draft *draft, const uint8_t *data, uint64_t size)
@@ -114,11 +114,11 @@ int collate_move_out(struct draft *draft)
 			if (is_in_records(draft, slice->data))
 				slice->data = records + (slice->data - draft->records.data);
 	draft->records = (struct slice){ 0 };
-	each_delivered(field, draft,
-		       FROM_RECORDS) if (!field->is_ragged &&
-					 !(field->data = copy_to_scratch(
-						   draft, field->data,
-						   field->layout.bytes))) return -ENOMEM;
+	draft->room = 0;
+	each_delivered (field, draft, FROM_RECORDS)
+		if (!field->is_ragged &&
+		    !(field->data = copy_to_scratch(draft, field->data, field->layout.bytes)))
+			return -ENOMEM;
 	return 0;
 }
 
@@ -126,8 +126,7 @@ bool collate_place_outputs(struct draft *draft, enum field_origin origin, uint8_
 {
 	bool has_moved = false;
 
-	each_delivered(field, draft, origin)
-	{
+	each_delivered (field, draft, origin) {
 		uint8_t *to = memory + field->layout.data_at;
 
 		has_moved |= field->data && field->data != to;

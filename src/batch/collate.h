@@ -9,14 +9,14 @@
 /* Sizes saturate at this, so that one check catches a batch that no machine could hold. */
 #define BATCH_MAX ((uint64_t)1 << 46)
 
-/* Dense columns, room for `records.size` at `alignment`, and the outputs of sample steps. */
+/* Dense columns, the outputs of sample steps, and then `records`, at `alignment`. */
 void collate_plan_front(struct draft *draft, uint64_t alignment);
 
 /* Returns the size of the whole batch. */
 uint64_t collate_plan_tail(struct draft *draft);
 
 /* Has dense columns and records put straight into `memory`. */
-void collate_place_columns(struct draft *draft, uint8_t *memory);
+void collate_place_columns(struct draft *draft, struct slice memory);
 
 /* Moves those to the scratch, for a batch that needs other memory. */
 int collate_move_out(struct draft *draft);

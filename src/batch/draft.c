@@ -53,6 +53,7 @@ int draft_clear(struct draft *draft)
 	if (add_fields(draft) < 0)
 		return -ENOMEM;
 	draft->records = (struct slice){ 0 };
+	draft->room = 0;
 	vec_each (field, &draft->fields) {
 		field->rows = entry++->origin == FROM_BATCH_STEP ? draft_batch_rows(draft)
 								 : draft_samples(draft);

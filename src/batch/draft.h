@@ -39,8 +39,9 @@ struct draft {
 	bool has_reshaped;		/* a sample step, for all rows of an output */
 	struct arena scratch;
 
-	/* Where records are read into the batch itself, for ragged values to stay in. */
+	/* The part of the batch's memory that ragged values may stay in. It can grow to `room`. */
 	struct slice records;
+	uint64_t room;
 	uint64_t records_at, tail_at, notes_at;
 };
 
@@ -72,6 +73,18 @@ static inline struct slice draft_value(const struct draft_field *field, size_t r
 static inline uint64_t draft_value_length(const struct draft_field *field, size_t row)
 {
 	return draft_value(field, row).size / rf_dtype_size(field->layout.dtype);
+}
+
+/* Memory for a ragged value that isn't in its record as it is. NULL if there is none. */
+static inline uint8_t *draft_take(struct draft *draft, size_t column, uint64_t size,
+				  uint64_t alignment)
+{
+	uint64_t at = align_up(draft->records.size, alignment);
+
+	if (!draft->schema->entries.at[column].is_delivered || !range_fits(at, size, draft->room))
+		return arena_take(&draft->scratch, size, alignment);
+	draft->records.size = at + size;
+	return draft->records.data + at;
 }
 
 /* For a dense output whose shape the schema leaves open. */

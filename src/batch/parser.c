@@ -130,7 +130,7 @@ static int put_ragged(struct parser *parser, const struct column *column, const 
 		point_at(parser, column, value->data, size);
 		return 0;
 	}
-	to = arena_take(&parser->draft->scratch, size, element);
+	to = draft_take(parser->draft, column_number(parser, column), size, element);
 	if (!to)
 		return -ENOMEM;
 	if (is_same)

@@ -90,7 +90,7 @@ static int refill(struct scanner *scanner, uint64_t offset, size_t length)
 	scanner->reach = reach;
 	scanner->window.count = 0;
 	/* A scan goes forward, and many run at once. */
-	scanner->chunks.most = 2;
+	scanner->chunks.most_bytes = 2 * MIB;
 	err = file->load_chunk ? chunks_read(&scanner->chunks, file,
 					     (struct chunk_source){ read_stored, &fd },
 					     scanner->window.at, size, offset)

@@ -5,6 +5,7 @@
 
 #include "base/cleanup.h"
 #include "base/host.h"
+#include "base/options.h"
 #include "base/text.h"
 #include "io/engine.h"
 
@@ -193,6 +194,9 @@ int read_plan_probe(struct read_plan *plan, const file_vec *files, const struct 
 	plan->engine = options->engine;
 	plan->depth = (unsigned)options->queue_depth;
 	plan->random = options->shuffle || options->shuffle_block != RF_NONE;
+	if (options->shuffle_block != RF_NONE)
+		plan->window_bytes = WINDOW_BLOCKS *
+				     (MIN((uint64_t)options->shuffle_block, GIB) + MIB);
 	plan->in_worker = options->workers != 0;
 	plan->may_fall_back = options->engine == RF_ENGINE_AUTO;
 	if (options->engine == RF_ENGINE_AUTO) {

@@ -10,6 +10,7 @@ struct read_plan {
 	unsigned alignment;  /* what padded reads are aligned to */
 	unsigned depth;
 	uint64_t warming_quota; /* for each reader; see warmer.h */
+	uint64_t window_bytes;	/* that a shuffle by blocks is in at a time, and a margin; or 0 */
 	bool random;
 	bool may_fall_back; /* from direct to uring to pread, if one is refused after all */
 	bool in_worker; /* so one thread reads, and a SIGBUS handler calls engine_mmap_recover() */

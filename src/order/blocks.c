@@ -93,7 +93,7 @@ static int look_ahead(const struct sequence *sequence, uint64_t epoch, uint64_t 
 		      struct lookahead *lookahead)
 {
 	uint64_t start = held.start;
-	uint64_t window = sequence->block * BLOCKS_IN_A_WINDOW;
+	uint64_t window = sequence->block * WINDOW_BLOCKS;
 	uint64_t ahead = MIN(place + window, stretch_end);
 	bool jumped = lookahead->epoch != epoch || !lookahead->end ||
 		      (start != lookahead->start && start != lookahead->end);
@@ -113,7 +113,7 @@ int64_t blocks_member(const struct sequence *sequence, uint64_t epoch,
 		      struct lookahead *lookahead)
 {
 	uint64_t key = sequence_key(sequence, STREAM_BLOCKS, epoch);
-	uint64_t window = sequence->block * BLOCKS_IN_A_WINDOW;
+	uint64_t window = sequence->block * WINDOW_BLOCKS;
 	uint64_t size = sequence->size, world = layouts->world;
 	struct span stretch, held;
 	uint64_t place;

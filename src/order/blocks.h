@@ -5,9 +5,8 @@
  */
 #pragma once
 
+#include "base/options.h"
 #include "order/sequence.h"
-
-#define BLOCKS_IN_A_WINDOW 128
 
 /* Members that lie together, and so are read faster together. */
 struct member_run {

@@ -11,7 +11,7 @@ static int find_room_for_columns(struct builder *builder)
 		draft->scratch = pipeline->spare_scratch.at[--pipeline->spare_scratch.count];
 	builder->is_in_place = pipeline->is_sized_early;
 	if (builder->is_in_place)
-		collate_place_columns(draft, builder->memory.data);
+		collate_place_columns(draft, builder->memory);
 	for (size_t i = 0; i < draft->schema->dataset->columns.count; i++) {
 		struct draft_field *column = &draft->fields.at[i];
 

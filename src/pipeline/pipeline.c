@@ -76,27 +76,6 @@ static int plan_table(struct pipeline *pipeline, uint32_t number)
 	return vec_push(&pipeline->tables, plan);
 }
 
-/* Reading straight into a batch saves a copy, which is worth making room for a few others. */
-static void choose_sizing(struct pipeline *pipeline)
-{
-	const struct schema *schema = &pipeline->schema;
-	bool reads_in_place = false, has_ragged_column = false;
-
-	vec_each (plan, &pipeline->tables)
-		reads_in_place |= plan->keeps_records ||
-				  (plan->is_array && schema->entries.at[plan->column].is_delivered);
-	vec_each (number, &schema->delivered) {
-		bool is_ragged = schema_field(schema, *number)->ragged;
-
-		pipeline->sizes_vary |= is_ragged;
-		has_ragged_column |= is_ragged &&
-				     schema->entries.at[*number].origin == FROM_RECORDS;
-	}
-	pipeline->sizes_vary |= schema->has_unknown_sizes;
-	pipeline->is_sized_early = !schema->has_unknown_sizes &&
-				   (reads_in_place || !has_ragged_column);
-}
-
 int pipeline_open(struct dataset *dataset, const struct rf_options *options, bool for_batches,
 		  struct pipeline **pipeline)
 {
@@ -116,7 +95,10 @@ int pipeline_open(struct dataset *dataset, const struct rf_options *options, boo
 		pipeline_close(made);
 		return err;
 	}
-	choose_sizing(made);
+	made->is_sized_early = !made->schema.has_unknown_sizes;
+	made->sizes_vary = made->schema.has_unknown_sizes;
+	vec_each (number, &made->schema.delivered)
+		made->sizes_vary |= schema_field(&made->schema, *number)->ragged;
 	*pipeline = made;
 	return 0;
 }

@@ -18,7 +18,8 @@ struct pipeline {
 	VEC(struct table_plan) tables;
 	struct step_binding binding;
 
-	/* Its size is known from the index, so a batch gets its memory before it is read. */
+	/* No step's size depends on values, so a batch gets its memory first, and is read into it.
+	 */
 	bool is_sized_early;
 	bool sizes_vary;
 	bool has_sample_steps;

@@ -2,8 +2,7 @@
 
 #include "base/cleanup.h"
 
-#define MAX_LOADED 128
-#define MAX_LOADED_BYTES (32 * MIB)
+#define MAX_LOADED 4096
 
 int chunk_list_add(struct chunk_list *list, uint64_t start, uint64_t offset, const void *note,
 		   size_t note_size)
@@ -111,12 +110,12 @@ static int load(struct chunk_cache *cache, const struct file *file, struct chunk
 	scoped_free uint8_t *content = NULL;
 	int err;
 
-	while (cache->loaded.count == (cache->most ?: MAX_LOADED) ||
-	       cache->bytes + size > MAX_LOADED_BYTES)
+	while (cache->loaded.count == MAX_LOADED ||
+	       (cache->loaded.count && cache->bytes + size > cache->most_bytes))
 		drop_oldest(cache);
 	content = malloc(size);
 	if (!content || vec_resize(&cache->stored, stored) < 0 ||
-	    vec_reserve(&cache->loaded, MAX_LOADED) < 0)
+	    vec_reserve(&cache->loaded, cache->loaded.count + 1) < 0)
 		return fail_no_memory();
 	err = source.read(source.context, cache->stored.at, stored, chunk->offset);
 	if (err < 0)

@@ -38,7 +38,7 @@ int file_set_chunks(struct file *file, byte_vec stored, chunk_loader *load);
 /* The chunks that were decoded last. A zeroed one is empty. */
 struct chunk_cache {
 	VEC(struct loaded_chunk) loaded;
-	size_t most; /* or 0, for as many as a shuffle can use */
+	uint64_t most_bytes; /* but the latest is always kept */
 	uint64_t bytes, uses;
 	byte_vec stored;
 };

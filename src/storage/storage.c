@@ -1,5 +1,9 @@
 #include "storage/storage.h"
 
+/* Of chunks that a process keeps. A shuffle by blocks comes back to all those of its window. */
+#define MIN_DECODED (32 * MIB)
+#define MAX_DECODED (256 * MIB)
+
 const struct storage_ops *const stores[STORES] = { &storage_chunked, &storage_folder,
 						   &storage_file };
 
@@ -15,7 +19,9 @@ unsigned store_of(const struct file *file)
 int storage_open(struct storage *storage, const file_vec *files, const struct read_plan *plan,
 		 struct progress *progress)
 {
-	*storage = (struct storage){ files, .progress = progress };
+	*storage = (struct storage){ files, .progress = progress,
+				     .chunks.most_bytes = CLAMP(plan->window_bytes, MIN_DECODED,
+								MAX_DECODED) };
 	return reader_open(files, plan, progress, &storage->reader);
 }
 

@@ -143,7 +143,7 @@ static void ranks_get_whole_blocks_even_after_a_change_of_world(void **state)
 	assert_ok(world_resume(&three, &two));
 	/* Only the two windows that are cut in half are shared sample by sample. */
 	assert_in_range(count_changes_of_rank(&three, 200003), 3000,
-			10000 + 2 * 20 * BLOCKS_IN_A_WINDOW);
+			10000 + 2 * 20 * WINDOW_BLOCKS);
 	assert_ok(world_resume(&three, &(struct world){ .facts = two.facts }));
 	assert_in_range(count_changes_of_rank(&three, 200003), 3000, 10000);
 }
