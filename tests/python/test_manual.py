@@ -13,7 +13,8 @@ from manual_pages import BUILD, CHECKOUT, MAN_PAGES, PAGES, prose_of
 def copy(tmp_path):
     for folder in ("completion", "docs", "include", "man"):
         shutil.copytree(CHECKOUT / folder, tmp_path / folder)
-    shutil.copy(CHECKOUT / "README.md", tmp_path)
+    for page in ("README.md", "CONTRIBUTING.md"):
+        shutil.copy(CHECKOUT / page, tmp_path)
     return tmp_path
 
 
