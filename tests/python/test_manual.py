@@ -41,7 +41,9 @@ def test_a_stale_list_is_noticed_and_mended(copy):
 
 
 def test_every_option_in_the_table_is_listed():
-    table = re.findall(r"\{ MEMBER\((\w+),", (CHECKOUT / "src/base/options.c").read_text())
+    table = re.findall(
+        r"\{ (?:MEMBER|NAMED)\((\w+),", (CHECKOUT / "src/base/options.c").read_text()
+    )
     lists = (CHECKOUT / "docs/options.md").read_text()
     listed = re.findall(r"^\| `(\w+)` \|[^|]*\|[^|]*\|[^|]*\|$", lists, re.M)
     assert table and listed == table
