@@ -33,21 +33,44 @@ int sidecar_open(struct sidecar *sidecar, struct scanner *scanner, const char *s
 	return 1;
 }
 
-int sidecar_unusable(const struct sidecar *sidecar, struct scanner *scanner, int err)
-{
-	if (err == -ENODATA)
-		return fail(ENODATA, "truncated: its index, %s, lists %s", sidecar->file.path,
-			    rf_last_error());
-	if (err != -EILSEQ)
-		return err;
-	scanner_warn(scanner, "ignoring its index, %s: %s", sidecar->file.path, rf_last_error());
-	return 0;
-}
-
 void sidecar_close(struct sidecar *sidecar)
 {
 	if (!sidecar->stream)
 		return;
 	fclose(take(sidecar->stream));
 	file_free(&sidecar->file);
+}
+
+static int try_index(struct scanner *scanner, struct shard *shard, const char *suffix,
+		     bool replaces_extension, sidecar_loader *load)
+{
+	scoped(sidecar_close) struct sidecar sidecar = { 0 };
+	int result = sidecar_open(&sidecar, scanner, suffix, replaces_extension);
+
+	if (result > 0 && (result = load(scanner, sidecar.stream, shard)) > 0)
+		return SIDECAR_LOADED;
+	shard->count = shard->offsets.count = shard->fields.count = 0;
+	shard->sampled = false;
+	if (result == -EILSEQ)
+		scanner_warn(scanner, "ignoring its index, %s: %s", sidecar.file.path,
+			     rf_last_error());
+	if (result != -ENODATA)
+		return result == -EILSEQ ? SIDECAR_NONE : result;
+	error_set("truncated: its index, %s, lists %s", sidecar.file.path, rf_last_error());
+	if (scanner->tolerance != TOLERATE_LOSS)
+		return -EBADMSG;
+	scanner_warn(scanner, "%s", rf_last_error());
+	return SIDECAR_LISTS_MORE;
+}
+
+int sidecar_load_index(struct scanner *scanner, struct shard *shard, const char *const *suffixes,
+		       sidecar_loader *load)
+{
+	bool has_extension = strchr(basename(scanner->file->path), '.');
+	int result = SIDECAR_NONE;
+
+	for (int replaces = 0; replaces <= has_extension; replaces++)
+		for (size_t i = 0; result == SIDECAR_NONE && suffixes[i]; i++)
+			result = try_index(scanner, shard, suffixes[i], replaces, load);
+	return result;
 }

@@ -18,8 +18,18 @@ struct sidecar {
 int sidecar_open(struct sidecar *sidecar, struct scanner *scanner, const char *suffix,
 		 bool replaces_extension);
 
-/* -EILSEQ blames the sidecar, and becomes a warning and 0. -ENODATA blames the data. */
-int sidecar_unusable(const struct sidecar *sidecar, struct scanner *scanner, int err);
-
 /* A zeroed one is ignored. */
 void sidecar_close(struct sidecar *sidecar);
+
+enum sidecar_outcome {
+	SIDECAR_NONE, /* or none that is good */
+	SIDECAR_LOADED,
+	SIDECAR_LISTS_MORE, /* than the file holds; only under TOLERATE_LOSS */
+};
+
+/* Returns 1, or 0 if the index is of no use. -EILSEQ blames the index, and -ENODATA the data. */
+typedef int sidecar_loader(struct scanner *scanner, FILE *stream, struct shard *shard);
+
+/* Fills in the shard from the first good index with one of these suffixes, or leaves it empty. */
+int sidecar_load_index(struct scanner *scanner, struct shard *shard, const char *const *suffixes,
+		       sidecar_loader *load);

@@ -2,7 +2,6 @@
  * Indexes that other tools leave beside an archive. DALI's is text that lists every file of every
  * sample. Energon's is binary: where each sample's first header is, and where the last one ends.
  */
-#include "format/sidecar.h"
 #include "base/cleanup.h"
 #include "format/tar/tar.h"
 
@@ -301,30 +300,14 @@ static int read_either(struct loading *loading, FILE *stream)
 	return ferror(stream) ? fail(EILSEQ, "cannot read it: %s", strerror(errno)) : result;
 }
 
-static int try_sidecar(struct scanner *scanner, struct shard *shard, bool replaces_extension)
+int tar_load_sidecar(struct scanner *scanner, FILE *stream, struct shard *shard)
 {
-	scoped(sidecar_close) struct sidecar sidecar = { 0 };
 	scoped(loading_free) struct loading loading = { scanner, shard, { &shard->fields } };
-	int result = sidecar_open(&sidecar, scanner, ".idx", replaces_extension);
+	int result = read_either(&loading, stream);
 
-	if (result > 0)
-		result = read_either(&loading, sidecar.stream);
-	if (result > 0 && (result = check_offsets(&loading)) == 0) {
-		tar_schema_finish(&loading.schema);
-		/* The tools index an unsorted archive as it lies, and only its names can tell. */
-		if (!tar_may_be_misgrouped(&shard->fields))
-			return 1;
-	}
-	shard->count = shard->offsets.count = shard->fields.count = 0;
-	shard->sampled = false;
-	return sidecar_unusable(&sidecar, scanner, result);
-}
-
-int tar_load_sidecar(struct scanner *scanner, struct shard *shard)
-{
-	int result = try_sidecar(scanner, shard, false);
-
-	if (result == 0 && strchr(basename(scanner->file->path), '.'))
-		result = try_sidecar(scanner, shard, true);
-	return result;
+	if (result <= 0 || (result = check_offsets(&loading)) < 0)
+		return result;
+	tar_schema_finish(&loading.schema);
+	/* The tools index an unsorted archive as it lies, and only its names can tell. */
+	return !tar_may_be_misgrouped(&shard->fields);
 }

@@ -3,6 +3,7 @@
 
 #include "base/number.h"
 #include "base/utf8.h"
+#include "format/words.h"
 
 #define KEY_NAME "__key__"
 
@@ -146,15 +147,11 @@ bool tar_may_be_misgrouped(const field_vec *fields)
 
 static int index_tar(struct scanner *scanner, struct shard *shard)
 {
-	int result = tar_load_sidecar(scanner, shard);
+	int found = sidecar_load_index(scanner, shard, WORDS(".idx"), tar_load_sidecar);
 
-	if (result == -ENODATA && scanner->tolerance != TOLERATE_LOSS)
-		return -EBADMSG;
-	if (result == -ENODATA)
-		scanner_warn(scanner, "%s", rf_last_error());
-	if (result == 0 || result == -ENODATA)
-		result = tar_scan(scanner, shard, result == -ENODATA);
-	return MIN(result, 0);
+	if (found < 0 || found == SIDECAR_LOADED)
+		return MIN(found, 0);
+	return tar_scan(scanner, shard, found == SIDECAR_LISTS_MORE);
 }
 
 static bool is_blank(char letter)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "format/format.h"
+#include "format/sidecar.h"
 #include "format/tar/member.h"
 
 /* The first of every shard's fields. */
@@ -59,11 +60,7 @@ bool tar_may_be_misgrouped(const field_vec *fields);
  */
 int tar_scan(struct scanner *scanner, struct shard *shard, bool has_lost_samples);
 
-/*
- * Returns 1 having filled in the shard from an index beside the file, or 0 if there is no good one.
- * -ENODATA if the index shows the file to be truncated.
- */
-int tar_load_sidecar(struct scanner *scanner, struct shard *shard);
+sidecar_loader tar_load_sidecar;
 
 /*
  * These three return how many bytes they add, and leave write errors in the stream. A name has at

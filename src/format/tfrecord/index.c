@@ -1,5 +1,6 @@
 /* Finds a TFRecord file's records by hopping from header to header. */
 #include "format/tfrecord/tfrecord.h"
+#include "format/words.h"
 
 /* A payload may hold records of its own, which look like the end of a damaged one. */
 #define MAX_FALSE_ENDS 256
@@ -153,22 +154,16 @@ int tfrecord_index(struct scanner *scanner, struct shard *shard)
 {
 	struct walk walk = { .scanner = scanner, .offsets = &shard->offsets };
 	uint64_t size = scanner->file->size;
-	int result = tfrecord_load_sidecar(scanner, &shard->offsets);
-	bool has_lost_records = result == -ENODATA;
+	int found = sidecar_load_index(scanner, shard, WORDS(".idx", ".tfindex"),
+				       tfrecord_load_sidecar);
+	int err = found < 0 || found == SIDECAR_LOADED ? MIN(found, 0) : walk_records(&walk);
 
-	if (has_lost_records && scanner->tolerance != TOLERATE_LOSS)
-		return -EBADMSG;
-	if (has_lost_records)
-		scanner_warn(scanner, "%s", rf_last_error());
-	if (result == 0 || has_lost_records)
-		result = walk_records(&walk);
 	/* Cut between two records: an empty one, which fails to parse, stands for those lost. */
-	if (result == 0 && has_lost_records && !walk.is_cut_short) {
+	if (err == 0 && found == SIDECAR_LISTS_MORE && !walk.is_cut_short) {
 		scanner_note_damage(scanner, size, size);
-		result = vec_push(&shard->offsets, size);
+		err = vec_push(&shard->offsets, size);
 	}
-	if (result < 0)
-		return result;
-	shard->count = shard->offsets.count - 1;
-	return 0;
+	if (err == 0)
+		shard->count = shard->offsets.count - 1;
+	return err;
 }

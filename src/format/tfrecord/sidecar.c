@@ -1,6 +1,4 @@
 /* The index that DALI and the tfrecord package write: a line of "offset size" for each record. */
-#include "format/sidecar.h"
-#include "base/cleanup.h"
 #include "format/tfrecord/tfrecord.h"
 
 #define SPOT_CHECKS 32
@@ -81,29 +79,11 @@ static int check_offsets(struct scanner *scanner, const offset_vec *offsets)
 	return err;
 }
 
-static int try_sidecar(struct scanner *scanner, const char *suffix, bool replaces_extension,
-		       offset_vec *offsets)
+int tfrecord_load_sidecar(struct scanner *scanner, FILE *stream, struct shard *shard)
 {
-	scoped(sidecar_close) struct sidecar sidecar = { 0 };
-	int result = sidecar_open(&sidecar, scanner, suffix, replaces_extension);
+	int result = read_offsets(scanner, stream, &shard->offsets);
 
-	if (result > 0)
-		result = read_offsets(scanner, sidecar.stream, offsets);
-	if (result > 0 && (result = check_offsets(scanner, offsets)) == 0)
-		return 1;
-	offsets->count = 0;
-	return sidecar_unusable(&sidecar, scanner, result);
-}
-
-int tfrecord_load_sidecar(struct scanner *scanner, offset_vec *offsets)
-{
-	bool has_extension = strchr(basename(scanner->file->path), '.');
-	int result = 0;
-
-	for (int replaces = 0; result == 0 && replaces <= has_extension; replaces++) {
-		result = try_sidecar(scanner, ".idx", replaces, offsets);
-		if (result == 0)
-			result = try_sidecar(scanner, ".tfindex", replaces, offsets);
-	}
-	return result;
+	if (result <= 0)
+		return result;
+	return check_offsets(scanner, &shard->offsets) ?: 1;
 }

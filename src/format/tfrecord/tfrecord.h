@@ -3,6 +3,7 @@
 
 #include "base/crc32c.h"
 #include "format/format.h"
+#include "format/sidecar.h"
 
 #define TFRECORD_HEADER 12
 #define TFRECORD_TRAILER 4
@@ -21,8 +22,4 @@ static inline bool tfrecord_header_is_sound(const uint8_t *header)
 /* Fills in the shard's count and offsets, from an index beside the file or else by walking it. */
 int tfrecord_index(struct scanner *scanner, struct shard *shard);
 
-/*
- * Returns 1 with the offsets from an index beside the file, or 0 with none if there is no good one.
- * -ENODATA if the index shows the file to be truncated.
- */
-int tfrecord_load_sidecar(struct scanner *scanner, offset_vec *offsets);
+sidecar_loader tfrecord_load_sidecar;
