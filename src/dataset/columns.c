@@ -2,12 +2,12 @@
 
 #include "base/cleanup.h"
 #include "base/dtype.h"
+#include "format/words.h"
 
 /* Batches carry these themselves. */
 static bool is_reserved(const char *name)
 {
-	return same_text(name, "__index__") || same_text(name, "__substitute__") ||
-	       same_text(name, "__source__") || same_text(name, "__seed__");
+	return is_one_of(name, WORDS("__index__", "__substitute__", "__source__", "__seed__"));
 }
 
 static struct column *find_exactly(const struct dataset *dataset, const char *name, size_t count)

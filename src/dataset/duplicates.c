@@ -1,8 +1,8 @@
 #include "dataset/duplicates.h"
 
 #include "base/cleanup.h"
-#include "base/text.h"
 #include "format/unpack.h"
+#include "format/words.h"
 
 struct original {
 	const char *path;
@@ -12,13 +12,10 @@ struct original {
 
 static size_t copy_suffix_length(const char *name)
 {
-	static const char *const suffixes[] = { "~",	".bak", ".backup", ".old", ".orig", ".xz",
-						".bz2", ".lz4", ".zip",	   ".tgz", ".tzst" };
+	const char *suffix = find_suffix(name, WORDS("~", ".bak", ".backup", ".old", ".orig", ".xz",
+						     ".bz2", ".lz4", ".zip", ".tgz", ".tzst"));
 
-	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++)
-		if (text_ends_with(name, suffixes[i]))
-			return strlen(suffixes[i]);
-	return strlen(name) - unpacked_name_length(name);
+	return suffix ? strlen(suffix) : strlen(name) - unpacked_name_length(name);
 }
 
 static struct original original_of(const char *path)
@@ -40,9 +37,7 @@ static int compare_originals(const void *left, const void *right)
 {
 	const struct original *a = left, *b = right;
 
-	if (a->length != b->length)
-		return a->length < b->length ? -1 : 1;
-	return memcmp(a->path, b->path, a->length);
+	return compare_runs(a->path, a->length, b->path, b->length);
 }
 
 /* a.gz, for a.csv. A number after the dot is no extension, but tells parts apart. */

@@ -3,11 +3,11 @@
 #include <dirent.h>
 
 #include "base/cleanup.h"
-#include "base/text.h"
 #include "dataset/splits.h"
 #include "format/companions.h"
 #include "format/images/image_folder.h"
 #include "format/unpack.h"
+#include "format/words.h"
 #include "io/listing.h"
 
 #define MAX_PREVIEWS 4
@@ -18,41 +18,24 @@
 #define LEVELS_SEARCHED 8
 
 #define DIGITS "0123456789"
-#define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
-
-static struct folder_name lower_case(const char *name, size_t length)
-{
-	struct folder_name lower = { "" };
-
-	for (size_t i = 0; i < MIN(length, NAME_MAX); i++)
-		lower.text[i] = ascii_lower(name[i]);
-	return lower;
-}
 
 static bool has_word(const char *name, const char *const *words)
 {
-	struct folder_name lower = lower_case(name, strlen(name));
+	struct word lower = lower_case(name, strlen(name));
 
 	while (*words && !strstr(lower.text, *words))
 		words++;
 	return *words;
 }
 
-static bool is_one_of(const char *name, const char *const *words)
-{
-	while (*words && !same_text_in_any_case(name, *words))
-		words++;
-	return *words;
-}
-
 /* "jsonl" for a.jsonl.gz, and "tfrecord" for a.tfrecord-00001-of-00016. */
-static struct folder_name kind_of(const char *name)
+static struct word kind_of(const char *name)
 {
 	const char *end = name + unpacked_name_length(name);
 	const char *dot = memrchr(name, '.', (size_t)(end - name));
 
 	return dot ? lower_case(dot + 1, MIN((size_t)(end - dot - 1), strcspn(dot + 1, "-")))
-		   : (struct folder_name){ "" };
+		   : (struct word){ "" };
 }
 
 static bool is_table_name(const char *name)
@@ -64,7 +47,7 @@ static bool is_table_name(const char *name)
 static bool is_aside(const char *subfolder)
 {
 	return *subfolder == '_' ||
-	       is_one_of(subfolder,
+	       is_one_of(lower_case(subfolder, strlen(subfolder)).text,
 			 WORDS("log", "logs", "wandb", "mlruns", "lightning_logs", "tensorboard",
 			       "figures", "plots", "assets", "docs", "scripts"));
 }
@@ -209,7 +192,7 @@ static const char *find_labels(const struct layout *layout)
 	bool has_labels = folders_are_labels(layout);
 
 	vec_each (file, &layout->files) {
-		struct folder_name kind = kind_of(*file);
+		struct word kind = kind_of(*file);
 		bool is_named_so = has_word(*file, WORDS("label", "metadata", "annot", "caption"));
 
 		if (is_table_name(*file) && (is_named_so || !has_labels))
@@ -257,7 +240,7 @@ static void search_free(struct search *search)
 /* Binary shards are often kept beside the text that they were made from, but not the reverse. */
 static bool is_data(const struct search *search, const char *name)
 {
-	struct folder_name kind = kind_of(name);
+	struct word kind = kind_of(name);
 
 	if (strings_search(&search->kinds, kind.text) >= 0)
 		return *kind.text || strpbrk(name, DIGITS);

@@ -3,7 +3,6 @@
 #include <limits.h>
 
 #include "base/cleanup.h"
-#include "base/text.h"
 #include "dataset/braces.h"
 #include "dataset/duplicates.h"
 #include "dataset/image_run.h"
@@ -13,6 +12,7 @@
 #include "format/images/image_folder.h"
 #include "format/mds/mds.h"
 #include "format/recordio/recordio.h"
+#include "format/words.h"
 #include "io/listing.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
@@ -132,8 +132,7 @@ static int add_path(source_vec *sources, const char *name, const char *path,
 
 	if (path_is_folder(path))
 		return add_folder(sources, name, path, opener);
-	if (format && (same_text(format, "list") || same_text(format, "lines") ||
-		       same_text(format, "csv") || same_text(format, "tsv")))
+	if (format && is_one_of(format, WORDS("list", "lines", "csv", "tsv")))
 		return add_file(sources, name, path);
 	if (!format && text_ends_with(path, ".lst") && find_data_of(path, data) &&
 	    (opener->options->root || !recordio_matches_list(data, path)))

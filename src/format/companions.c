@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "base/text.h"
 #include "format/images/image_folder.h"
 #include "format/unpack.h"
+#include "format/words.h"
 #include "io/listing.h"
 
 static bool is_file(const char *path)
@@ -20,8 +20,7 @@ static bool is_document(const char *name, const char *stem)
 	const char *rest = name + strlen(stem);
 
 	return strncmp(name, stem, strlen(stem)) == 0 &&
-	       (!*rest || same_text(rest, ".md") || same_text(rest, ".txt") ||
-		same_text(rest, ".rst"));
+	       is_one_of(rest, WORDS("", ".md", ".txt", ".rst"));
 }
 
 static bool has_sibling(const char *path, size_t stem, const char *suffix, char *data)
@@ -39,8 +38,7 @@ static bool find_indexed(const char *path, char *data)
 
 	if (text_ends_with(path, ".lst"))
 		return has_sibling(path, (size_t)(dot - path), ".rec", data);
-	if (!text_ends_with(path, ".idx") && !text_ends_with(path, ".tfindex") &&
-	    !text_ends_with(path, ".index"))
+	if (!find_suffix(path, WORDS(".idx", ".tfindex", ".index")))
 		return false;
 	for (size_t i = 0; i < ARRAY_SIZE(indexed); i++)
 		if (has_sibling(path, (size_t)(dot - path), indexed[i], data))
@@ -58,17 +56,13 @@ bool find_data_of(const char *path, char data[PATH_MAX + 16])
 
 bool accompanies_data(const char *path)
 {
-	static const char *const notes[] = {
-		"property",	     "Thumbs.db",     "desktop.ini",	      "_SUCCESS",
-		"dataset_info.json", "features.json", "dataset-metadata.json"
-	};
 	const char *slash = strrchr(path, '/');
 	const char *name = slash ? slash + 1 : path;
 	char data[PATH_MAX + 16];
 
-	for (size_t i = 0; i < ARRAY_SIZE(notes); i++)
-		if (same_text(name, notes[i]))
-			return true;
+	if (is_one_of(name, WORDS("property", "Thumbs.db", "desktop.ini", "_SUCCESS",
+				  "dataset_info.json", "features.json", "dataset-metadata.json")))
+		return true;
 	/* img2dataset leaves these two beside each shard. */
 	if (text_ends_with(name, "_stats.json"))
 		return has_sibling(path, strlen(path) - strlen("_stats.json"), ".tar", data);
@@ -80,12 +74,9 @@ bool accompanies_data(const char *path)
 
 bool is_shard_name(const char *name)
 {
-	static const char *const extensions[] = { ".rec", ".tar", ".tgz", ".npy", ".mds", ".bin" };
 	char plain[NAME_MAX + 1];
 
 	snprintf(plain, sizeof(plain), "%.*s", (int)unpacked_name_length(name), name);
-	for (size_t i = 0; i < ARRAY_SIZE(extensions); i++)
-		if (text_ends_with(plain, extensions[i]))
-			return true;
-	return strstr(plain, "tfrecord");
+	return find_suffix(plain, WORDS(".rec", ".tar", ".tgz", ".npy", ".mds", ".bin")) ||
+	       strstr(plain, "tfrecord");
 }

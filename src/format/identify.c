@@ -11,16 +11,13 @@
 #define BINARY_PROBE 512
 #define MAX_LAYERS 2
 
-struct phrase path_extension(const char *path)
+struct word path_extension(const char *path)
 {
 	const char *name = strrchr(path, '/');
 	size_t length = unpacked_name_length(name);
 	const char *dot = memrchr(name, '.', length);
-	struct phrase extension = { "" };
 
-	for (size_t i = 0; dot && ++dot < name + length && i + 1 < sizeof(extension.text); i++)
-		extension.text[i] = ascii_lower(*dot);
-	return extension;
+	return dot ? lower_case(dot + 1, (size_t)(name + length - dot - 1)) : (struct word){ "" };
 }
 
 static int read_probe_data(struct scanner *scanner, size_t most, struct probe_data *probe)
@@ -137,7 +134,7 @@ static int identify(struct scanner *scanner, const struct format_ops **format)
 {
 	const struct rf_options *options = scanner->options;
 	const char *path = scanner->file->path;
-	struct phrase extension = path_extension(path);
+	struct word extension = path_extension(path);
 	struct probe_data probe = { .path = path, .extension = extension.text, .options = options };
 	const struct format_ops *named = NULL;
 	int result = options->format ? format_by_name(options->format, &named) : 0;

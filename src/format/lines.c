@@ -1,12 +1,12 @@
 /* Plain text, with a sample for each line. Blank ones count too: they often part documents. */
 #include "format/encoding.h"
 #include "format/line_index.h"
+#include "format/words.h"
 
 /* Any text has lines, so under other names it is more likely a mistake, such as an error page. */
 static bool lines_probe(const struct probe_data *probe)
 {
-	return !*probe->extension || same_text(probe->extension, "txt") ||
-	       same_text(probe->extension, "text");
+	return is_one_of(probe->extension, WORDS("", "txt", "text"));
 }
 
 static int index_lines(struct scanner *scanner, struct shard *shard)

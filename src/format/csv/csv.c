@@ -2,6 +2,7 @@
 
 #include "base/utf8.h"
 #include "format/encoding.h"
+#include "format/words.h"
 
 /* A shard's notes. */
 struct csv_notes {
@@ -13,12 +14,8 @@ struct csv_notes {
 
 static bool csv_probe(const struct probe_data *probe)
 {
-	static const char *const extensions[] = { "csv", "tsv", "tab", "psv" };
-
-	for (size_t i = 0; i < ARRAY_SIZE(extensions); i++)
-		if (same_text(probe->extension, extensions[i]))
-			return true;
-	if (probe->options->delimiter)
+	if (is_one_of(probe->extension, WORDS("csv", "tsv", "tab", "psv")) ||
+	    probe->options->delimiter)
 		return true;
 	if (same_text(probe->extension, "txt"))
 		return csv_likeness(probe) == LIKE_A_TABLE;

@@ -8,6 +8,7 @@
 #include "format/file_list.h"
 #include "format/images/image_folder.h"
 #include "format/line_index.h"
+#include "format/words.h"
 
 #define SEPARATORS " \t,"
 #define LONGEST_LINE (1 * MIB)
@@ -109,8 +110,7 @@ static bool list_probe(const struct probe_data *probe)
 
 	if (same_text(probe->extension, "lst"))
 		return true;
-	if (*probe->extension && !same_text(probe->extension, "txt") &&
-	    !same_text(probe->extension, "list"))
+	if (!is_one_of(probe->extension, WORDS("", "txt", "list")))
 		return false;
 	while (at < probe->size && items < 16) {
 		const uint8_t *end = memchr(probe->head + at, '\n', probe->size - at);

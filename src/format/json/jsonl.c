@@ -15,8 +15,7 @@
 
 static bool is_named_for_lines(const char *extension)
 {
-	return same_text(extension, "jsonl") || same_text(extension, "ndjson") ||
-	       same_text(extension, "jsonlines");
+	return is_one_of(extension, WORDS("jsonl", "ndjson", "jsonlines"));
 }
 
 static bool jsonl_probe(const struct probe_data *probe)
@@ -120,7 +119,7 @@ static int infer_from_record(void *context, struct record record)
 /* An array on one line is also JSON Lines with one sample. Returns whether it is that. */
 static int is_one_sample(struct scanner *scanner, const struct shard *shard)
 {
-	struct phrase extension = path_extension(scanner->file->path);
+	struct word extension = path_extension(scanner->file->path);
 	const char *format = scanner->options->format;
 	const uint8_t *first;
 	int err;

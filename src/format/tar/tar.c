@@ -61,19 +61,13 @@ static void make_lower_case(char *to, const char *from, size_t length)
 /* "pth", "state.pkl", "pickle.gz" */
 static bool is_pickled(const char *extension)
 {
-	static const char *const kinds[] = {
-		"pkl", "pickle", "pyd", "pth", "pt", "joblib", "dill"
-	};
 	const char *end = strchr(extension, '\0') - (text_ends_with(extension, ".gz") ? 3 : 0);
 	const char *last = end;
 
 	while (last > extension && last[-1] != '.')
 		last--;
-	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
-		if (strlen(kinds[i]) == (size_t)(end - last) &&
-		    memcmp(kinds[i], last, (size_t)(end - last)) == 0)
-			return true;
-	return false;
+	return is_one_of(lower_case(last, (size_t)(end - last)).text,
+			 WORDS("pkl", "pickle", "pyd", "pth", "pt", "joblib", "dill"));
 }
 
 static int add_field(struct tar_schema *schema, const char *name, size_t length)

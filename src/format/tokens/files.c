@@ -1,6 +1,5 @@
 #include "format/tokens/files.h"
 
-#include "base/text.h"
 #include "base/utf8.h"
 #include "format/tokens/width.h"
 #include "format/unpack.h"
@@ -11,39 +10,31 @@
 /* Fewer bytes of tokens could be printable by chance. */
 #define MIN_TEXT 32
 
-struct phrase token_file_extension(const char *path)
+struct word token_file_extension(const char *path)
 {
 	const char *name = strrchr(path, '/'), *end = name + unpacked_name_length(name), *dot;
-	struct phrase extension = { "" };
 
 	while ((dot = memrchr(name, '.', (size_t)(end - name))) &&
 	       dot + 1 + strspn(dot + 1, "0123456789") == end)
 		end = dot;
-	for (size_t i = 0; dot && ++dot < end && i + 1 < sizeof(extension.text); i++)
-		extension.text[i] = ascii_lower(*dot);
-	return extension;
+	return dot ? lower_case(dot + 1, (size_t)(end - dot - 1)) : (struct word){ "" };
 }
 
 static bool is_index_name(const char *path)
 {
-	struct phrase extension = token_file_extension(path);
-
-	return same_text(extension.text, "idx") || same_text(extension.text, "index");
+	return is_one_of(token_file_extension(path).text, WORDS("idx", "index"));
 }
 
 bool is_note_name(const char *path)
 {
 	static const char *const notes[] = {
-		"bpe", "cfg",	 "csv",	     "ini",   "ipynb",	"json", "jsonl", "log",	 "md",
-		"md5", "meta",	 "metadata", "model", "pickle", "pkl",	"py",	 "pyc",	 "rst",
-		"sh",  "sha256", "tiktoken", "toml",  "tsv",	"txt",	"vocab", "yaml", "yml",
+		"bpe",	"cfg", "csv", "ini",   "ipynb",	   "json",   "jsonl",
+		"log",	"md",  "md5", "meta",  "metadata", "model",  "pickle",
+		"pkl",	"py",  "pyc", "rst",   "sh",	   "sha256", "tiktoken",
+		"toml", "tsv", "txt", "vocab", "yaml",	   "yml",    NULL,
 	};
-	struct phrase extension = token_file_extension(path);
 
-	for (size_t i = 0; i < ARRAY_SIZE(notes); i++)
-		if (same_text(extension.text, notes[i]))
-			return true;
-	return is_index_name(path);
+	return is_one_of(token_file_extension(path).text, notes) || is_index_name(path);
 }
 
 /* `size` may end inside a character. */
