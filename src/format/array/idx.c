@@ -1,30 +1,15 @@
 /* MNIST's IDX: two zero bytes, a type, a rank, big-endian extents, big-endian elements. */
 #include "format/array/array.h"
 
-static bool decode_type(uint8_t code, enum rf_dtype *dtype)
-{
-	static const struct {
-		uint8_t code;
-		enum rf_dtype dtype;
-	} types[] = {
-		{ 0x08, RF_UINT8 }, { 0x09, RF_INT8 },	  { 0x0b, RF_INT16 },
-		{ 0x0c, RF_INT32 }, { 0x0d, RF_FLOAT32 }, { 0x0e, RF_FLOAT64 },
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
-		if (types[i].code == code) {
-			*dtype = types[i].dtype;
-			return true;
-		}
-	}
-	return false;
-}
+/* RF_BOOL, which IDX lacks, for a code that stands for none. */
+static const enum rf_dtype dtypes[256] = {
+	[0x08] = RF_UINT8, [0x09] = RF_INT8,	[0x0b] = RF_INT16,
+	[0x0c] = RF_INT32, [0x0d] = RF_FLOAT32, [0x0e] = RF_FLOAT64,
+};
 
 static bool is_idx(const uint8_t *head, size_t size)
 {
-	enum rf_dtype dtype;
-
-	return size >= 4 && !head[0] && !head[1] && decode_type(head[2], &dtype) && head[3] >= 1 &&
+	return size >= 4 && !head[0] && !head[1] && dtypes[head[2]] != RF_BOOL && head[3] >= 1 &&
 	       head[3] <= RF_MAX_DIMS + 1;
 }
 
@@ -43,7 +28,7 @@ static int index_idx(struct scanner *scanner, struct shard *shard)
 		return err;
 	if (!is_idx(bytes, 4))
 		return fail(EBADMSG, "not in the idx format: it doesn't begin with that header");
-	decode_type(bytes[2], &array.dtype);
+	array.dtype = dtypes[bytes[2]];
 	array.ndim = bytes[3];
 	array.start = 4 + 4 * (uint64_t)array.ndim;
 	err = scanner_peek(scanner, 4, array.start - 4, &bytes);

@@ -7,13 +7,11 @@
 #define PIXELS_HEADER 12
 #define PIXELS_RANK 3
 
-static const struct {
-	uint8_t code; /* the bit width, plus 1 if signed or 2 if floating */
-	enum rf_dtype dtype;
-} numbers[] = {
-	{ 8, RF_UINT8 },    { 9, RF_INT8 },    { 16, RF_UINT16 },  { 17, RF_INT16 },
-	{ 18, RF_FLOAT16 }, { 32, RF_UINT32 }, { 33, RF_INT32 },   { 34, RF_FLOAT32 },
-	{ 64, RF_UINT64 },  { 65, RF_INT64 },  { 66, RF_FLOAT64 },
+/* By the bit width, plus 1 if signed or 2 if floating. RF_BOOL, which MDS lacks, is for none. */
+static const enum rf_dtype numbers[256] = {
+	[8] = RF_UINT8,	   [9] = RF_INT8,    [16] = RF_UINT16,	[17] = RF_INT16,
+	[18] = RF_FLOAT16, [32] = RF_UINT32, [33] = RF_INT32,	[34] = RF_FLOAT32,
+	[64] = RF_UINT64,  [65] = RF_INT64,  [66] = RF_FLOAT64,
 };
 
 /* Those that aren't a number's name or an ndarray with a type. Any other is taken as bytes. */
@@ -44,22 +42,18 @@ static const struct encoding {
 
 bool mds_array_dtype(uint8_t code, enum rf_dtype *dtype)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
-		if (numbers[i].code == code) {
-			*dtype = numbers[i].dtype;
-			return true;
-		}
-	}
-	return false;
+	if (numbers[code] != RF_BOOL)
+		*dtype = numbers[code];
+	return numbers[code] != RF_BOOL;
 }
 
 static bool number_by_name(const char *name, size_t length, enum rf_dtype *dtype)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
-		const char *known = rf_dtype_name(numbers[i].dtype);
+	for (enum rf_dtype each = RF_UINT8; each <= RF_FLOAT64; each++) {
+		const char *known = rf_dtype_name(each);
 
 		if (strlen(known) == length && memcmp(known, name, length) == 0) {
-			*dtype = numbers[i].dtype;
+			*dtype = each;
 			return true;
 		}
 	}

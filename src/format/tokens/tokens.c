@@ -1,6 +1,8 @@
-/* A flat run of tokens: after llm.c's header, or with none, as nanoGPT writes them. */
-#include "format/tokens/tokens.h"
-
+/*
+ * A flat run of tokens: after llm.c's header, or with none, as nanoGPT writes them. Megatron's and
+ * fairseq's are a bare .bin too, and an .idx gives their sequences.
+ */
+#include "format/array/array.h"
 #include "format/tokens/files.h"
 #include "format/tokens/megatron_index.h"
 #include "format/tokens/width.h"
@@ -105,26 +107,41 @@ static int index_tokens(struct scanner *scanner, struct shard *shard)
 			    "its %lu bytes aren't a whole number of %s tokens: it is truncated, or "
 			    "token_dtype is wrong",
 			    scanner->file->size, rf_dtype_name(dtype));
-	return tokens_add_field(shard, dtype, false);
-}
-
-int tokens_add_field(struct shard *shard, enum rf_dtype dtype, bool ragged)
-{
-	return vec_push(&shard->fields,
-			(struct field){ .name = "tokens", .dtype = dtype, .ragged = ragged });
-}
-
-int tokens_parse(const struct shard *shard, struct record record, struct sink *sink)
-{
-	return sink_put(sink, shard_field(shard, 0),
-			(struct value){ record.data, record.size, shard->fields.at[0].dtype });
+	return vec_push(&shard->fields, (struct field){ "tokens", dtype });
 }
 
 const struct format_ops format_tokens = {
 	.name = "tokens",
 	.probe = tokens_probe,
 	.index = index_tokens,
-	.parse = tokens_parse,
+	.parse = array_parse,
 	.is_array = true,
+	.is_stream = true,
+};
+
+/* Tokens can look like anything, so only the index tells. */
+static bool megatron_probe(const struct probe_data *probe)
+{
+	return megatron_has_index(probe->path);
+}
+
+static int index_megatron(struct scanner *scanner, struct shard *shard)
+{
+	enum rf_dtype dtype;
+	int found = megatron_index(scanner, shard, &dtype);
+
+	if (found == 0)
+		return fail(ENOENT, "no Megatron .idx is beside it; to read it as bare tokens, set "
+				    "format=tokens and token_dtype");
+	return found < 0 ? found
+			 : vec_push(&shard->fields,
+				    (struct field){ "tokens", dtype, .ragged = true });
+}
+
+const struct format_ops format_megatron = {
+	.name = "megatron",
+	.probe = megatron_probe,
+	.index = index_megatron,
+	.parse = array_parse,
 	.is_stream = true,
 };
