@@ -149,13 +149,10 @@ static bool picks_classes(const struct table *table, const char *split)
 
 	if (image_folder_classes(split, &all) < 0)
 		return true;
-	vec_each (class, &all) {
-		char path[2 * PATH_MAX];
-
-		snprintf(path, sizeof(path), "%s/%s", split, *class);
-		if (strings_search(&table->classes, *class) < 0 && folder_has_images(path))
+	vec_each (class, &all)
+		if (strings_search(&table->classes, *class) < 0 &&
+		    folder_has_images(path_join(split, *class).text))
 			return true;
-	}
 	return false;
 }
 

@@ -227,22 +227,17 @@ int layout_check_images_are_all(const struct layout *layout)
 
 struct search {
 	const struct layout *layout;
-	string_vec kinds; /* of the files that are read */
+	const string_vec *kinds; /* of the files that are read */
 	unsigned folders_left;
 	struct long_path found;
 };
-
-static void search_free(struct search *search)
-{
-	strings_free(&search->kinds);
-}
 
 /* Binary shards are often kept beside the text that they were made from, but not the reverse. */
 static bool is_data(const struct search *search, const char *name)
 {
 	struct word kind = kind_of(name);
 
-	if (strings_search(&search->kinds, kind.text) >= 0)
+	if (strings_search(search->kinds, kind.text) >= 0)
 		return *kind.text || strpbrk(name, DIGITS);
 	return !search->layout->has_shards && (is_shard_name(name) || is_table_name(name));
 }
@@ -276,15 +271,16 @@ static bool holds_data(struct search *search, const char *folder, unsigned level
 
 int layout_check_files_are_all(const struct layout *layout)
 {
-	scoped(search_free) struct search search = { layout, .folders_left = FOLDERS_SEARCHED };
+	scoped(strings_free) string_vec kinds = { 0 };
+	struct search search = { layout, &kinds, FOLDERS_SEARCHED };
 
 	if (!layout_first_subfolder(layout))
 		return 0;
 	vec_each (file, &layout->files)
 		if ((!layout->has_shards || is_shard_name(*file)) &&
-		    strings_add(&search.kinds, "%s", kind_of(*file).text) < 0)
+		    strings_add(&kinds, "%s", kind_of(*file).text) < 0)
 			return -ENOMEM;
-	strings_sort_unique(&search.kinds);
+	strings_sort_unique(&kinds);
 	vec_each (name, &layout->subfolders)
 		if (!is_aside(*name) &&
 		    holds_data(&search, path_join(layout->folder, *name).text, 0))

@@ -157,17 +157,6 @@ static void narrow(struct trim *trim, struct span part, bool is_tail)
 	*most = same;
 }
 
-static void narrow_all(struct side *side, bool is_tail)
-{
-	struct span parts[MAX_PARTS];
-
-	for (size_t i = 0; i < side->names->starts.count; i++) {
-		split(side, i, parts);
-		for (size_t part = 0; part < side->depth; part++)
-			narrow(&side->trims[part], parts[part], is_tail);
-	}
-}
-
 /* No part of a number that varies is trimmed. */
 static void find_trims(struct side *side)
 {
@@ -189,7 +178,11 @@ static void find_trims(struct side *side)
 		for (struct trim *trim = &side->trims[part];
 		     varies[part] && trim->head && is_digit(trim->one.at[trim->head - 1]);)
 			trim->head--;
-	narrow_all(side, true);
+	for (size_t i = 0; i < side->names->starts.count; i++) {
+		split(side, i, parts);
+		for (size_t part = 0; part < side->depth; part++)
+			narrow(&side->trims[part], parts[part], true);
+	}
 	for (struct trim *trim = side->trims; trim < side->trims + side->depth; trim++)
 		while (trim->tail && is_digit(trim->one.at[trim->one.length - trim->tail]))
 			trim->tail--;
@@ -233,7 +226,7 @@ static void find_words(struct side *side)
 	}
 }
 
-static struct side inference(const struct names *names, size_t depth)
+static struct side side_of(const struct names *names, size_t depth)
 {
 	struct side side = { names, .depth = depth };
 
@@ -307,15 +300,13 @@ static void merge(const struct side *first, const struct side *second, struct ma
 
 static int match_sides(struct side *first, struct side *second, struct matching *matching)
 {
-	const byte_vec *a = &first->keys.text, *b = &second->keys.text;
-
 	*matching = (struct matching){ .is_in_order = true };
 	if (make_keys(first, second) < 0 || make_keys(second, first) < 0 ||
 	    vec_resize(&matching->partners, second->order.count) < 0)
 		return -ENOMEM;
 	if (!first->keys.starts.at || !second->keys.starts.at || !matching->partners.at)
 		return fail(EINVAL, "there are no files to pair");
-	if (a->count != b->count || memcmp(a->at, b->at, a->count) != 0) {
+	if (!same_bytes(&first->keys.text, &second->keys.text)) {
 		qsort_r(first->order.at, first->order.count, sizeof(size_t), compare_keys,
 			&first->keys);
 		qsort_r(second->order.at, second->order.count, sizeof(size_t), compare_keys,
@@ -329,8 +320,8 @@ static int match_sides(struct side *first, struct side *second, struct matching 
 static int match_without_folders(const struct names *first, const struct names *second,
 				 struct matching *matching)
 {
-	scoped(side_free) struct side a = inference(first, 1);
-	scoped(side_free) struct side b = inference(second, 1);
+	scoped(side_free) struct side a = side_of(first, 1);
+	scoped(side_free) struct side b = side_of(second, 1);
 	scoped(matching_free) struct matching found = { 0 };
 
 	if (match_sides(&a, &b, &found) < 0)
@@ -346,8 +337,8 @@ static int match_without_folders(const struct names *first, const struct names *
 
 int names_match(const struct names *first, const struct names *second, struct matching *matching)
 {
-	scoped(side_free) struct side a = inference(first, MAX_PARTS);
-	scoped(side_free) struct side b = inference(second, MAX_PARTS);
+	scoped(side_free) struct side a = side_of(first, MAX_PARTS);
+	scoped(side_free) struct side b = side_of(second, MAX_PARTS);
 	int err = match_sides(&a, &b, matching);
 
 	/* Images may be in class folders, and their masks all in one. */
@@ -366,7 +357,7 @@ static bool is_split(struct span word)
 
 bool names_are_of_others(const struct names *first, const struct names *second)
 {
-	struct trim a = inference(first, 1).trims[0], b = inference(second, 1).trims[0];
+	struct trim a = side_of(first, 1).trims[0], b = side_of(second, 1).trims[0];
 	struct span rests[] = { { a.one.at, a.head }, { b.one.at, b.head } }, one, other;
 
 	/* Names that are all alike, as in 1/t1.png and 1/t2.png, only say which side they are. */

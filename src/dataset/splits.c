@@ -153,13 +153,8 @@ struct search {
 	const char *split;
 	const string_vec *classes;
 	char *training;
-	string_vec found;
+	string_vec *found;
 };
-
-static void search_free(struct search *search)
-{
-	strings_free(&search->found);
-}
 
 static bool same_strings(const string_vec *a, const string_vec *b)
 {
@@ -184,13 +179,13 @@ static int consider(struct search *search, const char *path, bool is_held_out)
 		shared += strings_search(&theirs, *class) >= 0;
 	if (err < 0 || shared <= (is_held_out ? 0 : search->classes->count / 2))
 		return 0;
-	if (search->found.count && !same_strings(&search->found, &theirs))
+	if (search->found->count && !same_strings(search->found, &theirs))
 		return fail(EINVAL,
 			    "%s: it could take its class numbers from %s or from %s; set classes",
 			    search->split, search->training, path);
 	snprintf(search->training, PATH_MAX, "%s", path);
-	strings_free(&search->found);
-	search->found = theirs;
+	strings_free(search->found);
+	*search->found = theirs;
 	theirs = (string_vec){ 0 };
 	return 0;
 }
@@ -208,7 +203,7 @@ static int search_beside(struct search *search, const char *parent, const struct
 	vec_each (name, &names)
 		if (distance_to(own, *name) >= 0 && strings_add(&related, "%s", *name) < 0)
 			return -ENOMEM;
-	for (int distance = 0; distance <= MAX_WORDS && !search->found.count; distance++) {
+	for (int distance = 0; distance <= MAX_WORDS && !search->found->count; distance++) {
 		vec_each (name, &related) {
 			char path[PATH_MAX] = "";
 
@@ -226,12 +221,13 @@ static int search_beside(struct search *search, const char *parent, const struct
 int take_training_classes_by(class_lister *lister, const void *context, const char *split,
 			     string_vec *classes, char training[PATH_MAX])
 {
-	scoped(search_free) struct search search = { lister, context, split, classes };
+	scoped(strings_free) string_vec found = { 0 };
+	struct search search = { lister, context, split, classes, .found = &found };
 	struct folder_path at, below = { "" };
 
 	search.training = training;
 	snprintf(at.text, sizeof(at.text), "%s", split);
-	for (int level = 0; level < MAX_LEVELS && classes->count && !search.found.count; level++) {
+	for (int level = 0; level < MAX_LEVELS && classes->count && !found.count; level++) {
 		struct folder_name name = folder_name(at.text);
 		struct words own = words_of(name.text);
 		struct folder_path longer = { "" };
@@ -245,17 +241,17 @@ int take_training_classes_by(class_lister *lister, const void *context, const ch
 		text_append(longer.text, sizeof(longer.text), "%s/%s", name.text, below.text);
 		below = longer;
 	}
-	if (!search.found.count)
+	if (!found.count)
 		return 0;
 	vec_each (class, classes)
-		if (strings_search(&search.found, *class) < 0)
+		if (strings_search(&found, *class) < 0)
 			return fail(EINVAL,
 				    "%s: its class %s isn't in %s, so the two would number their "
 				    "classes differently; set classes for both",
 				    split, *class, training);
 	strings_free(classes);
-	*classes = search.found;
-	search.found = (string_vec){ 0 };
+	*classes = found;
+	found = (string_vec){ 0 };
 	return 1;
 }
 

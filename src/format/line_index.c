@@ -63,40 +63,38 @@ static int walk_chunk(struct walk *walk, const uint8_t *chunk, size_t size, uint
 	return 0;
 }
 
-static int walk_file(struct scanner *scanner, struct walk *walk)
+static int walk_file(struct walk *walk)
 {
-	for (uint64_t offset = walk->line_start; offset < scanner->file->size;) {
+	for (uint64_t offset = walk->line_start; offset < walk->scanner->file->size;) {
 		const uint8_t *chunk;
 		size_t size;
-		int err = scanner_next(scanner, offset, &chunk, &size);
+		int err = scanner_next(walk->scanner, offset, &chunk, &size);
 
-		if (err == 0)
-			err = walk_chunk(walk, chunk, size, offset);
-		if (err < 0)
+		if (err < 0 || (err = walk_chunk(walk, chunk, size, offset)) < 0)
 			return err;
 		offset += size;
 	}
 	return 0;
 }
 
-static int index_lines(struct walk plan, struct shard *shard)
+int line_index(struct scanner *scanner, struct shard *shard, bool skips_blank,
+	       record_visitor *visit, void *context)
 {
-	struct scanner *scanner = plan.scanner;
 	scoped(bytes_free) byte_vec line = { 0 };
 	size_t size = MIN(scanner->file->size, 3);
+	struct walk plan = { scanner, &shard->offsets, skips_blank, visit, context, .line = &line };
 	struct walk walk;
 	const uint8_t *head;
 	int err = scanner_peek(scanner, 0, size, &head);
 
 	if (err < 0)
 		return err;
-	plan.line = &line;
 	plan.line_start = bom_size(head, size);
 	for (const char *ending = "\n\r"; *ending; ending++) {
 		walk = plan;
 		walk.ending = (uint8_t)*ending;
 		shard->offsets.count = line.count = 0;
-		err = walk_file(scanner, &walk);
+		err = walk_file(&walk);
 		if (walk.lines_ended || (err < 0 && err != -EFBIG))
 			break;
 	}
@@ -104,15 +102,4 @@ static int index_lines(struct walk plan, struct shard *shard)
 		return err;
 	shard->count = shard->offsets.count;
 	return vec_push(&shard->offsets, scanner->file->size);
-}
-
-int line_index(struct scanner *scanner, struct shard *shard, bool skips_blank)
-{
-	return index_lines((struct walk){ scanner, &shard->offsets, skips_blank }, shard);
-}
-
-int line_index_visiting(struct scanner *scanner, struct shard *shard, record_visitor *visit,
-			void *context)
-{
-	return index_lines((struct walk){ scanner, &shard->offsets, true, visit, context }, shard);
 }

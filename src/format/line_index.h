@@ -5,19 +5,16 @@
 
 #define LINE_SIZE_MAX (256 * MIB)
 
-/*
- * Fills in the shard's offsets and count, with a record for each line after any BOM. Lines end in
- * LF or CRLF, or in CR if the file has no LF. With `skips_blank`, a line of nothing but spaces and
- * tabs joins the record before it, or none if it leads the file.
- */
-int line_index(struct scanner *scanner, struct shard *shard, bool skips_blank);
-
 /* Takes a copy of a record, which it may rearrange, as soon as the record's offset is listed. */
 typedef int record_visitor(void *context, struct record record);
 
-/* As line_index() with `skips_blank`, and shows each line to `visit` on the way. */
-int line_index_visiting(struct scanner *scanner, struct shard *shard, record_visitor *visit,
-			void *context);
+/*
+ * Fills in the shard's offsets and count, with a record for each line after any BOM. Lines end in
+ * LF or CRLF, or in CR if the file has no LF. With `skips_blank`, a line of nothing but spaces and
+ * tabs joins the record before it, or none if it leads the file. `visit` may be NULL.
+ */
+int line_index(struct scanner *scanner, struct shard *shard, bool skips_blank,
+	       record_visitor *visit, void *context);
 
 static inline bool is_blank(uint8_t byte)
 {

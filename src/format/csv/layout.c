@@ -1,5 +1,4 @@
 /* How a table is written: its delimiter, what lies above its header, and whether it has one. */
-#include "base/cleanup.h"
 #include "base/utf8.h"
 #include "format/csv/csv.h"
 #include "format/csv/sample.h"
@@ -323,14 +322,12 @@ static int fail_without_rows(const struct csv_dialect *dialect, struct csv_text 
 
 int csv_find_layout(struct scanner *scanner, struct csv_layout *layout)
 {
-	scoped_free struct csv_sample *sample = malloc(sizeof(*sample));
+	struct csv_sample sample;
 	int64_t skip_rows = scanner->options->skip_rows;
 	struct csv_dialect dialect;
 	struct csv_text head, text;
-	int err = sample ? dialect_from_options(scanner->options, &dialect) : fail_no_memory();
+	int err = dialect_from_options(scanner->options, &dialect) ?: read_head(scanner, &head);
 
-	if (err == 0)
-		err = read_head(scanner, &head);
 	if (err < 0)
 		return err;
 	text = head;
@@ -339,10 +336,10 @@ int csv_find_layout(struct scanner *scanner, struct csv_layout *layout)
 	if (text.is_whole && csv_is_blank(&plain_lines, text.at, text.end))
 		return 0;
 	skip_lines(&text, (uint64_t)MAX(skip_rows + 1 - (int64_t)text.line, 0));
-	err = take_sample(scanner, dialect, text, sample);
+	err = take_sample(scanner, dialect, text, &sample);
 	if (err == 0)
-		err = sample->count ? lay_out(scanner, sample, &text, layout)
-				    : fail_without_rows(&sample->dialect, text);
+		err = sample.count ? lay_out(scanner, &sample, &text, layout)
+				   : fail_without_rows(&sample.dialect, text);
 	layout->start = (uint64_t)(text.at - head.at);
 	layout->line = text.line;
 	return err;

@@ -1,5 +1,4 @@
 /* Whether text is a table, where its name doesn't say. */
-#include "base/cleanup.h"
 #include "base/utf8.h"
 #include "format/csv/csv.h"
 #include "format/csv/sample.h"
@@ -106,27 +105,23 @@ static enum csv_likeness judge(const struct csv_sample *sample)
 
 enum csv_likeness csv_likeness(const struct probe_data *probe)
 {
-	scoped_free struct csv_sample *sample = malloc(sizeof(*sample));
+	struct csv_sample sample;
 	enum csv_likeness likeness;
 
-	if (!sample)
-		return UNLIKE_A_TABLE;
-	csv_sample_best(sample, commas, text_of(probe));
-	likeness = judge(sample);
-	if (likeness != UNLIKE_A_TABLE || sample->dialect.delimiter == '\t')
+	csv_sample_best(&sample, commas, text_of(probe));
+	likeness = judge(&sample);
+	if (likeness != UNLIKE_A_TABLE || sample.dialect.delimiter == '\t')
 		return likeness;
 	/* In a ragged table, the commas within cells may fit better than the tabs between them. */
-	csv_sample_take(sample, tabs, text_of(probe));
-	return judge(sample) == UNLIKE_A_TABLE ? UNLIKE_A_TABLE : MAYBE_A_TABLE;
+	csv_sample_take(&sample, tabs, text_of(probe));
+	return judge(&sample) == UNLIKE_A_TABLE ? UNLIKE_A_TABLE : MAYBE_A_TABLE;
 }
 
 bool csv_rows_agree(const struct probe_data *probe)
 {
-	scoped_free struct csv_sample *sample = malloc(sizeof(*sample));
+	struct csv_sample sample;
 
-	if (!sample)
-		return false;
-	csv_sample_best(sample, commas, text_of(probe));
-	return sample->count >= MIN_ROWS_TO_RECOGNISE && !sample->flawed &&
-	       sample->agreeing == sample->count - sample->comments;
+	csv_sample_best(&sample, commas, text_of(probe));
+	return sample.count >= MIN_ROWS_TO_RECOGNISE && !sample.flawed &&
+	       sample.agreeing == sample.count - sample.comments;
 }

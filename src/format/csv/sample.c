@@ -138,11 +138,6 @@ uint64_t csv_numeric_columns(const struct csv_sample *sample, size_t first)
 	return numbers & ~words;
 }
 
-static bool same_bytes(const uint8_t *a, size_t a_size, const uint8_t *b, size_t b_size)
-{
-	return a_size == b_size && memcmp(a, b, a_size) == 0;
-}
-
 /* Whether a row has some of the header's cells but not all, as it would if those were labels. */
 static bool shares_a_value(const struct csv_sample *sample, size_t header, size_t row)
 {
@@ -151,7 +146,7 @@ static bool shares_a_value(const struct csv_sample *sample, size_t header, size_
 
 	for (struct csv_cell name, value;
 	     csv_next_cell(&names, &name) && csv_next_cell(&values, &value);) {
-		if (same_bytes(name.text, name.size, value.text, value.size))
+		if (name.size == value.size && memcmp(name.text, value.text, name.size) == 0)
 			shares |= csv_trim(name).size > 0;
 		else
 			differs = true;

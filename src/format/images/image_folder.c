@@ -169,12 +169,10 @@ static int add_class(struct image_folder *listing, const struct walk *walk, size
 {
 	size_t first = listing->paths.count;
 	struct ancestor root = { 0 }, here = { &root };
-	char path[2 * PATH_MAX];
 	int err;
 
-	snprintf(path, sizeof(path), "%s/%s", walk->root, listing->classes.at[class]);
 	enter(&root, walk->root);
-	enter(&here, path);
+	enter(&here, path_join(walk->root, listing->classes.at[class]).text);
 	err = walk_below(walk, listing->classes.at[class], &here);
 	if (err < 0 || listing->paths.count == first)
 		return err;

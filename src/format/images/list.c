@@ -158,11 +158,10 @@ static int for_each_item(struct list *list, int (*visit)(struct list *list, stru
 				  : scanner_peek(list->scanner, at[0], at[1] - at[0], &bytes);
 
 		list->line.count = 0;
-		if (err == 0 && (bytes_append(&list->line, bytes, at[1] - at[0]) < 0 ||
-				 bytes_append(&list->line, "", 1) < 0))
-			return -ENOMEM;
 		if (err == 0)
-			err = visit(list, split_line((char *)list->line.at));
+			err = bytes_append(&list->line, bytes, at[1] - at[0])
+				       ?: bytes_append(&list->line, "", 1)
+				       ?: visit(list, split_line((char *)list->line.at));
 		if (err < 0)
 			return fail_within(err, "record %lu at offset %lu", i, at[0]);
 	}
@@ -230,16 +229,23 @@ static struct field label_field(const struct list *list)
 			       .shape = { (uint64_t)list->most } };
 }
 
+/* Finds the lines, what kind their labels are, and any classes. */
+static int infer_labels(struct list *list)
+{
+	int err = line_index(list->scanner, &list->lines, true, NULL, NULL)
+			  ?: for_each_item(list, infer_from_item);
+
+	if (err == 0 && kind_of_labels(list) == LABELS_CLASS)
+		err = for_each_item(list, note_class);
+	strings_sort_unique(&list->classes);
+	return err;
+}
+
 int list_find_classes(struct scanner *scanner, string_vec *classes)
 {
 	scoped(list_free) struct list list = { scanner, .fewest = LONG_MAX, .most = -1 };
-	int err = line_index(scanner, &list.lines, true);
+	int err = infer_labels(&list);
 
-	if (err == 0)
-		err = for_each_item(&list, infer_from_item);
-	if (err == 0 && kind_of_labels(&list) == LABELS_CLASS)
-		err = for_each_item(&list, note_class);
-	strings_sort_unique(&list.classes);
 	for (size_t i = 0; err == 0 && i < list.classes.count; i++)
 		err = strings_add(classes, "%s", list.classes.at[i]);
 	return err;
@@ -249,16 +255,10 @@ static int index_list(struct scanner *scanner, struct shard *shard)
 {
 	scoped(list_free) struct list list = { scanner, .fewest = LONG_MAX, .most = -1 };
 	scoped_free char *root = NULL;
-	int err = file_list_root(scanner->file, &format_list, scanner->options, &root);
+	int err = file_list_root(scanner->file, &format_list, scanner->options, &root)
+			  ?: infer_labels(&list);
 
-	if (err == 0)
-		err = line_index(scanner, &list.lines, true);
-	if (err == 0)
-		err = for_each_item(&list, infer_from_item);
 	shard->variant = kind_of_labels(&list);
-	if (err == 0 && shard->variant == LABELS_CLASS)
-		err = for_each_item(&list, note_class);
-	strings_sort_unique(&list.classes);
 	for (size_t i = 0; err == 0 && i < list.classes.count; i++)
 		err = file_list_add_class(&list.builder, list.classes.at[i]);
 	if (err < 0 || (err = for_each_item(&list, add_item)) < 0)

@@ -187,7 +187,7 @@ static int open_lines(struct scanner *scanner, struct shard *shard, struct infer
 	int err;
 
 	restart_inference(inference, JSON_NOT_OBJECTS);
-	err = line_index_visiting(scanner, shard, infer_from_record, inference);
+	err = line_index(scanner, shard, true, infer_from_record, inference);
 	if (err < 0 || !shard->count)
 		return err;
 	err = check_not_a_document(scanner, shard);

@@ -1,4 +1,6 @@
 /* index.json, which says which shards make up an MDS dataset, and in what order. */
+#include <limits.h>
+
 #include "base/json_tree.h"
 #include "base/text.h"
 #include "format/mds/mds.h"
@@ -22,15 +24,12 @@ static int add_file(const struct index *index, struct json_object *data)
 {
 	const char *name = text_member(data, "basename");
 	int64_t bytes = json_tree_count(json_tree_member(data, "bytes", json_type_int));
-	scoped_free char *path = NULL;
+	char path[2 * PATH_MAX];
 	struct stat status;
 
 	if (!name || bytes < 0)
 		return fail(EBADMSG, "a shard's entry lacks its file's name or size");
-	if (asprintf(&path, "%.*s%s", index->folder_length, index->path, name) < 0) {
-		path = NULL;
-		return fail_no_memory();
-	}
+	snprintf(path, sizeof(path), "%.*s%s", index->folder_length, index->path, name);
 	if (stat(path, &status) < 0)
 		return errno == ENOENT ? 0 : fail_errno("cannot open %s", name);
 	if (status.st_size != bytes)

@@ -61,9 +61,8 @@ static bool has_several_stems(const struct check *check, const struct tar_group 
 static int fail_dotted(const struct check *check, const struct tar_group *group)
 {
 	struct tar_member member;
-	int err = read_first(check, group, &member);
 
-	return err < 0 ? err : tar_fail_dotted(member.name);
+	return read_first(check, group, &member) ?: tar_fail_dotted(member.name);
 }
 
 /* A real field is plain, or else recurs and is seen beside a file of another stem. */
@@ -101,8 +100,6 @@ static bool has_namesake(const struct check *check, const struct tar_group *grou
 /* 'Mr. Smith.jpg' would be a sample with no jpg. */
 static int check_dotted(const struct check *check)
 {
-	int err = 0;
-
 	mark_real_fields(check);
 	vec_each (group, &check->grouping->groups) {
 		uint32_t first = field_of(check, group, 0);
@@ -112,15 +109,13 @@ static int check_dotted(const struct check *check)
 			has_real_field |= check->marks[field_of(check, group, i)];
 		if (has_real_field)
 			continue;
-		if (has_namesake(check, group, name_of(check, first))) {
-			err = fail_dotted(check, group);
-			break;
-		}
+		if (has_namesake(check, group, name_of(check, first)))
+			return fail_dotted(check, group);
 		/* So that the fields are searched at most once for each. */
 		check->marks[first] = true;
 	}
 	memset(check->marks, 0, check->schema->fields->count);
-	return err;
+	return 0;
 }
 
 static bool share_a_field(const struct check *check, const struct tar_group *a,
@@ -154,9 +149,9 @@ static int by_subject_key_and_place(const void *one, const void *other)
 static int fail_apart(const struct check *check, const struct tar_group *pair)
 {
 	struct tar_member a, b;
-	int err = read_first(check, &pair[0], &a);
+	int err = read_first(check, &pair[0], &a) ?: read_first(check, &pair[1], &b);
 
-	if (err < 0 || (err = read_first(check, &pair[1], &b)) < 0)
+	if (err < 0)
 		return err;
 	if (pair[0].name.key_hash == pair[1].name.key_hash)
 		return fail(EINVAL,
@@ -334,8 +329,7 @@ static int check_strays(const struct check *check)
 			return read_first(check, group, &member)
 				       ?: fail(EINVAL,
 					       "'%s' would be a sample with no %s; make the "
-					       "archive "
-					       "without such files, " TAR_IF_MEANT,
+					       "archive without such files, " TAR_IF_MEANT,
 					       member.name, name_of(check, main_field));
 	return 0;
 }

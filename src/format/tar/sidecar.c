@@ -16,14 +16,9 @@
 struct loading {
 	struct scanner *scanner;
 	struct shard *shard;
-	struct tar_schema schema;
+	struct tar_schema *schema;
 	bool lists_files, lists_names;
 };
-
-static void loading_free(struct loading *loading)
-{
-	tar_schema_free(&loading->schema);
-}
 
 static bool take_number(char **line, uint64_t *number)
 {
@@ -59,7 +54,7 @@ static int read_dali_sample(struct loading *loading, char *line)
 	offset_vec *offsets = &loading->shard->offsets;
 	uint64_t end = offsets->at[offsets->count - 1];
 
-	loading->schema.samples++;
+	loading->schema->samples++;
 	while (line) {
 		const char *extension = strsep(&line, " ");
 		uint64_t offset, size;
@@ -74,7 +69,7 @@ static int read_dali_sample(struct loading *loading, char *line)
 			return fail(EILSEQ, "line %zu gives offset %lu, where no file can start",
 				    offsets->count + 1, offset);
 		end = offset + align_up(size, TAR_BLOCK);
-		err = tar_schema_add(&loading->schema, extension, strlen(extension));
+		err = tar_schema_add(loading->schema, extension, strlen(extension));
 		if (err < 0)
 			return err == -ENOMEM ? err : -EILSEQ;
 	}
@@ -113,14 +108,14 @@ static int read_dali(struct loading *loading, FILE *stream)
 	while (read_line(stream, line)) {
 		int err = *line ? read_dali_sample(loading, line) : 0;
 
-		if (err == 0 && loading->schema.samples % 4096 == 0)
+		if (err == 0 && loading->schema->samples % 4096 == 0)
 			err = scanner_heartbeat(loading->scanner);
 		if (err < 0)
 			return err;
 	}
-	if (count != loading->schema.samples)
+	if (count != loading->schema->samples)
 		return fail(EILSEQ, "it promises %lu samples, but lists %lu", count,
-			    loading->schema.samples);
+			    loading->schema->samples);
 	return 1;
 }
 
@@ -178,11 +173,11 @@ static int spot_check(struct loading *loading, const uint64_t *bounds)
 
 		if (!key.length) {
 			tar_key_set(&key, member.name, (size_t)length);
-			loading->schema.samples++;
+			loading->schema->samples++;
 		}
 		if (!tar_key_is(&key, member.name, (size_t)length))
 			return fail(EILSEQ, "it omits '%s'", member.name);
-		err = tar_schema_add(&loading->schema, extension, strlen(extension));
+		err = tar_schema_add(loading->schema, extension, strlen(extension));
 		if (err < 0)
 			return err;
 		if (loading->lists_files && loading->shard->fields.count > known)
@@ -234,7 +229,7 @@ static int check_records(struct loading *loading, size_t count)
 	int err = check_some(loading, checks_all ? count : MIN(count, SPOT_CHECKS), count);
 
 	/* Where samples differ in their files, there may be rarer ones yet. */
-	if (err == 0 && loading->shard->sampled && samples_differ(&loading->schema))
+	if (err == 0 && loading->shard->sampled && samples_differ(loading->schema))
 		return check_some(loading, count, count);
 	return err;
 }
@@ -302,12 +297,13 @@ static int read_either(struct loading *loading, FILE *stream)
 
 int tar_load_sidecar(struct scanner *scanner, FILE *stream, struct shard *shard)
 {
-	scoped(loading_free) struct loading loading = { scanner, shard, { &shard->fields } };
+	scoped(tar_schema_free) struct tar_schema schema = { &shard->fields };
+	struct loading loading = { scanner, shard, &schema };
 	int result = read_either(&loading, stream);
 
 	if (result <= 0 || (result = check_offsets(&loading)) < 0)
 		return result;
-	tar_schema_finish(&loading.schema);
+	tar_schema_finish(&schema);
 	/* The tools index an unsorted archive as it lies, and only its names can tell. */
 	return !tar_may_be_misgrouped(&shard->fields);
 }
