@@ -197,9 +197,7 @@ static int pair_files(struct side *first, struct side *second)
 		return 1;
 	if (!are_samples && !shard_lists_files(second->table->shards.at))
 		err = check_counts_agree(first, second, &matching);
-	if (err == 0)
-		err = follow(&first->names, second, &matching);
-	return err < 0 ? err : 1;
+	return err ?: follow(&first->names, second, &matching) ?: 1;
 }
 
 /* Files can be put in the order of a table's rows, but not the rows in that of the files. */
@@ -229,7 +227,7 @@ static int pair_with_rows(const struct table *rows, struct side *side, const fil
 	if (err < 0 || !column || best.is_in_order)
 		return err;
 	if (rows < side->table && !column->counts_rows)
-		return (err = follow(&column->names, side, &best)) < 0 ? err : 1;
+		return follow(&column->names, side, &best) ?: 1;
 	which = first_misplaced(&best);
 	return fail(EINVAL,
 		    "%s: its column %s has the names of the joined files in another order, so row "
@@ -257,19 +255,17 @@ static int pair(struct table *earlier, struct table *later, const file_vec *file
 	    (earlier->format == &format_list && later->format == &format_list))
 		return 0;
 	if (may_name_files(earlier, later))
-		return list_files(&second, files) < 0
-			       ? -ENOMEM
-			       : pair_with_rows(earlier, &second, files, opener);
+		return list_files(&second, files)
+			       ?: pair_with_rows(earlier, &second, files, opener);
 	if (may_name_files(later, earlier))
-		return list_files(&first, files) < 0 ? -ENOMEM
-						     : pair_with_rows(later, &first, files, opener);
+		return list_files(&first, files) ?: pair_with_rows(later, &first, files, opener);
 	if (count_files(earlier) < 2 ||
 	    (count_files(earlier) != count_files(later) &&
 	     (!has_file_per_sample(earlier) || !has_file_per_sample(later))))
 		return 0;
-	if (list_files(&first, files) < 0 || list_files(&second, files) < 0)
-		return -ENOMEM;
-	return pair_files(&first, &second);
+	return list_files(&first, files)
+		       ?: list_files(&second, files)
+		       ?: pair_files(&first, &second);
 }
 
 int pair_tables(table_vec *tables, const file_vec *files, const struct opener *opener)

@@ -27,9 +27,8 @@ static bool exists(const char *path)
 static int add_file(source_vec *sources, const char *name, const char *path)
 {
 	char absolute[2 * PATH_MAX];
-	int err = make_absolute(path, absolute);
 
-	return err < 0 ? err : sources_add(sources, name, absolute);
+	return make_absolute(path, absolute) ?: sources_add(sources, name, absolute);
 }
 
 /* Returns 1, or 0 if it is to be a source of its own. */
@@ -37,10 +36,9 @@ static int add_image(source_vec *sources, const char *name, const char *path, bo
 		     const struct opener *opener)
 {
 	char absolute[2 * PATH_MAX];
-	int err = make_absolute(path, absolute);
 
-	return err < 0 ? err
-		       : image_run_add(sources, name, absolute, may_continue, opener->options);
+	return make_absolute(path, absolute)
+		       ?: image_run_add(sources, name, absolute, may_continue, opener->options);
 }
 
 /* Returns 1, or 0 if `index` is no MDS index. */
@@ -59,11 +57,8 @@ static int add_mds_shards(source_vec *sources, const char *name, const char *ind
 		strings_free(&paths);
 		result = glob_list(pattern, &paths) < 0 ? result : 1;
 	}
-	for (size_t i = 0; result > 0 && i < paths.count; i++) {
-		int err = add_file(sources, name, paths.at[i]);
-
-		result = err < 0 ? err : result;
-	}
+	for (size_t i = 0; result > 0 && i < paths.count; i++)
+		result = add_file(sources, name, paths.at[i]) ?: 1;
 	return result;
 }
 
@@ -176,9 +171,8 @@ static int add_matches(source_vec *sources, const char *name, const char *patter
 
 		if (is_swept_up(match, pattern) || (skips_images && has_image_extension(match)))
 			continue;
-		err = add_image(sources, name, match, sources->count > before, opener);
-		if (err == 0)
-			err = add_path(sources, name, match, opener);
+		err = add_image(sources, name, match, sources->count > before, opener)
+			      ?: add_path(sources, name, match, opener);
 	}
 	if (err >= 0 && sources->count == before)
 		return fail(ENOENT, "%s: no data file matches", pattern);

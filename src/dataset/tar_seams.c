@@ -143,14 +143,10 @@ int tar_check_seams(const struct table *table, const file_vec *files, const stru
 		if ((err = add_ends(&ends, shard, &files->at[shard->file])) < 0)
 			return err;
 	}
-	vec_each (end, &ends) {
-		int err = may_be_merged && is_merged(table, end, dotted)
-				  ? tar_fail_dotted(end->names.at[0])
-				  : 0;
-
-		if (err < 0)
-			return fail_within(err, "%s", end->shard->path);
-	}
+	vec_each (end, &ends)
+		if (may_be_merged && is_merged(table, end, dotted) &&
+		    tar_fail_dotted(end->names.at[0]) < 0)
+			return fail_within(-EINVAL, "%s", end->shard->path);
 	if (ends.count)
 		qsort(ends.at, ends.count, sizeof(*ends.at), by_key_and_shard);
 	for (size_t i = 1; may_be_split && i < ends.count; i++) {

@@ -80,7 +80,8 @@ int file_list_finish(struct file_list_builder *builder, struct scanner *scanner,
 {
 	scoped_fd int root_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	struct measuring measuring = { builder, scanner, root_fd };
-	size_t count = builder->files.count;
+	size_t count = builder->files.count, files_size = count * sizeof(struct sample_file);
+	size_t notes_size = sizeof(builder->header) + files_size + builder->names.count + 1;
 	int err = root_fd < 0 ? fail_errno("%s", root)
 			      : parallel_run(&(struct parallel){ divide_up(count, FILES_IN_A_JOB),
 								 scanner->threads, &measuring,
@@ -94,16 +95,12 @@ int file_list_finish(struct file_list_builder *builder, struct scanner *scanner,
 	vec_each (file, &builder->files)
 		builder->header.bytes += file->size;
 	shard->count = count;
-	if (vec_reserve(&shard->notes, sizeof(builder->header) +
-					       count * sizeof(struct sample_file) +
-					       builder->names.count + 1) < 0 ||
-	    bytes_append(&shard->notes, &builder->header, sizeof(builder->header)) < 0 ||
-	    bytes_append(&shard->notes, builder->files.at, count * sizeof(struct sample_file)) <
-		    0 ||
-	    bytes_append(&shard->notes, builder->names.at, builder->names.count) < 0 ||
-	    bytes_append(&shard->notes, "", 1) < 0)
-		return -ENOMEM;
-	return fields_add(&shard->fields, "image", strlen("image"), bytes_field(FIELD_FIXED));
+	return vec_reserve(&shard->notes, notes_size)
+		       ?: bytes_append(&shard->notes, &builder->header, sizeof(builder->header))
+		       ?: bytes_append(&shard->notes, builder->files.at, files_size)
+		       ?: bytes_append(&shard->notes, builder->names.at, builder->names.count)
+		       ?: bytes_append(&shard->notes, "", 1)
+		       ?: fields_add(&shard->fields, "image", 5, bytes_field(FIELD_FIXED));
 }
 
 int file_list_finish_classes(struct file_list_builder *builder, struct scanner *scanner,

@@ -83,12 +83,10 @@ static bool is_text(const struct probe_data *probe, const struct format_ops *nam
 static int identify_text(struct scanner *scanner, struct probe_data *probe,
 			 const struct format_ops *named, const struct format_ops **format)
 {
-	int err = encoding_make_utf8(scanner, probe);
+	int err = encoding_make_utf8(scanner, probe)
+		       ?: read_probe_data(scanner, PROBE_MAX, probe)
+		       ?: refuse_placeholder(probe, named);
 
-	if (err == 0)
-		err = read_probe_data(scanner, PROBE_MAX, probe);
-	if (err == 0)
-		err = refuse_placeholder(probe, named);
 	if (err < 0)
 		return err;
 	if (!is_text(probe, named))

@@ -11,9 +11,8 @@ static bool lines_probe(const struct probe_data *probe)
 
 static int index_lines(struct scanner *scanner, struct shard *shard)
 {
-	int err = fields_add(&shard->fields, "text", strlen("text"), text_field(FIELD_COLUMN));
-
-	return err < 0 ? err : line_index(scanner, shard, false, NULL, NULL);
+	return fields_add(&shard->fields, "text", strlen("text"), text_field(FIELD_COLUMN))
+		       ?: line_index(scanner, shard, false, NULL, NULL);
 }
 
 static int lines_parse(const struct shard *shard, struct record record, struct sink *sink)

@@ -205,9 +205,8 @@ static int fill_in_c_order(struct scanner *scanner, struct copy_writer *copy, vo
 	for (uint64_t first = 0; err == 0 && first < samples; first += at_once) {
 		uint64_t count = MIN(at_once, samples - first);
 
-		err = gather_rows(scanner, array, rows, first, count);
-		if (err == 0)
-			err = copy_write(copy, rows, count * size);
+		err = gather_rows(scanner, array, rows, first, count)
+			      ?: copy_write(copy, rows, count * size);
 	}
 	return err;
 }
@@ -216,10 +215,9 @@ static int index_npy(struct scanner *scanner, struct shard *shard)
 {
 	struct array array = { 0 };
 	bool fortran_order = false;
-	int err = read_header(scanner, &array, &fortran_order);
+	int err = read_header(scanner, &array, &fortran_order)
+			  ?: array_open(&array, scanner, shard);
 
-	if (err == 0)
-		err = array_open(&array, scanner, shard);
 	if (err < 0 || !fortran_order || array.ndim < 2 || !shard->count || !shard->stride)
 		return err;
 	shard->start = 0;

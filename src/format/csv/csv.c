@@ -92,14 +92,11 @@ static int write_notes(const struct scanner *scanner, const struct csv_layout *l
 		       byte_vec *bytes)
 {
 	struct csv_notes notes = { layout->dialect, layout->width };
-	int err;
 
 	if (scanner->options->header == RF_HEADER_AUTO && layout->columns > 1)
 		notes.header_size = (uint64_t)(layout->header_end - layout->header);
-	err = bytes_append(bytes, &notes, sizeof(notes));
-	if (err == 0 && notes.header_size)
-		err = bytes_append(bytes, layout->header, notes.header_size);
-	return err;
+	return bytes_append(bytes, &notes, sizeof(notes))
+		       ?: bytes_append(bytes, layout->header, notes.header_size);
 }
 
 static int index_csv(struct scanner *scanner, struct shard *shard)
@@ -109,12 +106,10 @@ static int index_csv(struct scanner *scanner, struct shard *shard)
 
 	if (err < 0 || !layout.width)
 		return err;
-	err = add_columns(scanner, &layout, &shard->fields);
-	if (err == 0)
-		err = write_notes(scanner, &layout, &shard->notes);
-	if (err == 0)
-		err = csv_index(scanner, &layout, shard);
-	return err < 0 ? err : csv_leave_out_totals(scanner, &layout.dialect, shard);
+	return add_columns(scanner, &layout, &shard->fields)
+		       ?: write_notes(scanner, &layout, &shard->notes)
+		       ?: csv_index(scanner, &layout, shard)
+		       ?: csv_leave_out_totals(scanner, &layout.dialect, shard);
 }
 
 /* As happens where files were joined end to end. */

@@ -14,11 +14,10 @@ static bool folder_probe(const struct probe_data *probe)
 static int depend_on_folder(void *context, const char *path)
 {
 	struct scanner *scanner = context;
-	int err = scanner_heartbeat(scanner);
 
-	return err < 0 ? err
-		       : validators_add_dependency(scanner->validators, path,
-						   scanner->file->on_fuse);
+	return scanner_heartbeat(scanner)
+		       ?: validators_add_dependency(scanner->validators, path,
+						    scanner->file->on_fuse);
 }
 
 /* Naming the class after the folder lets a glob over class folders label them apart. */

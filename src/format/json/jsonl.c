@@ -190,10 +190,9 @@ static int open_lines(struct scanner *scanner, struct shard *shard, struct infer
 	err = line_index(scanner, shard, true, infer_from_record, inference);
 	if (err < 0 || !shard->count)
 		return err;
-	err = check_not_a_document(scanner, shard);
-	if (err == 0)
-		err = check_not_truncated(scanner, shard);
-	return err < 0 ? err : note_lone_object(scanner, shard);
+	return check_not_a_document(scanner, shard)
+		       ?: check_not_truncated(scanner, shard)
+		       ?: note_lone_object(scanner, shard);
 }
 
 static int index_jsonl(struct scanner *scanner, struct shard *shard)
@@ -340,16 +339,12 @@ static int put_members(struct json_cursor *json, struct sink *sink)
 	do {
 		uint32_t field = NOT_WANTED;
 		struct json_string key;
-		int err = json_take_key(json, &key);
+		int err = json_take_key(json, &key)
+			       ?: json_unescape(&key)
+			       ?: sink->find(sink, (const char *)key.text, key.size, &field)
+			       ?: check_repeat(sink, field, &key, json_peek(json) == 'n')
+			       ?: put_value(json, 1, sink, field);
 
-		if (err == 0)
-			err = json_unescape(&key);
-		if (err == 0)
-			err = sink->find(sink, (const char *)key.text, key.size, &field);
-		if (err == 0)
-			err = check_repeat(sink, field, &key, json_peek(json) == 'n');
-		if (err == 0)
-			err = put_value(json, 1, sink, field);
 		if (err < 0)
 			return err;
 	} while (json_take(json, ','));
@@ -359,7 +354,6 @@ static int put_members(struct json_cursor *json, struct sink *sink)
 static int put_record(const struct shard *shard, struct json_cursor *json, struct sink *sink)
 {
 	uint32_t field;
-	int err;
 
 	if (!(shard->variant & JSON_NOT_OBJECTS))
 		return json_take(json, '{')
@@ -367,8 +361,7 @@ static int put_record(const struct shard *shard, struct json_cursor *json, struc
 			       : json_expected(json, "an object, as other records are");
 	if (json_peek(json) == '{')
 		return fail(EBADMSG, "it is a JSON object, but the file's first records are not");
-	err = sink->find(sink, "data", 4, &field);
-	return err < 0 ? err : put_value(json, 0, sink, field);
+	return sink->find(sink, "data", 4, &field) ?: put_value(json, 0, sink, field);
 }
 
 static int jsonl_parse(const struct shard *shard, struct record record, struct sink *sink)

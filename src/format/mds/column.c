@@ -130,7 +130,6 @@ static int add_companions(struct shard *shard, const char *name, enum column_kin
 {
 	const struct field list = { .dtype = RF_INT64, .ragged = true };
 	const struct field triple = { .dtype = RF_INT64, .ndim = 1, .shape = { PIXELS_RANK } };
-	int err;
 
 	switch (kind) {
 	case COLUMN_PLAIN:
@@ -141,11 +140,11 @@ static int add_companions(struct shard *shard, const char *name, enum column_kin
 		return add_field(shard, name, ".shape", list);
 	case COLUMN_PIXELS:
 		return add_field(shard, name, ".shape", triple);
+	case COLUMN_PIXELS_LIST:
+		return add_field(shard, name, ".lengths", list)
+			       ?: add_field(shard, name, ".shape", list);
 	default:
-		err = add_field(shard, name, ".lengths", list);
-		if (err == 0 && kind == COLUMN_PIXELS_LIST)
-			err = add_field(shard, name, ".shape", list);
-		return err;
+		return add_field(shard, name, ".lengths", list);
 	}
 }
 
@@ -160,10 +159,9 @@ int mds_column_add(struct shard *shard, const char *name, const char *encoding, 
 			   field_bytes(&field), size);
 	if (err < 0)
 		return fail_within(err, "column %.64s (%.64s)", name, encoding);
-	err = add_field(shard, name, "", field);
-	if (err == 0)
-		err = add_companions(shard, name, column.kind);
-	return err < 0 ? err : bytes_append(&shard->notes, &column, sizeof(column));
+	return add_field(shard, name, "", field)
+		       ?: add_companions(shard, name, column.kind)
+		       ?: bytes_append(&shard->notes, &column, sizeof(column));
 }
 
 bool mds_column_is_sound(const struct shard *shard, const struct mds_column *column)
@@ -202,7 +200,6 @@ static int put_array(struct cell *cell, enum rf_dtype dtype)
 	uint64_t bytes = rf_dtype_size(dtype);
 	size_t rank = cell->size ? cell->data[0] >> 2 : 0;
 	size_t width = cell->size ? (size_t)1 << (cell->data[0] & 3) : 0;
-	int err;
 
 	if (cell->size < 1 + rank * width)
 		return fail(EBADMSG, "it ends inside its shape");
@@ -215,8 +212,8 @@ static int put_array(struct cell *cell, enum rf_dtype dtype)
 	if (bytes != cell->size)
 		return fail(EBADMSG, "its shape needs %lu bytes, but it has %lu", bytes,
 			    cell->size);
-	err = put(cell, 0, dtype, cell->data, cell->size);
-	return err < 0 ? err : put(cell, 1, RF_INT64, shape, rank * sizeof(shape[0]));
+	return put(cell, 0, dtype, cell->data, cell->size)
+		       ?: put(cell, 1, RF_INT64, shape, rank * sizeof(shape[0]));
 }
 
 static int put_typed_array(struct cell *cell)
@@ -282,11 +279,10 @@ static int take_pixels_header(struct cell *cell, uint64_t shape[PIXELS_RANK])
 static int put_pixels(struct cell *cell)
 {
 	uint64_t shape[PIXELS_RANK];
-	int err = take_pixels_header(cell, shape);
 
-	if (err == 0)
-		err = put(cell, 0, RF_UINT8, cell->data, cell->size);
-	return err < 0 ? err : put(cell, 1, RF_INT64, shape, sizeof(shape));
+	return take_pixels_header(cell, shape)
+		       ?: put(cell, 0, RF_UINT8, cell->data, cell->size)
+		       ?: put(cell, 1, RF_INT64, shape, sizeof(shape));
 }
 
 /* Closes up the pixels in place, and corrects their lengths. */
@@ -337,9 +333,8 @@ static int put_list(struct cell *cell, enum column_kind kind)
 	if (rank)
 		err = drop_pixels_headers(cell, count, lengths, lengths + count);
 	if (err == 0)
-		err = put(cell, 0, RF_UINT8, cell->data, cell->size);
-	if (err == 0)
-		err = put(cell, 1, RF_INT64, lengths, count * sizeof(*lengths));
+		err = put(cell, 0, RF_UINT8, cell->data, cell->size)
+			      ?: put(cell, 1, RF_INT64, lengths, count * sizeof(*lengths));
 	if (err == 0 && rank)
 		err = put(cell, 2, RF_INT64, lengths + count, count * rank * sizeof(*lengths));
 	return err;

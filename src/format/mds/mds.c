@@ -229,14 +229,11 @@ static int index_mds(struct scanner *scanner, struct shard *shard)
 	const struct mds_column *columns;
 	int untyped = 0;
 	size_t count;
-	int err = read_description(scanner, shard);
+	int err = read_description(scanner, shard)
+		       ?: read_table(scanner, shard)
+		       ?: check_order(scanner, shard)
+		       ?: check_end(scanner, shard);
 
-	if (err == 0)
-		err = read_table(scanner, shard);
-	if (err == 0)
-		err = check_order(scanner, shard);
-	if (err == 0)
-		err = check_end(scanner, shard);
 	if (err < 0)
 		return err;
 	columns = columns_of(shard, &count);

@@ -43,7 +43,6 @@ int boxes_put(const uint8_t *labels, uint32_t count, struct sink *sink)
 	struct object object;
 	uint8_t *boxes, *classes;
 	size_t objects, kept = 0;
-	int err;
 
 	if (!sink_wants(sink, RECORDIO_BOXES) && !sink_wants(sink, RECORDIO_BOX_CLASSES))
 		return 0;
@@ -65,9 +64,8 @@ int boxes_put(const uint8_t *labels, uint32_t count, struct sink *sink)
 			memcpy(classes + kept++ * sizeof(float), &object.class, sizeof(float));
 		}
 	}
-	err = sink_put(sink, RECORDIO_BOXES,
-		       (struct value){ boxes, kept * sizeof(object.box), RF_FLOAT32 });
-	return err < 0 ? err
-		       : sink_put(sink, RECORDIO_BOX_CLASSES,
-				  (struct value){ classes, kept * sizeof(float), RF_FLOAT32 });
+	return sink_put(sink, RECORDIO_BOXES,
+			(struct value){ boxes, kept * sizeof(object.box), RF_FLOAT32 })
+		       ?: sink_put(sink, RECORDIO_BOX_CLASSES,
+				   (struct value){ classes, kept * sizeof(float), RF_FLOAT32 });
 }

@@ -22,9 +22,8 @@ static int find_record_end(struct scanner *scanner, uint64_t offset, uint64_t *e
 			return fail(-CUT_SHORT,
 				    "truncated: the file ends at %lu, before the record does",
 				    size);
-		err = scanner_peek(scanner, at, RECORDIO_PART_HEADER, &header);
-		if (err == 0)
-			err = part_check(header, at == offset);
+		err = scanner_peek(scanner, at, RECORDIO_PART_HEADER, &header)
+			      ?: part_check(header, at == offset);
 		if (err < 0)
 			return err;
 		part = part_decode(header);
@@ -168,10 +167,9 @@ static int walk(struct scanner *scanner, offset_vec *offsets, struct odd_records
 	uint64_t worst_at = 0, worst_size = 0;
 
 	for (uint64_t at = 0, end = 0; at < scanner->file->size;) {
-		int err = find_record_end(scanner, at, &end);
+		int err = find_record_end(scanner, at, &end)
+				  ?: check_nothing_is_swallowed(scanner, offsets, at, end);
 
-		if (err == 0)
-			err = check_nothing_is_swallowed(scanner, offsets, at, end);
 		if (err == 0) {
 			note_labels(scanner, offsets, at, odd);
 			if (vec_push(offsets, at) < 0)
@@ -307,9 +305,7 @@ static int load_sidecar(struct scanner *scanner, offset_vec *offsets)
 
 	if (result <= 0)
 		return result;
-	result = read_sidecar(scanner, sidecar.stream, offsets);
-	if (result == 0)
-		result = check_sidecar(scanner, offsets);
+	result = read_sidecar(scanner, sidecar.stream, offsets) ?: check_sidecar(scanner, offsets);
 	return result < 0 ? fail_within(result, "disagrees with its index, %s", sidecar.file.path)
 			  : 1;
 }

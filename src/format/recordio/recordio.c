@@ -305,20 +305,18 @@ static int index_recordio(struct scanner *scanner, struct shard *shard)
 {
 	struct inference inference = { 0 };
 	struct odd_records odd = { 0 };
-	int err = recordio_index(scanner, shard, &odd);
-	int variant;
+	int variant = recordio_index(scanner, shard, &odd)
+		       ?: infer_from_records(scanner, shard, SAMPLED_RECORDS, &inference)
+		       ?: choose_variant(scanner, shard, &inference);
+	int err;
 
-	if (err == 0)
-		err = infer_from_records(scanner, shard, SAMPLED_RECORDS, &inference);
-	variant = err < 0 ? err : choose_variant(scanner, shard, &inference);
 	if (variant < 0)
 		return variant;
 	shard->variant = (uint32_t)variant;
 	if (variant == VARIANT_BARE)
 		return fields_add(&shard->fields, "data", 4, bytes_field(FIELD_FIXED));
-	err = fields_add(&shard->fields, "image", 5, bytes_field(FIELD_FIXED));
-	if (err == 0)
-		err = add_label_field(scanner, shard, &odd, &inference);
+	err = fields_add(&shard->fields, "image", 5, bytes_field(FIELD_FIXED))
+		      ?: add_label_field(scanner, shard, &odd, &inference);
 	return err == 0 && variant == VARIANT_BOXES ? boxes_add_fields(shard) : err;
 }
 

@@ -361,10 +361,8 @@ int tar_scan(struct scanner *scanner, struct shard *shard, bool has_lost_samples
 		.reader = { .scanner = scanner, .end = scanner->file->size },
 		.schema = { .fields = &shard->fields },
 	};
-	int err = walk_members(&walk);
+	int err = walk_members(&walk) ?: check_ending(&walk, has_lost_samples);
 
-	if (err == 0)
-		err = check_ending(&walk, has_lost_samples);
 	/* Last first, since settling one renumbers the samples after it. */
 	for (size_t i = walk.gaps.count; err == 0 && i--;)
 		err = settle_gap(&walk, &walk.gaps.at[i]);

@@ -258,17 +258,15 @@ int example_parse(const uint8_t *payload, size_t size, struct sink *sink)
 		if (!parser)
 			return fail_no_memory();
 	}
-	err = list_entries(parser, (struct wire){ payload, payload + size });
-	if (err == 0)
-		err = find_fields(parser, sink);
+	err = list_entries(parser, (struct wire){ payload, payload + size })
+		      ?: find_fields(parser, sink);
 	for (size_t i = 0; err == 0 && i < parser->entries.count; i++) {
 		const struct entry *entry = &parser->entries.at[i];
 
 		if (!is_wanted(parser, entry, sink))
 			continue;
-		err = values_decode(&parser->values, entry->value, entry->is_sequence);
-		if (err == 0)
-			err = put_values(entry, &parser->values, sink);
+		err = values_decode(&parser->values, entry->value, entry->is_sequence)
+			      ?: put_values(entry, &parser->values, sink);
 		if (err < 0)
 			error_prefix("feature '%.*s'", (int)wire_size(entry->name), entry->name.at);
 	}

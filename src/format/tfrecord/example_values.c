@@ -114,10 +114,9 @@ int values_decode(struct values *values, struct wire message, bool is_sequence)
 		return append_feature(values, message);
 	while ((found = take_nested(&message, 1, &step)) > 0) {
 		uint64_t before = values->count;
-		int err = append_feature(values, step.value);
+		int err = append_feature(values, step.value)
+				  ?: vec_push(&values->steps, values->count - before);
 
-		if (err == 0)
-			err = vec_push(&values->steps, values->count - before);
 		if (err < 0)
 			return err;
 	}

@@ -82,11 +82,9 @@ static int find_damage_end(struct scanner *scanner, uint64_t at, uint64_t *end)
 		return err;
 	claimed = load_u64(bytes);
 	for (int tries = 0; tries < MAX_FALSE_ENDS && next <= scanner->file->size; tries++) {
-		err = find_header(scanner, &next);
-		if (err == 0)
-			err = extend_checksum(scanner, &summed, next - TFRECORD_TRAILER, &crc);
-		if (err == 0)
-			err = scanner_peek(scanner, summed, TFRECORD_TRAILER, &bytes);
+		err = find_header(scanner, &next)
+			       ?: extend_checksum(scanner, &summed, next - TFRECORD_TRAILER, &crc)
+			       ?: scanner_peek(scanner, summed, TFRECORD_TRAILER, &bytes);
 		if (err < 0)
 			return err;
 		if (tfrecord_mask(crc) == load_u32(bytes) ||

@@ -180,22 +180,17 @@ static int read_index(struct scanner *scanner, const struct sidecar *index, cons
 		return fail(EBADMSG, "truncated: it ends inside its header");
 	if (load_u64(header + 9) != 1)
 		return fail(ENOTSUP, "it is version %lu; ringfeed reads 1", load_u64(header + 9));
-	err = decode_type(header[17], dtype);
-	if (err == 0)
-		err = find_layout(header, index->file.size, &start);
+	err = decode_type(header[17], dtype) ?: find_layout(header, index->file.size, &start);
 	if (err < 0)
 		return err;
 	if (fseek(index->stream, (long)start, SEEK_SET) < 0)
 		return fail_errno("cannot read it");
 	shard->count = load_u64(header + 18);
-	err = vec_resize(&shard->offsets, shard->count + 1);
-	if (err == 0)
-		err = add_up_lengths(scanner, index->stream, shard);
-	if (err == 0)
-		err = settle_type(scanner, header[17], shard->offsets.at[shard->count], dtype);
-	if (err == 0)
-		err = check_total(shard->offsets.at[shard->count], scanner->file->size, *dtype);
-	return err < 0 ? err : check_pointers(scanner, index->stream, shard, rf_dtype_size(*dtype));
+	return vec_resize(&shard->offsets, shard->count + 1)
+		       ?: add_up_lengths(scanner, index->stream, shard)
+		       ?: settle_type(scanner, header[17], shard->offsets.at[shard->count], dtype)
+		       ?: check_total(shard->offsets.at[shard->count], scanner->file->size, *dtype)
+		       ?: check_pointers(scanner, index->stream, shard, rf_dtype_size(*dtype));
 }
 
 int megatron_index(struct scanner *scanner, struct shard *shard, enum rf_dtype *dtype)
