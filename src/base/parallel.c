@@ -13,9 +13,8 @@
 struct team {
 	const struct parallel *parallel;
 	_Atomic size_t next_job;
+	_Atomic unsigned next_thread;
 	pthread_mutex_t lock; /* guards all below */
-	pthread_cond_t member_left;
-	unsigned joined, left;
 	size_t failed_job;
 	int error;
 	char message[MESSAGE_MAX];
@@ -25,13 +24,10 @@ static void *work(void *argument)
 {
 	struct team *team = argument;
 	const struct parallel *parallel = team->parallel;
-	unsigned thread;
+	unsigned thread = team->next_thread++;
 	size_t job;
 	int err = 0;
 
-	pthread_mutex_lock(&team->lock);
-	thread = team->joined++;
-	pthread_mutex_unlock(&team->lock);
 	while (err == 0 && (job = team->next_job++) < parallel->jobs)
 		err = parallel->run(parallel->context, job, thread);
 
@@ -42,32 +38,25 @@ static void *work(void *argument)
 		team->error = err;
 		snprintf(team->message, sizeof(team->message), "%s", rf_last_error());
 	}
-	team->left++;
-	pthread_cond_signal(&team->member_left);
 	pthread_mutex_unlock(&team->lock);
 	return NULL;
 }
 
-static void watch_until_done(struct team *team, unsigned members)
+static void watch_and_join(const struct parallel *parallel, pthread_t thread)
 {
-	pthread_mutex_lock(&team->lock);
-	while (team->left < members) {
+	while (parallel->watch) {
 		struct timespec until = to_timespec(now_ns() + WATCH_INTERVAL);
 
-		if (!pthread_cond_clockwait(&team->member_left, &team->lock, CLOCK_MONOTONIC,
-					    &until))
-			continue;
-		pthread_mutex_unlock(&team->lock);
-		team->parallel->watch(team->parallel->context);
-		pthread_mutex_lock(&team->lock);
+		if (pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &until) == 0)
+			return;
+		parallel->watch(parallel->context);
 	}
-	pthread_mutex_unlock(&team->lock);
+	pthread_join(thread, NULL);
 }
 
 int parallel_run(const struct parallel *parallel)
 {
-	struct team team = { parallel, .lock = PTHREAD_MUTEX_INITIALIZER,
-			     .member_left = PTHREAD_COND_INITIALIZER, .failed_job = SIZE_MAX };
+	struct team team = { parallel, .lock = PTHREAD_MUTEX_INITIALIZER, .failed_job = SIZE_MAX };
 	size_t wanted = MIN(MIN(parallel->threads, parallel->jobs), MAX_PARALLEL_THREADS);
 	pthread_t threads[MAX_PARALLEL_THREADS];
 	unsigned started = 0;
@@ -77,9 +66,7 @@ int parallel_run(const struct parallel *parallel)
 		started++;
 	if (!started)
 		work(&team);
-	else if (parallel->watch)
-		watch_until_done(&team, started);
 	while (started)
-		pthread_join(threads[--started], NULL);
+		watch_and_join(parallel, threads[--started]);
 	return team.error ? fail(-team.error, "%s", team.message) : 0;
 }
