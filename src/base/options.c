@@ -358,17 +358,14 @@ int rf_options_set(struct rf_options *options, const char *name, const char *val
 	return parse(spec, value, (char *)options + spec->offset) ? 0 : refuse(spec, value);
 }
 
-static void format_seconds(double seconds, struct phrase *phrase)
+static struct phrase seconds_phrase(double seconds)
 {
 	uint64_t ns;
 
-	if (!(seconds >= MIN_SECONDS && seconds <= MAX_SECONDS)) {
-		snprintf(phrase->text, sizeof(phrase->text), "%g", seconds);
-		return;
-	}
+	if (!(seconds >= MIN_SECONDS && seconds <= MAX_SECONDS))
+		return phrase_of("%g", seconds);
 	ns = (uint64_t)(seconds * (double)SECOND + 0.5);
-	snprintf(phrase->text, sizeof(phrase->text), "%lu.%06lu", ns / SECOND,
-		 ns % SECOND / MICROSECOND);
+	return phrase_of("%lu.%06lu", ns / SECOND, ns % SECOND / MICROSECOND);
 }
 
 const char *option_format(const struct rf_options *options, const struct option_spec *spec,
@@ -383,13 +380,13 @@ const char *option_format(const struct rf_options *options, const struct option_
 	case OPTION_SIZE:
 		if (*(const int64_t *)member == RF_AUTO && allows_word(spec))
 			return spec->initial;
-		snprintf(scratch->text, sizeof(scratch->text), "%ld", *(const int64_t *)member);
+		*scratch = phrase_of("%ld", *(const int64_t *)member);
 		break;
 	case OPTION_SEED:
-		snprintf(scratch->text, sizeof(scratch->text), "%lu", *(const uint64_t *)member);
+		*scratch = phrase_of("%lu", *(const uint64_t *)member);
 		break;
 	case OPTION_SECONDS:
-		format_seconds(*(const double *)member, scratch);
+		*scratch = seconds_phrase(*(const double *)member);
 		break;
 	case OPTION_CHOICE:
 		if (spec->least == RF_AUTO && (int32_t)load_u32(member) == RF_AUTO)
@@ -397,7 +394,7 @@ const char *option_format(const struct rf_options *options, const struct option_
 		for (uint32_t i = 0; spec->choices[i]; i++)
 			if (i == load_u32(member))
 				return spec->choices[i];
-		snprintf(scratch->text, sizeof(scratch->text), "%d", (int32_t)load_u32(member));
+		*scratch = phrase_of("%d", (int32_t)load_u32(member));
 		break;
 	case OPTION_TEXT:
 		return *(const char *const *)member;

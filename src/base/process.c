@@ -58,17 +58,11 @@ int process_reap(int pidfd)
 
 struct phrase status_phrase(int status)
 {
-	struct phrase phrase = { "" };
-
 	if (status == STATUS_UNKNOWN)
-		text_append(phrase.text, sizeof(phrase.text), "ended");
-	else if (WIFSIGNALED(status))
-		text_append(phrase.text, sizeof(phrase.text), "was killed by %s",
-			    signal_phrase(WTERMSIG(status)).text);
-	else
-		text_append(phrase.text, sizeof(phrase.text), "exited with status %d",
-			    WEXITSTATUS(status));
-	return phrase;
+		return phrase_of("ended");
+	if (WIFSIGNALED(status))
+		return phrase_of("was killed by %s", signal_phrase(WTERMSIG(status)).text);
+	return phrase_of("exited with status %d", WEXITSTATUS(status));
 }
 
 static enum process_state thread_state(const char *tasks, const char *thread)
@@ -100,20 +94,19 @@ enum process_state process_state(int pidfd)
 	enum process_state state = PROCESS_UNKNOWN;
 	const struct dirent *thread;
 	char text[512];
-	char path[64];
+	struct phrase tasks;
 	DIR *threads;
 
 	/* fdinfo gives the PID that this /proc knows, which may be another namespace's. */
-	snprintf(path, sizeof(path), "%d", pidfd);
-	sysfile_read("/proc/self/fdinfo", path, text, sizeof(text));
-	snprintf(path, sizeof(path), "/proc/%lu/task", sysfile_value(text, "Pid", 0));
-	threads = opendir(path);
+	sysfile_read("/proc/self/fdinfo", phrase_of("%d", pidfd).text, text, sizeof(text));
+	tasks = phrase_of("/proc/%lu/task", sysfile_value(text, "Pid", 0));
+	threads = opendir(tasks.text);
 	if (!threads)
 		return state;
 	while ((thread = readdir(threads))) {
 		enum process_state one = thread->d_name[0] == '.'
 						 ? PROCESS_UNKNOWN
-						 : thread_state(path, thread->d_name);
+						 : thread_state(tasks.text, thread->d_name);
 
 		state = MAX(state, one);
 	}

@@ -7,11 +7,21 @@
 
 #define WORD_MAX 64
 
+struct phrase phrase_of(const char *format, ...)
+{
+	struct phrase phrase;
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(phrase.text, sizeof(phrase.text), format, arguments);
+	va_end(arguments);
+	return phrase;
+}
+
 struct phrase size_phrase(uint64_t bytes)
 {
 	static const char *const units[] = { "bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB" };
 	double value = (double)bytes;
-	struct phrase phrase;
 	size_t unit = 0;
 	uint64_t tenths;
 
@@ -19,24 +29,15 @@ struct phrase size_phrase(uint64_t bytes)
 		value /= 1024;
 	tenths = (uint64_t)(value * 10 + 0.5);
 	if (tenths % 10 == 0 || tenths >= 1000)
-		snprintf(phrase.text, sizeof(phrase.text), "%lu %s", (tenths + 5) / 10,
-			 units[unit]);
-	else
-		snprintf(phrase.text, sizeof(phrase.text), "%lu.%lu %s", tenths / 10, tenths % 10,
-			 units[unit]);
-	return phrase;
+		return phrase_of("%lu %s", (tenths + 5) / 10, units[unit]);
+	return phrase_of("%lu.%lu %s", tenths / 10, tenths % 10, units[unit]);
 }
 
 struct phrase signal_phrase(int signal)
 {
 	const char *name = sigabbrev_np(signal);
-	struct phrase phrase;
 
-	if (name)
-		snprintf(phrase.text, sizeof(phrase.text), "SIG%s", name);
-	else
-		snprintf(phrase.text, sizeof(phrase.text), "signal %d", signal);
-	return phrase;
+	return name ? phrase_of("SIG%s", name) : phrase_of("signal %d", signal);
 }
 
 void text_append(char *buffer, size_t size, const char *format, ...)
@@ -125,12 +126,8 @@ void suggestion_offer(struct suggestion *suggestion, const char *candidate)
 
 struct phrase suggestion_phrase(const struct suggestion *suggestion)
 {
-	struct phrase phrase = { "" };
-
-	if (suggestion->nearest)
-		snprintf(phrase.text, sizeof(phrase.text), "; did you mean '%s'?",
-			 suggestion->nearest);
-	return phrase;
+	return suggestion->nearest ? phrase_of("; did you mean '%s'?", suggestion->nearest)
+				   : (struct phrase){ "" };
 }
 
 bool same_text_in_any_case(const char *a, const char *b)

@@ -7,6 +7,7 @@ struct phrase {
 	char text[96];
 };
 
+struct phrase phrase_of(const char *format, ...) PRINTF_LIKE(1, 2);
 struct phrase size_phrase(uint64_t bytes); /* "1.9 GiB" */
 struct phrase signal_phrase(int signal);   /* "SIGSEGV" */
 
