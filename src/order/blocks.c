@@ -39,14 +39,11 @@ static uint64_t position_before(const struct block_layout *layout, uint64_t size
 static uint64_t member_at(const struct sequence *sequence, uint64_t key, uint64_t place)
 {
 	uint64_t whole_blocks = sequence->size / sequence->block;
-	int64_t block = (int64_t)(place / sequence->block);
-	struct permutation blocks;
+	uint64_t block = place / sequence->block;
 
-	if ((uint64_t)block < whole_blocks) {
-		permutation_init(&blocks, whole_blocks, key_derive(key, KEY_BLOCKS));
-		permutation_fill(&blocks, (uint64_t)block, 1, &block);
-	}
-	return ((uint64_t)block * sequence->block + place % sequence->block +
+	if (block < whole_blocks)
+		block = permutation_at(whole_blocks, key_derive(key, KEY_BLOCKS), block);
+	return (block * sequence->block + place % sequence->block +
 		key_derive(key, KEY_SHIFT) % sequence->size) %
 	       sequence->size;
 }
@@ -116,9 +113,7 @@ int64_t blocks_member(const struct sequence *sequence, uint64_t epoch,
 	uint64_t window = sequence->block * WINDOW_BLOCKS;
 	uint64_t size = sequence->size, world = layouts->world;
 	struct span stretch, held;
-	uint64_t place;
-	struct permutation within;
-	int64_t shuffled;
+	uint64_t place, shuffled;
 
 	for (const struct block_layout *layout = blocks_layout(layouts, position); layout > layouts;
 	     layout--) {
@@ -135,10 +130,10 @@ int64_t blocks_member(const struct sequence *sequence, uint64_t epoch,
 	held = window_around(stretch, window, place);
 	if (lookahead && look_ahead(sequence, epoch, key, held, place, stretch.end, lookahead) < 0)
 		return -ENOMEM;
-	permutation_init(&within, held.end - held.start,
-			 key_derive(key_derive(key, KEY_WINDOWS), held.start));
-	permutation_fill(&within, place - held.start, 1, &shuffled);
-	return (int64_t)member_at(sequence, key, held.start + (uint64_t)shuffled);
+	shuffled = permutation_at(held.end - held.start,
+				  key_derive(key_derive(key, KEY_WINDOWS), held.start),
+				  place - held.start);
+	return (int64_t)member_at(sequence, key, held.start + shuffled);
 }
 
 /* With no room left, ranks go on reading the old stretches, which costs only locality. */

@@ -19,11 +19,16 @@ void batch_indices_free(struct batch_indices *indices)
 	vec_free(&indices->lookahead.runs);
 }
 
+static int resize_indices(struct batch_indices *indices, size_t count)
+{
+	return vec_resize(&indices->samples, count) ?: vec_resize(&indices->positions, count);
+}
+
 int batch_indices_set_run(struct batch_indices *indices, uint64_t first, size_t count)
 {
 	indices->real = count;
 	indices->pieces.count = indices->row_ends.count = indices->lookahead.runs.count = 0;
-	if (vec_resize(&indices->samples, count) < 0 || vec_resize(&indices->positions, count) < 0)
+	if (resize_indices(indices, count) < 0)
 		return -ENOMEM;
 	for (size_t row = 0; row < count; row++)
 		indices->samples.at[row] = indices->positions.at[row] = (int64_t)(first + row);
@@ -126,7 +131,7 @@ static int check_budget(const struct order *order)
 
 int order_init(struct order *order, const struct order_data *data, const struct rf_options *options)
 {
-	int err = check_combination(data, options);
+	int err;
 
 	*order = (struct order){
 		.batch_size = (uint64_t)options->batch_size,
@@ -142,12 +147,10 @@ int order_init(struct order *order, const struct order_data *data, const struct 
 	order->buckets = options->buckets != RF_NONE ? (uint32_t)options->buckets
 			 : order->max_tokens	     ? BUCKETS_FOR_MAX_TOKENS
 						     : options->packing;
-	if (err == 0)
-		err = init_sequence(&order->sequence, data, options);
+	err = check_combination(data, options) ?: init_sequence(&order->sequence, data, options);
 	if (err < 0 || !order_has_windows(order))
 		return err;
-	err = grouped_init(order);
-	return err < 0 ? err : check_budget(order);
+	return grouped_init(order) ?: check_budget(order);
 }
 
 static int count_left(const struct order *order, const struct position *at, uint64_t *left)
@@ -198,13 +201,16 @@ static int check_has_step(const struct order *order, const struct position *at, 
 }
 
 /* Under max_tokens, keep is safe from the first step that leaves a number that the ranks divide. */
-static int check_keep(const struct order *order, struct position at, uint64_t left)
+static int check_keep(const struct order *order, struct position at)
 {
-	int err = 0;
+	uint64_t left;
+	int err;
 
+	if (order->tail != RF_LAST_BATCH_KEEP)
+		return 0;
+	err = count_left(order, &at, &left);
 	while (err == 0 && order->max_tokens && left > order->world && left % order->world)
-		if ((err = grouped_step(order, &at, NULL)) == 0)
-			err = count_left(order, &at, &left);
+		err = grouped_step(order, &at, NULL) ?: count_left(order, &at, &left);
 	/* Packed rows are counted only until there are too many for it to matter. */
 	return err < 0 || !left || can_keep(order, left) ? err : fail_to_keep(order, left);
 }
@@ -232,19 +238,14 @@ int order_enter(const struct order *order, struct position *at)
 {
 	struct position entered = fresh_epoch(order, at->epoch);
 	uint64_t left;
-	int err = check_position(order, at);
+	int err = check_position(order, at) ?: check_has_step(order, &entered, &left);
 
-	if (err < 0 || (err = check_has_step(order, &entered, &left)) < 0)
-		return err;
-	if (order->tail == RF_LAST_BATCH_KEEP && (err = check_keep(order, entered, left)) < 0)
+	if (err < 0 || (err = check_keep(order, entered)) < 0)
 		return err;
 	entered = *at;
 	if (order->sequence.block && entered.cursor >= 0)
 		blocks_lay_out(entered.layouts, order->world, (uint64_t)entered.cursor);
-	err = end_epoch_if_over(order, &entered);
-	if (err == 0 && order->tail == RF_LAST_BATCH_KEEP &&
-	    (err = count_left(order, &entered, &left)) == 0)
-		err = check_keep(order, entered, left);
+	err = end_epoch_if_over(order, &entered) ?: check_keep(order, entered);
 	if (err == 0)
 		*at = entered;
 	return err;
@@ -313,12 +314,6 @@ static int assign_blocks(const struct order *order, const struct position *at, u
 	return 0;
 }
 
-static int resize_indices(struct batch_indices *indices, size_t count)
-{
-	return vec_resize(&indices->samples, count) < 0 ? -ENOMEM
-							: vec_resize(&indices->positions, count);
-}
-
 static int take_in_order(const struct order *order, const struct position *at, uint64_t taken,
 			 struct batch_indices *indices)
 {
@@ -352,9 +347,8 @@ int order_batch(const struct order *order, const struct position *at, struct bat
 		return err < 0 ? err
 			       : take_in_order(order, at, taken_in_a_step(order, left), indices);
 	moved = *at;
-	err = grouped_step(order, &moved, indices);
-	if (err == 0)
-		err = resize_indices(indices, indices->pieces.count);
+	err = grouped_step(order, &moved, indices)
+		      ?: resize_indices(indices, indices->pieces.count);
 	for (size_t i = 0; err == 0 && i < indices->pieces.count; i++) {
 		indices->samples.at[i] = indices->pieces.at[i].sample;
 		indices->positions.at[i] = indices->pieces.at[i].position;
@@ -392,17 +386,14 @@ uint64_t order_steps(const struct order *order, const struct position *at)
 static int64_t draw_substitute(const struct sequence *sequence, uint64_t epoch, int64_t position,
 			       uint64_t attempt)
 {
-	struct permutation permutation;
-	int64_t drawn;
+	uint64_t key = key_derive(sequence_key(sequence, STREAM_SUBSTITUTE, epoch),
+				  (uint64_t)position);
+	uint64_t drawn = permutation_at(sequence->size, key, attempt % sequence->size);
+	int64_t sample = sequence_member(sequence, drawn);
 
-	permutation_init(
-		&permutation, sequence->size,
-		key_derive(sequence_key(sequence, STREAM_SUBSTITUTE, epoch), (uint64_t)position));
-	permutation_fill(&permutation, attempt % sequence->size, 1, &drawn);
-	if (!sequence_is_weighted(sequence))
-		return sequence_member(sequence, (uint64_t)drawn);
-	sequence_fill(sequence, epoch, (uint64_t)drawn, 1, &drawn);
-	return drawn;
+	if (sequence_is_weighted(sequence))
+		sequence_fill(sequence, epoch, drawn, 1, &sample);
+	return sample;
 }
 
 int64_t order_substitute(const struct order *order, uint64_t epoch,

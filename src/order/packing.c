@@ -145,14 +145,11 @@ static int add_full_row(const struct window *window, uint32_t row, piece_vec *pi
 int window_row(const struct window *window, uint32_t row, piece_vec *pieces)
 {
 	const uint32_t *ends = window->shared_ends.at;
-	struct permutation rows;
-	int64_t shuffled;
+	uint64_t shuffled = permutation_at(window->ends[0], window->key, row);
 
-	permutation_init(&rows, window->ends[0], window->key);
-	permutation_fill(&rows, row, 1, &shuffled);
-	if ((uint64_t)shuffled >= window->shared_ends.count)
-		return add_full_row(
-			window, (uint32_t)((uint64_t)shuffled - window->shared_ends.count), pieces);
+	if (shuffled >= window->shared_ends.count)
+		return add_full_row(window, (uint32_t)(shuffled - window->shared_ends.count),
+				    pieces);
 	for (uint32_t at = shuffled ? ends[shuffled - 1] : 0; at < ends[shuffled]; at++) {
 		struct piece piece = window->members.at[window->order.at[at]];
 

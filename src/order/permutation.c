@@ -7,7 +7,14 @@
 /* Narrower halves have too few round functions to mix evenly. */
 #define MIN_BITS 8
 
+#define ROUNDS 8
 #define CHUNK 64
+
+struct permutation {
+	uint64_t size;
+	unsigned high_bits, low_bits;
+	uint64_t keys[ROUNDS];
+};
 
 uint64_t key_derive(uint64_t key, uint64_t value)
 {
@@ -16,19 +23,6 @@ uint64_t key_derive(uint64_t key, uint64_t value)
 	mixed = (mixed ^ mixed >> 30) * 0xbf58476d1ce4e5b9;
 	mixed = (mixed ^ mixed >> 27) * 0x94d049bb133111eb;
 	return mixed ^ mixed >> 31;
-}
-
-void permutation_init(struct permutation *permutation, uint64_t size, uint64_t key)
-{
-	unsigned bits = MIN_BITS;
-
-	while (bits < 63 && (uint64_t)1 << bits < size)
-		bits++;
-	permutation->size = size;
-	permutation->low_bits = bits / 2;
-	permutation->high_bits = bits - bits / 2;
-	for (unsigned round = 0; round < PERMUTATION_ROUNDS; round++)
-		permutation->keys[round] = key_derive(key, round);
 }
 
 static inline uint64_t scramble(uint64_t half, uint64_t key, unsigned bits)
@@ -45,7 +39,7 @@ static inline uint64_t encipher(const struct permutation *permutation, uint64_t 
 	uint64_t high = value >> low_bits;
 	uint64_t low = value & (((uint64_t)1 << low_bits) - 1);
 
-	for (int round = 0; round < PERMUTATION_ROUNDS; round += 2) {
+	for (int round = 0; round < ROUNDS; round += 2) {
 		high ^= scramble(low, permutation->keys[round], high_bits);
 		low ^= scramble(high, permutation->keys[round + 1], low_bits);
 	}
@@ -77,9 +71,24 @@ static void fill_chunk(const struct permutation *shared, uint64_t first, size_t 
 	}
 }
 
-void permutation_fill(const struct permutation *permutation, uint64_t first, size_t count,
-		      int64_t *values)
+void permutation_fill(uint64_t size, uint64_t key, uint64_t first, size_t count, int64_t *values)
 {
+	struct permutation permutation;
+	unsigned bits = MIN_BITS;
+
+	while (bits < 63 && (uint64_t)1 << bits < size)
+		bits++;
+	permutation = (struct permutation){ size, bits - bits / 2, bits / 2 };
+	for (unsigned round = 0; round < ROUNDS; round++)
+		permutation.keys[round] = key_derive(key, round);
 	for (size_t done = 0; done < count; done += CHUNK)
-		fill_chunk(permutation, first + done, MIN(CHUNK, count - done), values + done);
+		fill_chunk(&permutation, first + done, MIN(CHUNK, count - done), values + done);
+}
+
+uint64_t permutation_at(uint64_t size, uint64_t key, uint64_t position)
+{
+	int64_t value;
+
+	permutation_fill(size, key, position, 1, &value);
+	return (uint64_t)value;
 }

@@ -34,12 +34,13 @@ static int note_heaviest(const char *option, size_t which, double weight, double
 	return 0;
 }
 
-static size_t source_of(const uint64_t *ends, size_t sources, uint64_t sample)
+/* Which of the stretches that end at `ends` has `value`. */
+static size_t stretch_of(const uint64_t *ends, size_t stretches, uint64_t value)
 {
 	size_t low = 0;
 
-	for (size_t count = sources; count > 1; count -= count / 2)
-		low += ends[low + count / 2 - 1] <= sample ? count / 2 : 0;
+	for (size_t count = stretches; count > 1; count -= count / 2)
+		low += ends[low + count / 2 - 1] <= value ? count / 2 : 0;
 	return low;
 }
 
@@ -52,11 +53,11 @@ static int group_subset(struct sequence *sequence, const uint64_t *ends, size_t 
 	if (!grouped)
 		return fail_no_memory();
 	vec_each (sample, &sequence->subset)
-		mixture[source_of(ends, sources, (uint64_t)*sample) + 1].first++;
+		mixture[stretch_of(ends, sources, (uint64_t)*sample) + 1].first++;
 	for (size_t i = 0; i < sources; i++)
 		mixture[i + 1].first += mixture[i].first;
 	vec_each (sample, &sequence->subset) {
-		struct ingredient *source = &mixture[source_of(ends, sources, (uint64_t)*sample)];
+		struct ingredient *source = &mixture[stretch_of(ends, sources, (uint64_t)*sample)];
 
 		grouped[source->first + source->count++] = *sample;
 	}
@@ -144,8 +145,7 @@ static uint64_t draw_from_mixture(const struct sequence *sequence, uint64_t draw
 {
 	const struct ingredient *low = sequence->mixture.at;
 	const struct ingredient *high = low + sequence->mixture.count - 1;
-	struct permutation pass;
-	int64_t member;
+	uint64_t key;
 
 	while (high - low > 1) {
 		const struct ingredient *middle = low + (high - low) / 2;
@@ -163,11 +163,9 @@ static uint64_t draw_from_mixture(const struct sequence *sequence, uint64_t draw
 	}
 	if (!sequence->shuffle)
 		return low->first + draw % low->count;
-	permutation_init(&pass, low->count,
-			 key_derive(sequence_key(sequence, STREAM_MIXTURE, draw / low->count),
-				    (uint64_t)(low - sequence->mixture.at)));
-	permutation_fill(&pass, draw % low->count, 1, &member);
-	return low->first + (uint64_t)member;
+	key = key_derive(sequence_key(sequence, STREAM_MIXTURE, draw / low->count),
+			 (uint64_t)(low - sequence->mixture.at));
+	return low->first + permutation_at(low->count, key, draw % low->count);
 }
 
 /* Evenly spaced marks along the weights give each member its expected count, to within one. */
@@ -176,11 +174,8 @@ static uint64_t draw_by_weight(const struct sequence *sequence, uint64_t mark, u
 	const uint64_t *through = sequence->weights_through.at;
 	uint64_t total = through[sequence->size - 1];
 	uint64_t target = (uint64_t)(((wide)mark * total + phase % total) / sequence->size);
-	uint64_t low = 0;
 
-	for (uint64_t count = sequence->size; count > 1; count -= count / 2)
-		low += through[low + count / 2 - 1] <= target ? count / 2 : 0;
-	return low;
+	return stretch_of(through, sequence->size, target);
 }
 
 static int compare_indices(const void *left, const void *right)
@@ -216,16 +211,14 @@ void sequence_fill(const struct sequence *sequence, uint64_t epoch, uint64_t fir
 		   int64_t *samples)
 {
 	uint64_t phase = sequence_key(sequence, STREAM_WEIGHTS, epoch);
-	struct permutation permutation;
 
 	if (sequence->mixture.count) {
 		for (size_t i = 0; i < count; i++)
 			samples[i] = (int64_t)draw_from_mixture(sequence,
 								epoch * sequence->size + first + i);
 	} else if (sequence->shuffle) {
-		permutation_init(&permutation, sequence->size,
-				 sequence_key(sequence, STREAM_SHUFFLE, epoch));
-		permutation_fill(&permutation, first, count, samples);
+		permutation_fill(sequence->size, sequence_key(sequence, STREAM_SHUFFLE, epoch),
+				 first, count, samples);
 	} else {
 		for (size_t i = 0; i < count; i++)
 			samples[i] = (int64_t)(first + i);

@@ -86,14 +86,12 @@ double run_memcpy(const struct records *records, const struct contender *contend
 	scoped_free int64_t *order = calloc(records->count, sizeof(*order));
 	uint64_t size = records->count * records->stride;
 	uint8_t *map = mmap(NULL, size, PROT_READ, MAP_SHARED | MAP_POPULATE, fd, 0);
-	struct permutation permutation;
 	unsigned threads = bench_cpus();
 	double rate = 0;
 
 	if (!copiers || !order || map == MAP_FAILED)
 		err(1, "%s", records->path);
-	permutation_init(&permutation, records->count, now_ns());
-	permutation_fill(&permutation, 0, records->count, order);
+	permutation_fill(records->count, now_ns(), 0, records->count, order);
 	for (unsigned i = 0; i < threads; i++) {
 		copiers[i] = (struct copier){ .records = records,
 					      .map = map,
