@@ -73,27 +73,25 @@ static struct phrase find_fact(const struct order_facts *facts, const char *name
 	return (struct phrase){ "" };
 }
 
-/* Each part, and then the whole. */
 struct digest_text {
 	char text[DIGEST_PARTS * PART_DIGITS + 9];
 };
 
-static struct digest_text spell_digest(const struct digest *digest)
+static struct digest_text spell_parts(const uint16_t parts[DIGEST_PARTS])
 {
 	struct digest_text spelt = { "" };
 
 	for (size_t i = 0; i < DIGEST_PARTS; i++)
-		add_fact(&spelt, "%04x", digest->parts[i]);
-	add_fact(&spelt, "%08x", digest->whole);
+		add_fact(&spelt, "%04x", parts[i]);
 	return spelt;
 }
 
-static struct digest_text spell_contents(const struct digest *digest)
+/* Each part, and then the whole. */
+static struct digest_text spell_digest(const struct digest *digest)
 {
-	struct digest_text spelt = { "" };
+	struct digest_text spelt = spell_parts(digest->parts);
 
-	for (size_t i = 0; i < DIGEST_PARTS; i++)
-		add_fact(&spelt, "%04x", digest->contents[i]);
+	add_fact(&spelt, "%08x", digest->whole);
 	return spelt;
 }
 
@@ -127,7 +125,7 @@ void state_write(char text[STATE_MAX], const struct order_facts *facts, const st
 			    facts->digest.files, spell_digest(&facts->digest).text);
 	if (facts->digest.has_images)
 		text_append(text, STATE_MAX, ", \"images\": \"%s\"",
-			    spell_contents(&facts->digest).text);
+			    spell_parts(facts->digest.contents).text);
 	text_append(text, STATE_MAX, "}");
 }
 
@@ -168,8 +166,7 @@ static int compare_facts(struct json_object *saved, const struct order_facts *fa
 				&facts->digest);
 	}
 	for (const char *rest = facts->text; err == 0 && take_fact(&rest, &fact);) {
-		const char *then =
-			json_tree_text(json_tree_member(saved, fact.name.text, json_type_string));
+		const char *then = json_tree_text(json_object_object_get(saved, fact.name.text));
 
 		if (!has_digest || !same_text(fact.name.text, "fingerprint"))
 			err = compare_fact(fact.name.text, then ? then : "", fact.value.text,
@@ -182,10 +179,10 @@ static int compare_digest(int64_t files, const char *then, const struct digest *
 {
 	struct digest_text now = spell_digest(digest);
 	uint64_t part, first = 1, last = digest->files;
-	char which[256] = "";
+	struct phrase which;
 	size_t same = 0;
 
-	if (same_text(then, now.text))
+	if (!then || same_text(then, now.text))
 		return 0;
 	if ((uint64_t)files != digest->files)
 		return fail(EINVAL,
@@ -197,21 +194,18 @@ static int compare_digest(int64_t files, const char *then, const struct digest *
 		first = digest_part_start(digest->files, part) + 1;
 		last = digest_part_start(digest->files, part + 1);
 	}
-	if (first < last)
-		text_append(which, sizeof(which), "one of files %lu to %lu", first, last);
-	else
-		text_append(which, sizeof(which), "file %lu", first);
-	text_append(which, sizeof(which), " of %lu (%s%s)", digest->files,
-		    first < last ? "from " : "",
-		    digest->paths[part < DIGEST_PARTS ? part : 0].text);
-	return fail(EINVAL, "it is from another dataset: %s differs in its %s", which,
+	which = first < last ? phrase_of("one of files %lu to %lu", first, last)
+			     : phrase_of("file %lu", first);
+	return fail(EINVAL, "it is from another dataset: %s of %lu (%s%s) differs in its %s",
+		    which.text, digest->files, first < last ? "from " : "",
+		    digest->paths[part < DIGEST_PARTS ? part : 0].text,
 		    digest->has_images ? "name, label or place" KEEP_IMAGES : "size or content");
 }
 
 /* Repairs touch a few images, so other bytes in over a third of a sample mean other data. */
 static int compare_contents(const char *then, const struct digest *digest)
 {
-	struct digest_text now = spell_contents(digest);
+	struct digest_text now = spell_parts(digest->contents);
 	size_t compared = 0, differing = 0, example = 0;
 
 	for (size_t i = 0; then && strlen(then) == strlen(now.text) && i < DIGEST_PARTS; i++) {
@@ -249,8 +243,8 @@ static bool read_list(struct json_object *state, const char *name, uint64_t *num
 static int read_position(struct json_object *state, bool has_blocks, struct position *at)
 {
 	struct json_object *cursor = json_tree_member(state, "cursor", json_type_int);
-	int64_t epoch = json_tree_count(json_tree_member(state, "epoch", json_type_int));
-	int64_t step = json_tree_count(json_tree_member(state, "step", json_type_int));
+	int64_t epoch = json_tree_count(json_object_object_get(state, "epoch"));
+	int64_t step = json_tree_count(json_object_object_get(state, "step"));
 	uint64_t numbers[MAX_BUCKETS] = { 0 };
 
 	if (!cursor || epoch < 0 || step < 0 ||
@@ -269,14 +263,14 @@ int state_read(const char *text, const struct order_facts *facts, struct positio
 {
 	scoped_json struct json_object *state = NULL;
 	struct json_object *saved;
-	const char *digest;
+	const char *digest, *images;
 	size_t size = strnlen(text, MIB);
-	int64_t version;
+	int64_t version, files;
 	int err;
 
 	if (json_tree_parse(text, size, &state) < 0)
 		return fail_within(-EINVAL, "it isn't one that ringfeed saved");
-	version = json_tree_count(json_tree_member(state, "version", json_type_int));
+	version = json_tree_count(json_object_object_get(state, "version"));
 	saved = json_tree_member(state, "order", json_type_object);
 	if (version > STATE_VERSION)
 		return fail(ENOTSUP, "it is in version %ld of the format; ringfeed %s reads %d",
@@ -284,15 +278,11 @@ int state_read(const char *text, const struct order_facts *facts, struct positio
 	if (version < 1 || !saved)
 		return fail(EINVAL, "it isn't one that ringfeed saved");
 	/* It takes the fingerprint's place, which is there for readers that know no other. */
-	digest = json_tree_text(json_tree_member(state, "digest", json_type_string));
-	err = compare_facts(saved, facts, digest);
-	if (err == 0 && digest)
-		err = compare_digest(
-			json_tree_count(json_tree_member(state, "files", json_type_int)), digest,
-			&facts->digest);
+	digest = json_tree_text(json_object_object_get(state, "digest"));
+	files = json_tree_count(json_object_object_get(state, "files"));
+	images = json_tree_text(json_object_object_get(state, "images"));
+	err = compare_facts(saved, facts, digest) ?: compare_digest(files, digest, &facts->digest);
 	if (err == 0)
-		err = compare_contents(
-			json_tree_text(json_tree_member(state, "images", json_type_string)),
-			&facts->digest);
+		err = compare_contents(images, &facts->digest);
 	return err < 0 ? err : read_position(state, *find_fact(facts, "shuffle_block").text, at);
 }
