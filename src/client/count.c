@@ -50,12 +50,9 @@ static int recover(struct link *link)
 static bool is_silent(struct link *link)
 {
 	uint64_t silence = patience_spend(&link->inquiry.silence, now_ns(), link->limits.tick);
-	pthread_mutex_t *lock = &link->loader->slot_map->lock;
 
 	/* The question may still be queued. */
-	pthread_mutex_lock(lock);
-	link_send(link);
-	pthread_mutex_unlock(lock);
+	link_report_progress(link);
 	if (link->channel.fd < 0 ||
 	    silence >= CLAMP(link->limits.give_up, MIN_SILENCE, MAX_SILENCE))
 		return true;

@@ -2,8 +2,8 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <unistd.h>
 
+#include "base/cleanup.h"
 #include "base/util.h"
 
 /* Each is 0, or a descriptor plus 1. */
@@ -36,7 +36,8 @@ void descriptor_keep_from_children(int fd)
 	replace_entry(-1, fd);
 }
 
-void descriptor_forget(int fd)
+void descriptor_close(int *fd)
 {
-	replace_entry(fd, -1);
+	replace_entry(*fd, -1);
+	close_fd(fd);
 }

@@ -3,5 +3,5 @@
 
 void descriptor_keep_from_children(int fd);
 
-/* Call it before closing the descriptor. */
-void descriptor_forget(int fd);
+/* Closes one of those, unless it is negative, and leaves -1. */
+void descriptor_close(int *fd);

@@ -39,9 +39,8 @@ static int inline_open(struct rf_loader *loader, const char *const *specs, size_
 	loader->feed_state = feed;
 	if (loader->options.bpf == RF_BPF_ON)
 		return fail(EINVAL, "bpf=on cannot run: with workers=0 there is nothing to watch");
-	err = sources_resolve(&sources, specs, count, &opener);
-	if (err == 0)
-		err = workload_open(&feed->workload, &sources, &opener, divisor);
+	err = sources_resolve(&sources, specs, count, &opener)
+		      ?: workload_open(&feed->workload, &sources, &opener, divisor);
 	if (err == 0)
 		err = pipeline_start(feed->workload.pipeline, &feed->workload.read_plan,
 				     &feed->progress);
@@ -92,11 +91,6 @@ int loader_refuse_row(struct rf_loader *loader, size_t row)
 	result = task_replace_row(task, row);
 	feed->is_planned = result == 0;
 	return result < 0 ? loader_fail(loader, result) : 0;
-}
-
-/* Nothing is made until the caller asks for it. */
-static void inline_submit(struct rf_loader *loader)
-{
 }
 
 /* Destroys free slots too small for `bytes`, and finds one that fits. Returns the bytes in use. */
@@ -257,5 +251,5 @@ static void inline_close(struct rf_loader *loader)
 	free(feed);
 }
 
-const struct feed feed_inline = { inline_open,	   inline_start,   inline_submit, inline_next,
-				  inline_returned, inline_poll_fd, inline_close,  inline_count };
+const struct feed feed_inline = { inline_open,	   inline_start,   NULL,	 inline_next,
+				  inline_returned, inline_poll_fd, inline_close, inline_count };

@@ -5,6 +5,7 @@
 #include <sys/timerfd.h>
 
 #include "base/cleanup.h"
+#include "client/fork_guard.h"
 #include "wire/opening.h"
 
 static int poll_for(const struct link *link, int operation, int fd)
@@ -29,7 +30,7 @@ void link_send(struct link *link)
 }
 
 /* The rest wait here: a list costs the server time at every step, and a long one a descriptor. */
-void link_queue_submissions(struct link *link)
+static void queue_submissions(struct link *link)
 {
 	const struct rf_loader *loader = link->loader;
 
@@ -66,25 +67,38 @@ void link_queue_start(struct link *link)
 	start.generation = ++link->generation;
 	channel_queue_value(&link->channel, MESSAGE_START, start);
 	link->unsent_step = start.at.step;
-	link_queue_submissions(link);
+	queue_submissions(link);
 }
 
-int link_attach(struct link *link, int socket, int (*greet)(struct link *, void *), void *context)
+bool link_report_progress(struct link *link)
+{
+	struct session *session = &link->session;
+	bool is_starved;
+
+	pthread_mutex_lock(&link->loader->slot_map->lock);
+	queue_submissions(link);
+	link_send(link);
+	is_starved = session->is_starved && session->starved.releases == session->releases;
+	pthread_mutex_unlock(&link->loader->slot_map->lock);
+	return is_starved;
+}
+
+int link_attach(struct link *link, int socket, void (*greet)(struct link *, void *), void *context)
 {
 	struct slot_map *slot_map = link->loader->slot_map;
 	int err;
 
+	descriptor_keep_from_children(socket);
 	pthread_mutex_lock(&slot_map->lock);
 	link->session = (struct session){ .heard = true, .releases = 1 };
 	channel_close(&link->channel);
 	channel_init(&link->channel, socket);
 	hello_queue(&link->channel);
-	err = greet(link, context);
+	greet(link, context);
 	channel_queue_value(&link->channel, MESSAGE_CARRIED, slot_map->orphaned_bytes);
 	if (link->generation)
 		link_queue_start(link);
-	if (err == 0)
-		err = channel_flush(&link->channel);
+	err = channel_flush(&link->channel);
 	pthread_mutex_unlock(&slot_map->lock);
 	if (err < 0 && err != -EPIPE && err != -EAGAIN && err != -ETOOMANYREFS)
 		return err;
@@ -97,6 +111,7 @@ void link_detach(struct link *link)
 
 	poll_for(link, EPOLL_CTL_DEL, link->channel.fd);
 	pthread_mutex_lock(&slot_map->lock);
+	descriptor_close(&link->channel.fd);
 	channel_close(&link->channel);
 	slot_map_orphan_all(slot_map);
 	pthread_mutex_unlock(&slot_map->lock);
@@ -181,10 +196,12 @@ int link_receive(struct link *link, uint64_t deadline, struct message **message)
 	}
 }
 
-int link_poll_fd(struct link *link)
+int link_poll_fd(struct rf_loader *loader)
 {
+	struct link *link = loader->feed_state;
 	int err;
 
+	link_report_progress(link);
 	if (link->epoll >= 0)
 		return link->epoll;
 	link->epoll = epoll_create1(EPOLL_CLOEXEC);
@@ -202,11 +219,19 @@ int link_poll_fd(struct link *link)
 	return err < 0 ? err : link->epoll;
 }
 
-void link_end(struct link *link)
+void link_close(struct rf_loader *loader)
 {
-	link->kind->end(link);
+	struct link *link = loader->feed_state;
+
+	if (!link)
+		return;
+	if (link->kind->end)
+		link->kind->end(link);
+	descriptor_close(&link->channel.fd);
 	channel_close(&link->channel);
 	close_fd(&link->inquiry.socket);
 	close_fd(&link->epoll);
 	close_fd(&link->timer);
+	vec_free(&link->request);
+	free(link);
 }

@@ -22,7 +22,7 @@ struct server_kind {
 	int (*lose)(struct link *link, const char *story);
 	/* At each tick of a wait. `silence` is 0 unless an answer is owed. */
 	int (*check)(struct link *link, uint64_t silence);
-	void (*end)(struct link *link);
+	void (*end)(struct link *link); /* may be NULL */
 };
 
 extern const struct server_kind private_server, shared_server;
@@ -61,9 +61,8 @@ struct link {
 	struct rf_loader *loader;
 	const struct server_kind *kind;
 	char path[PATH_MAX]; /* of the executable, or of a shared server's socket */
-	byte_vec options;
-	byte_vec sources; /* as typed, until a server has resolved them */
 	struct wire_open open;
+	byte_vec request; /* options, then sources: as typed, until a server resolves them */
 	struct stall_limits limits;
 	uint32_t generation;		    /* 0 until the first start */
 	const struct wire_start *moving_to; /* until the server answers */
@@ -82,20 +81,23 @@ struct link {
 };
 
 /* Takes a socket to a new server, and greets it. `greet` queues OPEN or JOIN, with the lock. */
-int link_attach(struct link *link, int socket, int (*greet)(struct link *, void *), void *context);
+int link_attach(struct link *link, int socket, void (*greet)(struct link *, void *), void *context);
 
 /* Batches that are held stay valid. */
 void link_detach(struct link *link);
 
-/* These queue a new generation, and the submitted lists that are due. They need the lock. */
+/* Queues a new generation, and the submitted lists that are due. Needs the lock. */
 void link_queue_start(struct link *link);
-void link_queue_submissions(struct link *link);
 
 /* Sends what is queued, and the count of batches taken. Needs the lock. */
 void link_send(struct link *link);
 
+/* Tells the server how far the caller has got. Returns whether only a release can bring a batch. */
+bool link_report_progress(struct link *link);
+
 /* The next message from whichever server is alive: 1, 0 at the deadline, -EINTR, or an error. */
 int link_receive(struct link *link, uint64_t deadline, struct message **message);
 
-int link_poll_fd(struct link *link);
-void link_end(struct link *link);
+/* As feed.poll_fd and feed.close. */
+int link_poll_fd(struct rf_loader *loader);
+void link_close(struct rf_loader *loader);

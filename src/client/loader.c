@@ -141,11 +141,10 @@ int loader_open(const char *const *sources, size_t count, const struct rf_option
 static int settle_consumer(struct rf_loader *loader)
 {
 	struct rf_options others = loader->options;
-	int err;
 
 	others.rank = others.world_size = RF_AUTO;
-	err = options_check_only_trainers(&others);
-	return err < 0 ? err : ranks_settle(&loader->options, getenv, &loader->log);
+	return options_check_only_trainers(&others)
+		       ?: ranks_settle(&loader->options, getenv, &loader->log);
 }
 
 int rf_connect(const char *path, const struct rf_options *options, struct rf_loader **loader)
@@ -337,9 +336,7 @@ int rf_next(struct rf_loader *loader, struct rf_batch **batch)
 
 int rf_poll_fd(struct rf_loader *loader)
 {
-	int err = loader_check_usable(loader);
-
-	return err < 0 ? err : loader->feed->poll_fd(loader);
+	return loader_check_usable(loader) ?: loader->feed->poll_fd(loader);
 }
 
 uint64_t rf_sample_count(const struct rf_loader *loader)

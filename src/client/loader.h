@@ -74,7 +74,7 @@ struct feed {
 		    uint64_t divisor);
 	/* Moves the loader, through loader_set_started(), or else leaves it where it was. */
 	int (*start)(struct rf_loader *loader, const struct wire_start *start);
-	void (*submit)(struct rf_loader *loader);
+	void (*submit)(struct rf_loader *loader); /* NULL if nothing is made ahead */
 	/* The batch at loader->next: 1, 0 at the deadline, -EINTR, -ENOBUFS or a final error. */
 	int (*next)(struct rf_loader *loader, uint64_t deadline, struct delivery *delivery);
 	void (*returned)(void *loader, uint64_t slot, enum return_kind kind);

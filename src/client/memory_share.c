@@ -70,14 +70,6 @@ static int hold(struct name name)
 	return take_fd(&fd);
 }
 
-static void let_go(int fd)
-{
-	if (fd < 0)
-		return;
-	descriptor_forget(fd);
-	close(fd);
-}
-
 static bool is_held(struct name name)
 {
 	scoped_fd int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -120,8 +112,8 @@ void memory_share_release(const void *loader)
 {
 	for (size_t place = 1; place < LAST_PLACE; place++) {
 		if (shares[place].loader == loader) {
-			let_go(shares[place].invite);
-			let_go(shares[place].name);
+			descriptor_close(&shares[place].invite);
+			descriptor_close(&shares[place].name);
 			shares[place].loader = NULL;
 		}
 	}

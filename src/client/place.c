@@ -57,13 +57,12 @@ int rf_seek_epoch(struct rf_loader *loader, uint64_t epoch)
 int rf_load_state(struct rf_loader *loader, const char *state)
 {
 	struct position at;
-	int err = loader_check_usable(loader);
+	int err = loader_check_usable(loader) ?: check_follows_order(loader);
 
-	if (err < 0 || (err = check_follows_order(loader)) < 0)
+	if (err < 0)
 		return err;
-	err = state_read(state ? state : "", &loader->facts, &at);
-	if (err == 0)
-		err = loader_move(loader, &at, false);
+	err = state_read(state ? state : "", &loader->facts, &at)
+		      ?: loader_move(loader, &at, false);
 	return err < 0 ? fail_within(err, "cannot resume from the state") : 0;
 }
 
@@ -149,7 +148,8 @@ int loader_submit(struct rf_loader *loader, enum ticket_kind kind, int32_t worke
 		vec_free(&submission.payload);
 		return -ENOMEM;
 	}
-	loader->feed->submit(loader);
+	if (loader->feed->submit)
+		loader->feed->submit(loader);
 	return 0;
 }
 
@@ -191,11 +191,9 @@ static void finish_submission(struct rf_loader *loader, uint64_t ahead)
 
 int rf_submit(struct rf_loader *loader, const int64_t *indices, size_t count)
 {
-	int err = indices_check(indices, indices ? count : 0, loader->samples);
-
-	return err < 0 ? err
-		       : loader_submit(loader, TICKET_INDICES, ANY_WORKER, indices,
-				       count * sizeof(*indices));
+	return indices_check(indices, indices ? count : 0, loader->samples)
+		       ?: loader_submit(loader, TICKET_INDICES, ANY_WORKER, indices,
+					count * sizeof(*indices));
 }
 
 void loader_advance(struct rf_loader *loader, const struct wire_ready *ready)

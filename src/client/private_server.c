@@ -18,23 +18,19 @@
 #define TIME_TO_ACKNOWLEDGE (50 * MILLISECOND)
 #define TIME_TO_END (80 * MILLISECOND)
 
-static int greet(struct link *link, void *zygote)
+static void greet(struct link *link, void *zygote)
 {
 	scoped_fd int stats_page = fcntl(link->loader->reporter.stats_page_fd, F_DUPFD_CLOEXEC, 0);
-	scoped(bytes_free) byte_vec head = { 0 };
 
-	if (bytes_append(&head, &link->open, sizeof(link->open)) < 0 ||
-	    bytes_append(&head, link->options.at, link->options.count) < 0)
-		return -ENOMEM;
 	if (*(int *)zygote >= 0)
 		channel_queue(&link->channel,
 			      (struct outgoing){ .type = MESSAGE_ZYGOTE, .fd = zygote });
-	channel_queue(&link->channel, (struct outgoing){ MESSAGE_OPEN, head.at, head.count,
-							 link->sources.at, link->sources.count });
+	channel_queue(&link->channel,
+		      (struct outgoing){ MESSAGE_OPEN, &link->open, sizeof(link->open),
+					 link->request.at, link->request.count });
 	if (stats_page >= 0)
 		channel_queue(&link->channel,
 			      (struct outgoing){ .type = MESSAGE_STATS_PAGE, .fd = &stats_page });
-	return 0;
 }
 
 static int start_server(struct link *link)
@@ -109,7 +105,7 @@ static bool has_unread(const struct link *link)
 static int check_server(struct link *link, uint64_t silence)
 {
 	enum process_state state;
-	char story[128] = "";
+	struct phrase story;
 
 	/*
 	 * A forked child that holds the server's end of the socket hides its death. Its last words
@@ -126,9 +122,9 @@ static int check_server(struct link *link, uint64_t silence)
 	if (state != PROCESS_STOPPED &&
 	    silence < CLAMP(link->limits.give_up, MIN_SILENCE, MAX_SILENCE))
 		return 0;
-	text_append(story, sizeof(story), "has been silent for %.3g s, and is %s",
-		    to_seconds(silence), process_state_name(state));
-	return replace_server(link, story);
+	story = phrase_of("has been silent for %.3g s, and is %s", to_seconds(silence),
+			  process_state_name(state));
+	return replace_server(link, story.text);
 }
 
 /* The server closes its end once it has killed the workers. Reading frees the slots in flight. */

@@ -28,12 +28,12 @@ static int on_opened(struct link *link, struct unread body)
 
 	/* A replacement gets what this server settled on, wherever the trainer has moved since. */
 	link->open.resolved = true;
-	link->sources.count = link->options.count = 0;
+	link->request.count = 0;
 	loader->options.workers = (int64_t)opened.workers;
 	loader->options.threads = (int64_t)opened.threads;
 	loader->options.memory = (int64_t)opened.memory_budget;
-	err = bytes_append(&link->sources, body.data, body.size);
-	return err < 0 ? err : options_encode(&link->options, &loader->options);
+	return options_encode(&link->request, &loader->options)
+		       ?: bytes_append(&link->request, body.data, body.size);
 }
 
 static int on_ready(struct link *link, struct message *message, struct delivery *delivery)
@@ -65,10 +65,8 @@ static int on_ready(struct link *link, struct message *message, struct delivery 
 static int on_retire(struct link *link, struct unread body)
 {
 	uint64_t slot;
-	int err = unread_value(&body, &slot);
+	int err = unread_value(&body, &slot) ?: slot_map_unmap(link->loader->slot_map, slot);
 
-	if (err == 0)
-		err = slot_map_unmap(link->loader->slot_map, slot);
 	if (err < 0)
 		return err;
 	channel_queue_value(&link->channel, MESSAGE_UNMAPPED, slot);
@@ -251,6 +249,16 @@ static int on_message(struct link *link, struct message *message, struct deliver
 	}
 }
 
+/* For a wait in which no batch is due. */
+static int handle_next_message(struct link *link, uint64_t deadline)
+{
+	struct delivery none;
+	struct message *message;
+	int result = link_receive(link, deadline, &message);
+
+	return result > 0 ? on_message(link, message, &none) : result;
+}
+
 static struct link *link_create(struct rf_loader *loader, const struct server_kind *kind)
 {
 	struct link *link = malloc(sizeof(*link));
@@ -277,15 +285,10 @@ static int reach_and_await_opening(struct link *link)
 	int err = link->kind->reach(link);
 
 	while ((err == 0 || err == -EINTR) && link->session.phase != LINK_SERVING) {
-		struct delivery none;
-		struct message *message;
-
 		if (options->cancel_open && options->cancel_open(options->cancel_context))
 			return fail(EINTR, "opening was cancelled%s%s",
 				    *link->session.opening ? " at " : "", link->session.opening);
-		err = link_receive(link, now_ns() + link->limits.tick, &message);
-		if (err > 0)
-			err = on_message(link, message, &none);
+		err = handle_next_message(link, now_ns() + link->limits.tick);
 	}
 	return err;
 }
@@ -296,8 +299,8 @@ static int remote_open(struct rf_loader *loader, const char *const *sources, siz
 	struct link *link = link_create(loader, &private_server);
 	int err = link ? locate_server(link->path) : fail_no_memory();
 
-	if (err < 0 || (err = options_encode(&link->options, &loader->options)) < 0 ||
-	    (err = specs_encode(&link->sources, sources, count)) < 0)
+	if (err < 0 || (err = options_encode(&link->request, &loader->options)) < 0 ||
+	    (err = specs_encode(&link->request, sources, count)) < 0)
 		return err;
 	link->open.divisor = divisor;
 	return reach_and_await_opening(link);
@@ -325,37 +328,14 @@ static int remote_start(struct rf_loader *loader, const struct wire_start *start
 	int err = 0;
 
 	send_start(link, start);
-	while (link->moving_to && (err >= 0 || err == -EINTR)) {
-		struct delivery none;
-		struct message *message;
-
-		err = link_receive(link, NEVER, &message);
-		if (err > 0)
-			err = on_message(link, message, &none);
-	}
+	while (link->moving_to && (err >= 0 || err == -EINTR))
+		err = handle_next_message(link, NEVER);
 	return take(link->moving_to) ? loader_fail(loader, err) : err;
 }
 
 static void remote_submit(struct rf_loader *loader)
 {
-	pthread_mutex_lock(&loader->slot_map->lock);
-	link_queue_submissions(loader->feed_state);
-	link_send(loader->feed_state);
-	pthread_mutex_unlock(&loader->slot_map->lock);
-}
-
-/* Tells the server how far the caller has got. Returns whether only a release can bring a batch. */
-static bool report_progress(struct link *link)
-{
-	struct session *session = &link->session;
-	bool is_starved;
-
-	pthread_mutex_lock(&link->loader->slot_map->lock);
-	link_queue_submissions(link);
-	link_send(link);
-	is_starved = session->is_starved && session->starved.releases == session->releases;
-	pthread_mutex_unlock(&link->loader->slot_map->lock);
-	return is_starved;
+	link_report_progress(loader->feed_state);
 }
 
 static int remote_next(struct rf_loader *loader, uint64_t deadline, struct delivery *delivery)
@@ -364,7 +344,7 @@ static int remote_next(struct rf_loader *loader, uint64_t deadline, struct deliv
 	int result = 0;
 
 	while (result == 0) {
-		bool is_starved = report_progress(link);
+		bool is_starved = link_report_progress(link);
 		struct message *message;
 
 		result = link_receive(link, is_starved ? 0 : deadline, &message);
@@ -401,25 +381,7 @@ static void remote_returned(void *context, uint64_t slot, enum return_kind kind)
 	link_send(link);
 }
 
-static int remote_poll_fd(struct rf_loader *loader)
-{
-	report_progress(loader->feed_state);
-	return link_poll_fd(loader->feed_state);
-}
-
-static void remote_close(struct rf_loader *loader)
-{
-	struct link *link = loader->feed_state;
-
-	if (!link)
-		return;
-	link_end(link);
-	vec_free(&link->options);
-	vec_free(&link->sources);
-	free(link);
-}
-
-const struct feed feed_remote = { remote_open,	   remote_start,   remote_submit, remote_next,
-				  remote_returned, remote_poll_fd, remote_close,  count_remotely };
-const struct feed feed_shared = { shared_open,	   remote_start,   remote_submit, remote_next,
-				  remote_returned, remote_poll_fd, remote_close,  count_remotely };
+const struct feed feed_remote = { remote_open,	   remote_start, remote_submit, remote_next,
+				  remote_returned, link_poll_fd, link_close,	count_remotely };
+const struct feed feed_shared = { shared_open,	   remote_start, remote_submit, remote_next,
+				  remote_returned, link_poll_fd, link_close,	count_remotely };

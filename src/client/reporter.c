@@ -32,9 +32,8 @@ int reporter_open(struct rf_loader *loader, const char *source)
 	struct reporter *reporter = &loader->reporter;
 	struct stats_page_trainer *trainer;
 
-	*reporter = (struct reporter){
-		.trace.fd = -1, .exporter.pidfd = -1, .exporter_socket = -1, .log = loader->log
-	};
+	*reporter = (struct reporter){ .trace.fd = -1, .exporter.pidfd = -1, .log = loader->log };
+	channel_init(&reporter->to_exporter, -1);
 	if (loader->options.trace)
 		loader->log = (struct logger){ log_and_trace, reporter };
 	reporter->stats_page_fd = stats_page_create(&reporter->stats_page);
@@ -66,22 +65,21 @@ static void publish_place(struct rf_loader *loader)
 static int start_exporter(struct reporter *reporter, const char *path)
 {
 	char executable[PATH_MAX];
-	struct channel channel;
-	int stats_page, err = locate_server(executable);
+	struct channel *channel = &reporter->to_exporter;
+	int socket = locate_server(executable)
+			     ?: server_spawn(executable, EXPORTER_SUBCOMMAND, &reporter->exporter);
+	int stats_page, err;
 
-	if (err < 0 ||
-	    (err = server_spawn(executable, EXPORTER_SUBCOMMAND, &reporter->exporter)) < 0)
-		return err;
-	reporter->exporter_socket = err;
+	if (socket < 0)
+		return socket;
+	descriptor_keep_from_children(socket);
+	channel_init(channel, socket);
 	stats_page = fcntl(reporter->stats_page_fd, F_DUPFD_CLOEXEC, 0);
 	if (stats_page < 0)
 		return fail_errno("cannot keep %s current", path);
-	channel_init(&channel, reporter->exporter_socket);
-	channel_queue(&channel, (struct outgoing){ MESSAGE_STATS_PAGE, path, strlen(path) + 1,
-						   .fd = &stats_page });
-	err = channel_flush(&channel);
-	channel.fd = -1;
-	channel_close(&channel);
+	channel_queue(channel, (struct outgoing){ MESSAGE_STATS_PAGE, path, strlen(path) + 1,
+						  .fd = &stats_page });
+	err = channel_flush(channel);
 	return err < 0 ? fail(EIO, "cannot keep %s current: %s", path, strerror(-err)) : 0;
 }
 
@@ -182,17 +180,16 @@ void reporter_conclude(struct rf_loader *loader)
 
 void reporter_finish(struct reporter *reporter)
 {
-	if (reporter->exporter_socket >= 0)
-		shutdown(reporter->exporter_socket, SHUT_WR);
+	if (reporter->to_exporter.fd >= 0)
+		shutdown(reporter->to_exporter.fd, SHUT_WR);
 	trace_close(&reporter->trace);
 }
 
 void reporter_close(struct reporter *reporter, uint64_t deadline)
 {
 	server_reap(&reporter->exporter, deadline);
-	close_fd(&reporter->exporter_socket);
-	if (reporter->stats_page_fd >= 0)
-		descriptor_forget(reporter->stats_page_fd);
-	close_fd(&reporter->stats_page_fd);
+	descriptor_close(&reporter->to_exporter.fd);
+	channel_close(&reporter->to_exporter);
+	descriptor_close(&reporter->stats_page_fd);
 	stats_page_unmap(take(reporter->stats_page));
 }

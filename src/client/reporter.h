@@ -5,6 +5,7 @@
 #include "client/spawn.h"
 #include "report/trace.h"
 #include "report/verdict.h"
+#include "wire/channel.h"
 
 struct rf_loader;
 
@@ -15,7 +16,7 @@ struct reporter {
 	struct verdict verdict;
 	struct trace trace;
 	struct server_process exporter; /* which keeps the metrics file current */
-	int exporter_socket;
+	struct channel to_exporter;
 	struct logger log; /* the caller's */
 };
 

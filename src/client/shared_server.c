@@ -2,7 +2,6 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
-#include "client/fork_guard.h"
 #include "client/link.h"
 #include "wire/address.h"
 #include "wire/opening.h"
@@ -29,13 +28,12 @@ static int check_owner(const char *path, int socket)
 		path, server.uid);
 }
 
-static int greet(struct link *link, void *unused)
+static void greet(struct link *link, void *unused)
 {
 	const struct wire_join join = { link->open.server_number, link->loader->stats.batches > 0,
 					link->recipe };
 
 	channel_queue_value(&link->channel, MESSAGE_JOIN, join);
-	return 0;
 }
 
 static int reach(struct link *link)
@@ -47,14 +45,7 @@ static int reach(struct link *link)
 		return fail(EBUSY, "%s has too many connections waiting", link->path);
 	if (err < 0)
 		return err;
-	descriptor_keep_from_children(socket);
 	return link_attach(link, take_fd(&socket), greet, NULL);
-}
-
-static void end(struct link *link)
-{
-	if (link->channel.fd >= 0)
-		descriptor_forget(link->channel.fd);
 }
 
 static uint64_t longest_absence(const struct link *link)
@@ -66,7 +57,6 @@ static int lose(struct link *link, const char *story)
 {
 	struct rf_loader *loader = link->loader;
 
-	end(link);
 	link_detach(link);
 	link->open.server_number++;
 	if (!link->open.resolved)
@@ -102,8 +92,6 @@ static int look_for_another(struct link *link)
 
 static int check(struct link *link, uint64_t silence)
 {
-	char story[64] = "";
-
 	if (link->channel.fd < 0)
 		return look_for_another(link);
 	/* It listens before it has opened its sources. */
@@ -115,8 +103,7 @@ static int check(struct link *link, uint64_t silence)
 				      link->path, to_seconds(silence));
 	if (silence < CLAMP(link->limits.give_up, MIN_SILENCE, MAX_SILENCE))
 		return 0;
-	text_append(story, sizeof(story), "has been silent for %.3g s", to_seconds(silence));
-	return lose(link, story);
+	return lose(link, phrase_of("has been silent for %.3g s", to_seconds(silence)).text);
 }
 
-const struct server_kind shared_server = { reach, lose, check, end };
+const struct server_kind shared_server = { reach, lose, check };

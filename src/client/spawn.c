@@ -9,7 +9,6 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/process.h"
-#include "client/fork_guard.h"
 #include "client/reaper.h"
 #include "wire/protocol.h"
 
@@ -71,8 +70,6 @@ int server_spawn(const char *executable, const char *subcommand, struct server_p
 	if (err < 0)
 		return err;
 	process->pidfd = err;
-	process->socket = ours;
-	descriptor_keep_from_children(ours);
 	return take_fd(&ours);
 }
 
@@ -80,6 +77,5 @@ int server_reap(struct server_process *process, uint64_t deadline)
 {
 	if (process->pidfd < 0)
 		return STATUS_UNKNOWN;
-	descriptor_forget(take_fd(&process->socket));
 	return reaper_take(take_fd(&process->pidfd), deadline);
 }

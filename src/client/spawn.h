@@ -8,10 +8,9 @@
 struct server_process {
 	pid_t pid;
 	int pidfd;
-	int socket;
 };
 
-/* Returns the client's end of the server's socket, which the caller closes after server_reap(). */
+/* Returns the client's end of the server's socket. */
 int server_spawn(const char *executable, const char *subcommand, struct server_process *process);
 
 /* As reaper_take(). It does nothing for a process that was never spawned, or is reaped. */

@@ -153,14 +153,11 @@ int trace_flush(struct trace *trace, uint64_t now)
 	return fail(-err, "cannot write the trace: %s", strerror(-err));
 }
 
-int trace_close(struct trace *trace)
+void trace_close(struct trace *trace)
 {
-	int err;
-
 	if (trace->fd < 0)
-		return 0;
+		return;
 	add(trace, "]\n");
-	err = trace_flush(trace, NEVER);
+	trace_flush(trace, NEVER);
 	drop(trace);
-	return err;
 }

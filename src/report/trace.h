@@ -26,4 +26,4 @@ void trace_note(struct trace *trace, const char *text);
 
 /* Writes what is due. After a failure, which it returns once, there is no trace. */
 int trace_flush(struct trace *trace, uint64_t now);
-int trace_close(struct trace *trace);
+void trace_close(struct trace *trace);

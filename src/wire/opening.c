@@ -84,9 +84,7 @@ int options_decode(struct unread *from, struct rf_options *options)
 
 	rf_options_init(options);
 	while ((err = unread_text(from, &name)) == 0 && *name) {
-		err = unread_text(from, &value);
-		if (err == 0)
-			err = rf_options_set(options, name, value);
+		err = unread_text(from, &value) ?: rf_options_set(options, name, value);
 		if (err < 0)
 			break;
 	}
@@ -110,10 +108,8 @@ int specs_decode(struct unread *from, source_vec *sources, const struct opener *
 {
 	while (from->size) {
 		const char *spec;
-		int err = unread_text(from, &spec);
+		int err = unread_text(from, &spec) ?: sources_resolve(sources, &spec, 1, opener);
 
-		if (err == 0)
-			err = sources_resolve(sources, &spec, 1, opener);
 		if (err < 0)
 			return err;
 	}
