@@ -115,15 +115,12 @@ static int decode(struct decoding *decoding, uint32_t shrink, struct rect part,
 		  struct picture *picture)
 {
 	scoped(close_decoder) avifDecoder *decoder = NULL;
-	int err = open_decoder(decoding, false, &decoder);
+	int err = open_decoder(decoding, false, &decoder)
+			  ?: check_result(lib.avifDecoderNextImage(decoder));
+	struct size size = decoding->sides;
 	struct picture whole;
-	struct size size;
 	avifRGBImage rgb;
 
-	if (err < 0)
-		return err;
-	size = (struct size){ decoder->image->width, decoder->image->height };
-	err = check_result(lib.avifDecoderNextImage(decoder));
 	if (err < 0)
 		return err;
 	if (decoder->image->width != size.width || decoder->image->height != size.height)
