@@ -51,7 +51,8 @@ struct handle {
 	pthread_mutex_t
 		turnstile; /* keeps a thread that waits in a loop from starving the others */
 	_Atomic unsigned long owner;
-	unsigned long forks; /* that had led to this process when it was last used */
+	PyThreadState *thread; /* the owner's */
+	unsigned long forks;   /* that had led to this process when it was last used */
 	PyObject *log;
 	byte_vec lines; /* a level and a text for each that the call has logged */
 };
@@ -62,9 +63,14 @@ void handle_free(struct handle *handle);
 /* Has an open log to the handle, and answer signals. */
 void handle_lend_callbacks(struct handle *handle, struct rf_options *options);
 
-/* Between these the GIL is released. The first fails if this thread is already inside. */
-PyThreadState *handle_enter(struct handle *handle);
-int handle_leave(struct handle *handle, PyThreadState *thread);
+/*
+ * Evaluates `call` with the handle's lock and without the GIL. Gives its result, or -1 with an
+ * exception: for a negative errno, or if this thread is already inside.
+ */
+#define WITH_HANDLE(handle, call) (handle_enter(handle) ? handle_leave(handle, call) : -1)
+
+bool handle_enter(struct handle *handle);
+int handle_leave(struct handle *handle, int result);
 
 /* The arguments of an open, which stay valid while the call's own do. */
 struct opening {

@@ -16,7 +16,6 @@ static PyObject *dataset_new(PyTypeObject *type, PyObject *arguments, PyObject *
 	scoped_object PyObject *made = NULL;
 	PyObject *sources, *settings, *log;
 	struct dataset_object *self;
-	PyThreadState *thread;
 	int err;
 
 	if (!PyArg_ParseTuple(arguments, "O!O!O", &PyTuple_Type, &sources, &PyDict_Type, &settings,
@@ -25,12 +24,12 @@ static PyObject *dataset_new(PyTypeObject *type, PyObject *arguments, PyObject *
 		return NULL;
 	self = (struct dataset_object *)made;
 	handle_init(&self->handle, log);
-	if (opening_read(&opening, &self->handle, sources, settings, Py_None, Py_None) < 0 ||
-	    !(thread = handle_enter(&self->handle)))
+	if (opening_read(&opening, &self->handle, sources, settings, Py_None, Py_None) < 0)
 		return NULL;
-	err = rf_dataset_open_sources(opening.sources.at, opening.sources.count, &opening.options,
-				      &self->dataset);
-	return handle_leave(&self->handle, thread) < 0 || err < 0 ? raise_error(err) : take(made);
+	err = WITH_HANDLE(&self->handle,
+			  rf_dataset_open_sources(opening.sources.at, opening.sources.count,
+						  &opening.options, &self->dataset));
+	return err < 0 ? NULL : take(made);
 }
 
 static void dataset_dealloc(PyObject *object)
@@ -46,17 +45,14 @@ static PyObject *dataset_read(PyObject *object, PyObject *number)
 {
 	struct dataset_object *self = (struct dataset_object *)object;
 	uint64_t index = PyLong_AsUnsignedLong(number);
-	PyThreadState *thread = PyErr_Occurred() ? NULL : handle_enter(&self->handle);
 	struct rf_batch *batch = NULL;
-	int err;
 
-	if (!thread)
+	if (PyErr_Occurred())
 		return NULL;
-	err = rf_dataset_read(self->dataset, index, &batch);
-	if (handle_leave(&self->handle, thread) == 0 && err == 0)
+	if (WITH_HANDLE(&self->handle, rf_dataset_read(self->dataset, index, &batch)) == 0)
 		return batch_wrap(batch);
 	rf_batch_release(batch);
-	return raise_error(err);
+	return NULL;
 }
 
 static PyObject *list_of_texts(const string_vec *texts)
@@ -70,29 +66,30 @@ static PyObject *list_of_texts(const string_vec *texts)
 	return list;
 }
 
-static PyObject *dataset_facts(PyObject *object, PyObject *unused)
+static PyObject *field_names(const struct dataset *dataset, bool only_opaque)
 {
-	const struct dataset *dataset = &((struct dataset_object *)object)->dataset->dataset;
 	scoped(strings_free) string_vec names = { 0 };
 
 	vec_each (column, &dataset->columns)
-		if (strings_add(&names, "%s", column->field.name) < 0)
+		if ((column->field.opaque || !only_opaque) &&
+		    strings_add(&names, "%s", column->field.name) < 0)
 			return PyErr_NoMemory();
+	return list_of_texts(&names);
+}
+
+static PyObject *dataset_facts(PyObject *object, PyObject *unused)
+{
+	const struct dataset *dataset = &((struct dataset_object *)object)->dataset->dataset;
+
 	return Py_BuildValue("{sksIsNsN}", "samples", dataset->samples, "fingerprint",
 			     dataset->digest.with_sizes, "classes",
 			     list_of_texts(dataset_classes(dataset)), "fields",
-			     list_of_texts(&names));
+			     field_names(dataset, false));
 }
 
 static PyObject *dataset_byte_fields(PyObject *object, PyObject *unused)
 {
-	const struct dataset *dataset = &((struct dataset_object *)object)->dataset->dataset;
-	scoped(strings_free) string_vec names = { 0 };
-
-	vec_each (column, &dataset->columns)
-		if (column->field.opaque && strings_add(&names, "%s", column->field.name) < 0)
-			return PyErr_NoMemory();
-	return list_of_texts(&names);
+	return field_names(&((struct dataset_object *)object)->dataset->dataset, true);
 }
 
 static int add_files(string_vec *paths, const struct dataset *dataset, const struct shard *shard)

@@ -23,7 +23,7 @@ void handle_free(struct handle *handle)
 	vec_free(&handle->lines);
 }
 
-PyThreadState *handle_enter(struct handle *handle)
+bool handle_enter(struct handle *handle)
 {
 	PyThreadState *thread;
 
@@ -32,48 +32,46 @@ PyThreadState *handle_enter(struct handle *handle)
 		reset_locks(handle);
 	if (handle->owner == PyThread_get_thread_ident()) {
 		PyErr_SetString(PyExc_RuntimeError, "the loader is already in use on this thread");
-		return NULL;
+		return false;
 	}
 	thread = PyEval_SaveThread();
 	pthread_mutex_lock(&handle->turnstile);
 	pthread_mutex_lock(&handle->lock);
 	pthread_mutex_unlock(&handle->turnstile);
 	handle->owner = PyThread_get_thread_ident();
-	return thread;
+	handle->thread = thread;
+	return true;
 }
 
-static int pass_on_log(const struct handle *handle, byte_vec *lines)
+/* Stops at an exception. */
+static void pass_on_log(const struct handle *handle, byte_vec *lines)
 {
-	int err = 0;
-
 	for (size_t at = 0; at < lines->count && !PyErr_Occurred();
-	     at += strlen((char *)lines->at + at + 1) + 2) {
-		scoped_object PyObject *result = PyObject_CallFunction(
-			handle->log, "iN", lines->at[at], text_object((char *)lines->at + at + 1));
-
-		err = result ? 0 : -1;
-	}
+	     at += strlen((char *)lines->at + at + 1) + 2)
+		Py_XDECREF(PyObject_CallFunction(handle->log, "iN", lines->at[at],
+						 text_object((char *)lines->at + at + 1)));
 	vec_free(lines);
-	return err;
 }
 
 /* The log runs Python, which may call back in, so it waits until the lock is free. */
-int handle_leave(struct handle *handle, PyThreadState *thread)
+int handle_leave(struct handle *handle, int result)
 {
+	PyThreadState *thread = handle->thread;
 	byte_vec lines = handle->lines;
 	char cause[MESSAGE_MAX];
-	int err;
 
 	handle->lines = (byte_vec){ 0 };
 	handle->owner = 0;
 	pthread_mutex_unlock(&handle->lock);
 	PyEval_RestoreThread(thread);
-	if (!lines.count)
-		return 0;
-	snprintf(cause, sizeof(cause), "%s", rf_last_error());
-	err = pass_on_log(handle, &lines);
-	error_set("%s", cause);
-	return err;
+	if (lines.count) {
+		snprintf(cause, sizeof(cause), "%s", rf_last_error());
+		pass_on_log(handle, &lines);
+		error_set("%s", cause);
+	}
+	if (result < 0)
+		raise_error(result);
+	return PyErr_Occurred() ? -1 : result;
 }
 
 static void keep_line(void *context, enum rf_log_level level, const char *message)
@@ -91,9 +89,10 @@ static bool should_cancel(void *context)
 {
 	struct handle *handle = context;
 	PyGILState_STATE state = PyGILState_Ensure();
-	bool cancel = PyErr_Occurred() || pass_on_log(handle, &handle->lines) < 0 ||
-		      PyErr_CheckSignals() < 0;
+	bool cancel;
 
+	pass_on_log(handle, &handle->lines);
+	cancel = PyErr_Occurred() || PyErr_CheckSignals() < 0;
 	PyGILState_Release(state);
 	return cancel;
 }

@@ -7,8 +7,11 @@
 /* A signal may land on another thread, and then only looking finds it. */
 #define LONGEST_WAIT_MS 50
 
-/* Python has an exception. No errno is this large. */
-#define RAISED INT_MIN
+/* Besides rf_next()'s 0 and 1: a timeout or a signal, neither of which is an exception. */
+#define NOT_YET 2
+
+#define WITH_LOADER(self, call) \
+	WITH_HANDLE(&(self)->handle, (self)->loader ? (call) : fail(EINVAL, "the loader is closed"))
 
 struct loader_object {
 	PyObject ob_base;
@@ -17,40 +20,6 @@ struct loader_object {
 	PyObject *connect;
 	struct rf_batch *undelivered; /* it arrived together with an exception */
 };
-
-/* One call's arguments and results. */
-struct call {
-	uint64_t number;
-	int worker, timeout_ms;
-	const char *text;
-	Py_buffer payload;
-	struct rf_batch *batch;
-	bool is_crowded;
-	int from_start;
-	uint64_t steps;
-	uint64_t place[5];
-	struct rf_stats stats;
-	struct verdict verdict;
-	char copy[STATE_MAX];
-};
-
-/* Returns what `function` does, or RAISED. A timeout or a signal isn't one. */
-static int call_loader(PyObject *object, int (*function)(struct rf_loader *, struct call *),
-		       struct call *call)
-{
-	struct loader_object *self = (struct loader_object *)object;
-	PyThreadState *thread = handle_enter(&self->handle);
-	int result;
-
-	if (!thread)
-		return RAISED;
-	result = self->loader ? function(self->loader, call) : fail(EINVAL, "the loader is closed");
-	if (handle_leave(&self->handle, thread) == 0 && !PyErr_Occurred() &&
-	    (result >= 0 || result == -EAGAIN || result == -EINTR))
-		return result;
-	raise_error(result);
-	return RAISED;
-}
 
 /* Failing would end the loader, so an exception from a signal handler waits for another try. */
 static int connect_zygote(void *context)
@@ -71,15 +40,25 @@ static int connect_zygote(void *context)
 	return fd >= 0 ? fd : fail(ECHILD, "the Python workers couldn't be started");
 }
 
+static int open_loader(struct loader_object *self, struct opening *opening)
+{
+	struct zygote_source zygote = { self->connect == Py_None ? NULL : connect_zygote,
+					self->connect };
+
+	opening->options.writable = true;
+	if (PyBytes_Check(self->connect))
+		return rf_connect(PyBytes_AS_STRING(self->connect), &opening->options,
+				  &self->loader);
+	return loader_open(opening->sources.at, opening->sources.count, &opening->options, zygote,
+			   &self->loader);
+}
+
 static PyObject *loader_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords)
 {
 	scoped(opening_free) struct opening opening = { 0 };
 	PyObject *sources, *settings, *log, *indices, *weights, *connect;
 	scoped_object PyObject *made = NULL;
 	struct loader_object *self;
-	PyThreadState *thread;
-	bool is_shared;
-	int err;
 
 	if (!PyArg_ParseTuple(arguments, "O!O!OOOO", &PyTuple_Type, &sources, &PyDict_Type,
 			      &settings, &log, &indices, &weights, &connect) ||
@@ -87,29 +66,21 @@ static PyObject *loader_new(PyTypeObject *type, PyObject *arguments, PyObject *k
 		return NULL;
 	self = (struct loader_object *)made;
 	self->connect = Py_NewRef(connect);
-	is_shared = PyBytes_Check(connect);
 	handle_init(&self->handle, log);
 	if (opening_read(&opening, &self->handle, sources, settings, indices, weights) < 0 ||
-	    !(thread = handle_enter(&self->handle)))
+	    WITH_HANDLE(&self->handle, open_loader(self, &opening)) < 0)
 		return NULL;
-	opening.options.writable = true;
-	err = is_shared ? rf_connect(PyBytes_AS_STRING(connect), &opening.options, &self->loader)
-			: loader_open(opening.sources.at, opening.sources.count, &opening.options,
-				      (struct zygote_source){
-					      connect == Py_None ? NULL : connect_zygote, connect },
-				      &self->loader);
-	return handle_leave(&self->handle, thread) < 0 || err < 0 ? raise_error(err) : take(made);
+	return take(made);
 }
 
 static PyObject *loader_close(PyObject *object, PyObject *unused)
 {
 	struct loader_object *self = (struct loader_object *)object;
-	PyThreadState *thread = handle_enter(&self->handle);
 
-	if (!thread)
+	if (!handle_enter(&self->handle))
 		return NULL;
 	rf_close(take(self->loader));
-	return handle_leave(&self->handle, thread) < 0 ? NULL : Py_NewRef(Py_None);
+	return handle_leave(&self->handle, 0) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 static int loader_traverse(PyObject *object, visitproc visit, void *arg)
@@ -134,52 +105,60 @@ static void loader_dealloc(PyObject *object)
 }
 
 /* Crowded means that the batch has to be copied and let go, or a later one might find no room. */
-static int do_next(struct rf_loader *loader, struct call *call)
+static bool is_crowded(struct rf_loader *loader)
 {
-	int result = rf_next_timeout(loader, &call->batch, call->timeout_ms);
+	const struct rf_stats *stats = &loader->stats;
+	bool holds_much;
 
-	if (result <= 0)
-		return result;
 	pthread_mutex_lock(&loader->slot_map->lock);
-	call->is_crowded = loader->slot_map->held >= (uint64_t)loader->options.max_held ||
-			   loader->slot_map->held_bytes > loader->stats.memory_budget / 2;
+	holds_much = loader->slot_map->held >= (uint64_t)loader->options.max_held ||
+		     loader->slot_map->held_bytes > stats->memory_budget / 2;
 	pthread_mutex_unlock(&loader->slot_map->lock);
 	/* Other trainers may be keeping batches too. */
-	call->is_crowded |= loader->feed == &feed_shared &&
-			    loader->stats.memory_used > loader->stats.memory_budget / 2;
-	return result;
+	return holds_much ||
+	       (loader->feed == &feed_shared && stats->memory_used > stats->memory_budget / 2);
 }
 
-static PyObject *delivery_of(struct rf_batch *batch, bool is_crowded)
+static int wait_briefly(struct rf_loader *loader, uint64_t deadline, struct rf_batch **batch,
+			bool *must_copy)
+{
+	int left_ms = deadline == NEVER ? LONGEST_WAIT_MS : milliseconds_until(deadline);
+	int result = rf_next_timeout(loader, batch, MIN(left_ms, LONGEST_WAIT_MS));
+
+	*must_copy = result > 0 && is_crowded(loader);
+	return result == -EAGAIN || result == -EINTR ? NOT_YET : result;
+}
+
+static PyObject *delivery_of(struct rf_batch *batch, bool must_copy)
 {
 	scoped_object PyObject *wrapped = batch_wrap(batch);
 
-	return wrapped ? PyTuple_Pack(2, wrapped, is_crowded ? Py_True : Py_False) : NULL;
+	return wrapped ? PyTuple_Pack(2, wrapped, must_copy ? Py_True : Py_False) : NULL;
 }
 
-PyObject *loader_answer(PyObject *self, uint64_t deadline)
+PyObject *loader_answer(PyObject *object, uint64_t deadline)
 {
-	struct rf_batch **undelivered = &((struct loader_object *)self)->undelivered;
-	struct call call;
+	struct loader_object *self = (struct loader_object *)object;
+	struct rf_batch *batch = NULL;
+	bool must_copy = false;
 	int result;
 
-	if (*undelivered)
-		return delivery_of(take(*undelivered), true);
-	call.batch = NULL;
+	if (self->undelivered)
+		return delivery_of(take(self->undelivered), true);
 	do {
-		call.timeout_ms = deadline == NEVER
-					  ? LONGEST_WAIT_MS
-					  : MIN(milliseconds_until(deadline), LONGEST_WAIT_MS);
-		result = PyErr_CheckSignals() < 0 ? RAISED : call_loader(self, do_next, &call);
-	} while (result < 0 && result != RAISED && now_ns() < deadline);
-	if (result == RAISED) {
-		rf_batch_release(*undelivered);
-		*undelivered = call.batch;
+		if (PyErr_CheckSignals() < 0)
+			return NULL;
+		result = WITH_LOADER(self,
+				     wait_briefly(self->loader, deadline, &batch, &must_copy));
+	} while (result == NOT_YET && now_ns() < deadline);
+	if (result < 0) {
+		rf_batch_release(self->undelivered);
+		self->undelivered = batch;
 		return NULL;
 	}
-	if (result < 0)
-		return Py_NewRef(Py_False);
-	return result ? delivery_of(call.batch, call.is_crowded) : Py_NewRef(Py_None);
+	if (result == NOT_YET)
+		Py_RETURN_FALSE;
+	return result ? delivery_of(batch, must_copy) : Py_NewRef(Py_None);
 }
 
 static PyObject *loader_next(PyObject *self, PyObject *timeout)
@@ -193,168 +172,161 @@ static PyObject *loader_next(PyObject *self, PyObject *timeout)
 		seconds < 0 ? NEVER : now_ns() + (uint64_t)(MIN(seconds, 1e9) * (double)SECOND));
 }
 
-static PyObject *none_unless_failed(int result)
+static PyObject *loader_replace_row(PyObject *object, PyObject *arguments)
 {
-	return result == RAISED ? NULL : Py_NewRef(Py_None);
-}
-
-static PyObject *none_once_moved(PyObject *self, int result)
-{
-	if (result != RAISED)
-		rf_batch_release(take(((struct loader_object *)self)->undelivered));
-	return none_unless_failed(result);
-}
-
-static int do_replace_row(struct rf_loader *loader, struct call *call)
-{
-	int err;
-
-	error_set("%s", call->text);
-	err = loader_refuse_row(loader, call->number);
-	return err < 0 ? err : rf_next(loader, &call->batch);
-}
-
-static PyObject *loader_replace_row(PyObject *self, PyObject *arguments)
-{
-	struct call call = { 0 };
+	struct loader_object *self = (struct loader_object *)object;
+	struct rf_batch *remade = NULL;
+	const char *cause;
 	PyObject *batch;
+	size_t row;
 	int result;
 
-	if (!PyArg_ParseTuple(arguments, "O!ks", &batch_type, &batch, &call.number, &call.text))
+	if (!PyArg_ParseTuple(arguments, "O!ks", &batch_type, &batch, &row, &cause))
 		return NULL;
 	batch_refill(batch, NULL);
-	result = call_loader(self, do_replace_row, &call);
-	return batch_refill(batch, call.batch) < 0 ? PyErr_NoMemory() : none_unless_failed(result);
+	error_set("%s", cause);
+	result = WITH_LOADER(self, loader_refuse_row(self->loader, row)
+					   ?: rf_next(self->loader, &remade));
+	if (batch_refill(batch, remade) < 0)
+		return PyErr_NoMemory();
+	return result < 0 ? NULL : Py_NewRef(Py_None);
 }
 
-static int do_save_state(struct rf_loader *loader, struct call *call)
+static int copy_state(struct rf_loader *loader, uint64_t consumed, char copy[STATE_MAX])
 {
 	uint64_t delivered = loader->delivered_since_move;
-	int err = rf_save_state(loader, delivered - MIN(call->number, delivered), &call->text);
+	const char *state;
+	int err = rf_save_state(loader, delivered - MIN(consumed, delivered), &state);
 
 	if (err == 0)
-		snprintf(call->copy, sizeof(call->copy), "%s", call->text);
+		snprintf(copy, STATE_MAX, "%s", state);
 	return err;
 }
 
-static PyObject *loader_save_state(PyObject *self, PyObject *count)
+static PyObject *loader_save_state(PyObject *object, PyObject *count)
 {
-	struct call call = { .number = PyLong_AsUnsignedLong(count) };
+	struct loader_object *self = (struct loader_object *)object;
+	uint64_t consumed = PyLong_AsUnsignedLong(count);
+	char state[STATE_MAX];
 
-	return PyErr_Occurred() || call_loader(self, do_save_state, &call) == RAISED
-		       ? NULL
-		       : text_object(call.copy);
-}
-
-static int do_load_state(struct rf_loader *loader, struct call *call)
-{
-	return rf_load_state(loader, call->text);
-}
-
-static PyObject *loader_load_state(PyObject *self, PyObject *state)
-{
-	struct call call = { .text = PyUnicode_AsUTF8(state) };
-
-	return call.text ? none_once_moved(self, call_loader(self, do_load_state, &call)) : NULL;
-}
-
-static int do_seek_epoch(struct rf_loader *loader, struct call *call)
-{
-	return rf_seek_epoch(loader, call->number);
-}
-
-static PyObject *loader_seek_epoch(PyObject *self, PyObject *epoch)
-{
-	struct call call = { .number = PyLong_AsUnsignedLong(epoch) };
-
-	return PyErr_Occurred() ? NULL
-				: none_once_moved(self, call_loader(self, do_seek_epoch, &call));
-}
-
-static int do_count_steps(struct rf_loader *loader, struct call *call)
-{
-	return loader_count_steps(loader, call->number, call->from_start,
-				  now_ns() + LONGEST_WAIT_MS * MILLISECOND, &call->steps);
-}
-
-static PyObject *loader_steps(PyObject *self, PyObject *arguments)
-{
-	struct call call;
-	int result = 0;
-
-	if (!PyArg_ParseTuple(arguments, "kp", &call.number, &call.from_start))
+	if (PyErr_Occurred() || WITH_LOADER(self, copy_state(self->loader, consumed, state)) < 0)
 		return NULL;
-	while (result <= 0 && result != RAISED)
-		result = PyErr_CheckSignals() < 0 ? RAISED
-						  : call_loader(self, do_count_steps, &call);
-	return result == RAISED ? NULL : PyLong_FromUnsignedLong(call.steps);
+	return text_object(state);
 }
 
-static int do_accept_any_order(struct rf_loader *loader, struct call *call)
+static PyObject *none_once_moved(struct loader_object *self)
+{
+	rf_batch_release(take(self->undelivered));
+	Py_RETURN_NONE;
+}
+
+static PyObject *loader_load_state(PyObject *object, PyObject *text)
+{
+	struct loader_object *self = (struct loader_object *)object;
+	const char *state = PyUnicode_AsUTF8(text);
+
+	if (!state || WITH_LOADER(self, rf_load_state(self->loader, state)) < 0)
+		return NULL;
+	return none_once_moved(self);
+}
+
+static PyObject *loader_seek_epoch(PyObject *object, PyObject *number)
+{
+	struct loader_object *self = (struct loader_object *)object;
+	uint64_t epoch = PyLong_AsUnsignedLong(number);
+
+	if (PyErr_Occurred() || WITH_LOADER(self, rf_seek_epoch(self->loader, epoch)) < 0)
+		return NULL;
+	return none_once_moved(self);
+}
+
+static PyObject *loader_steps(PyObject *object, PyObject *arguments)
+{
+	struct loader_object *self = (struct loader_object *)object;
+	int from_start, result = 0;
+	uint64_t epoch, steps = 0;
+
+	if (!PyArg_ParseTuple(arguments, "kp", &epoch, &from_start))
+		return NULL;
+	while (result == 0 && PyErr_CheckSignals() == 0) {
+		uint64_t deadline = now_ns() + LONGEST_WAIT_MS * MILLISECOND;
+
+		result = WITH_LOADER(self, loader_count_steps(self->loader, epoch, from_start,
+							      deadline, &steps));
+	}
+	return result > 0 ? PyLong_FromUnsignedLong(steps) : NULL;
+}
+
+static int accept_any_order(struct rf_loader *loader)
 {
 	loader->any_order = true;
 	return rf_seek_epoch(loader, 0);
 }
 
-static PyObject *loader_accept_any_order(PyObject *self, PyObject *unused)
+static PyObject *loader_accept_any_order(PyObject *object, PyObject *unused)
 {
-	return none_once_moved(self, call_loader(self, do_accept_any_order, NULL));
+	struct loader_object *self = (struct loader_object *)object;
+
+	return WITH_LOADER(self, accept_any_order(self->loader)) < 0 ? NULL : none_once_moved(self);
 }
 
-static int do_submit(struct rf_loader *loader, struct call *call)
+static int submit(struct rf_loader *loader, int worker, const void *payload, size_t size)
 {
-	size_t size = (size_t)call->payload.len;
-
-	return loader->samples ? rf_submit(loader, call->payload.buf, size / sizeof(int64_t))
-			       : loader_submit(loader, TICKET_OPAQUE, call->worker,
-					       call->payload.buf, size);
+	return loader->samples ? rf_submit(loader, payload, size / sizeof(int64_t))
+			       : loader_submit(loader, TICKET_OPAQUE, worker, payload, size);
 }
 
-static PyObject *loader_submit_ticket(PyObject *self, PyObject *arguments)
+static PyObject *loader_submit_ticket(PyObject *object, PyObject *arguments)
 {
-	struct call call;
-	int result;
+	struct loader_object *self = (struct loader_object *)object;
+	int err, worker = ANY_WORKER;
+	Py_buffer payload;
 
-	call.worker = ANY_WORKER;
-	if (!PyArg_ParseTuple(arguments, "y*|i", &call.payload, &call.worker))
+	if (!PyArg_ParseTuple(arguments, "y*|i", &payload, &worker))
 		return NULL;
-	result = call_loader(self, do_submit, &call);
-	PyBuffer_Release(&call.payload);
-	return none_unless_failed(result);
+	err = WITH_LOADER(self, submit(self->loader, worker, payload.buf, (size_t)payload.len));
+	PyBuffer_Release(&payload);
+	return err < 0 ? NULL : Py_NewRef(Py_None);
 }
 
-static int do_look(struct rf_loader *loader, struct call *call)
+static int copy_place(const struct rf_loader *loader, uint64_t copy[5])
 {
 	const uint64_t place[] = { rf_epoch(loader), rf_step(loader), loader->next_steps,
 				   rf_sample_count(loader), loader->delivered_since_move };
 
-	memcpy(call->place, place, sizeof(place));
-	call->stats = loader->stats;
-	snprintf(call->copy, sizeof(call->copy), "%s%c%s", loader->stats.engine_reason, '\0',
-		 loader->stats.watch_reason ? loader->stats.watch_reason : "");
+	memcpy(copy, place, sizeof(place));
 	return 0;
 }
 
-static int do_judge(struct rf_loader *loader, struct call *call)
+static PyObject *loader_place(PyObject *object, PyObject *unused)
 {
-	rf_loader_stats(loader);
-	call->verdict = loader->reporter.verdict;
-	return do_look(loader, call);
+	struct loader_object *self = (struct loader_object *)object;
+	uint64_t place[5] = { 0 };
+
+	if (WITH_LOADER(self, copy_place(self->loader, place)) < 0)
+		return NULL;
+	return Py_BuildValue("kkkkk", place[0], place[1], place[2], place[3], place[4]);
 }
 
-static PyObject *loader_place(PyObject *self, PyObject *unused)
-{
-	struct call call;
+/* With the texts that another thread's call could change or free. */
+struct figures {
+	struct rf_stats stats;
+	struct verdict verdict;
+	char engine_reason[256], watch_reason[256];
+};
 
-	if (call_loader(self, do_look, &call) == RAISED)
-		return NULL;
-	return Py_BuildValue("kkkkk", call.place[0], call.place[1], call.place[2], call.place[3],
-			     call.place[4]);
+static int copy_figures(const struct rf_loader *loader, struct figures *copy)
+{
+	copy->stats = *rf_loader_stats(loader);
+	snprintf(copy->engine_reason, sizeof(copy->engine_reason), "%s", copy->stats.engine_reason);
+	memcpy(copy->watch_reason, loader->watch_reason, sizeof(copy->watch_reason));
+	copy->verdict = loader->reporter.verdict;
+	return 0;
 }
 
 #define STAT(member) { #member, offsetof(struct rf_stats, member) }
 
-static PyObject *loader_stats(PyObject *self, PyObject *unused)
+static PyObject *loader_stats(PyObject *object, PyObject *unused)
 {
 	static const struct {
 		const char *name;
@@ -384,22 +356,23 @@ static PyObject *loader_stats(PyObject *self, PyObject *unused)
 		STAT(wait_p99_ns),
 	};
 	scoped_object PyObject *stats = NULL, *ending = NULL;
-	struct call call;
+	struct loader_object *self = (struct loader_object *)object;
+	struct figures copy = { 0 };
 
-	if (call_loader(self, do_judge, &call) == RAISED)
+	if (WITH_LOADER(self, copy_figures(self->loader, &copy)) < 0)
 		return NULL;
-	stats = Py_BuildValue("{szsNszsN}", "engine", call.stats.engine, "engine_reason",
-			      text_object(call.copy), "watch", call.stats.watch, "watch_reason",
-			      text_object(call.copy + strlen(call.copy) + 1));
+	stats = Py_BuildValue("{szsNszsN}", "engine", copy.stats.engine, "engine_reason",
+			      text_object(copy.engine_reason), "watch", copy.stats.watch,
+			      "watch_reason", text_object(copy.watch_reason));
 	for (size_t i = 0; stats && i < ARRAY_SIZE(numbers); i++) {
 		scoped_object PyObject *number =
-			PyLong_FromUnsignedLong(load_u64((char *)&call.stats + numbers[i].offset));
+			PyLong_FromUnsignedLong(load_u64((char *)&copy.stats + numbers[i].offset));
 
 		if (!number || PyDict_SetItemString(stats, numbers[i].name, number) < 0)
 			return NULL;
 	}
-	ending = stats ? Py_BuildValue("{ssss}", "bound", bound_name(call.verdict.bound), "verdict",
-				       call.verdict.sentence)
+	ending = stats ? Py_BuildValue("{ssss}", "bound", bound_name(copy.verdict.bound), "verdict",
+				       copy.verdict.sentence)
 		       : NULL;
 	return ending && PyDict_Update(stats, ending) == 0 ? take(stats) : NULL;
 }

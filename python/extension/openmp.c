@@ -9,23 +9,20 @@
 
 #define OMP_PAUSE_SOFT 1
 
-typedef VEC(char *) path_vec;
-
 /* Wheels rename their copies, as in libgomp-a34b3233.so.1. */
 static int note_runtime(struct dl_phdr_info *object, size_t size, void *paths)
 {
 	const char *slash = strrchr(object->dlpi_name, '/');
-	char *path = slash && strstr(slash, "omp") ? strdup(object->dlpi_name) : NULL;
 
-	if (path && vec_push((path_vec *)paths, path) < 0)
-		free(path);
+	if (slash && strstr(slash, "omp"))
+		strings_add(paths, "%s", object->dlpi_name);
 	return 0;
 }
 
 /* dlopen() may not be called from within dl_iterate_phdr(). */
 static PyObject *for_each_runtime(void (*visit)(void *runtime))
 {
-	path_vec paths = { 0 };
+	string_vec paths = { 0 };
 
 	dl_iterate_phdr(note_runtime, &paths);
 	vec_each (path, &paths) {
@@ -35,9 +32,8 @@ static PyObject *for_each_runtime(void (*visit)(void *runtime))
 			visit(runtime);
 			dlclose(runtime);
 		}
-		free(*path);
 	}
-	vec_free(&paths);
+	strings_free(&paths);
 	Py_RETURN_NONE;
 }
 
