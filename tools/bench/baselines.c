@@ -1,11 +1,11 @@
 /* What the machine can do with no loader in the way. */
 #include <err.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <sys/mman.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/parallel.h"
 #include "bench.h"
 #include "order/permutation.h"
 
@@ -18,7 +18,7 @@ double run_fio(const struct records *records, const struct contender *contender)
 	uint64_t block = align_up(records->size, 512);
 	unsigned jobs = strstr(contender->name, "jobs") ? bench_cpus() : 1;
 	uint64_t share = align_down(records->count * records->stride / jobs, MIB);
-	char command[2 * PATH_MAX];
+	char command[3 * PATH_MAX];
 	char line[4096];
 	const char *column = line;
 	FILE *output;
@@ -31,7 +31,7 @@ double run_fio(const struct records *records, const struct contender *contender)
 		 "--iodepth_batch_submit=16 --iodepth_batch_complete_max=128 --gtod_reduce=1 "
 		 "--randrepeat=0 --bs=%lu "
 		 "--numjobs=%u --size=%lu --offset_increment=%lu %s --group_reporting --minimal",
-		 records->path, block, jobs, share, share, contender->setting);
+		 records->path.text, block, jobs, share, share, contender->setting);
 	output = popen(command, "r"); /* NOLINT(cert-env33-c): the command is the user's own */
 	if (!output || !fgets(line, sizeof(line), output) || pclose(output) != 0)
 		errx(1, "this failed: %s", command);
@@ -42,19 +42,19 @@ double run_fio(const struct records *records, const struct contender *contender)
 	return strtod(column + 1, NULL);
 }
 
-struct copier {
-	pthread_t thread;
+struct copiers {
 	const struct records *records;
 	const uint8_t *map;
 	const int64_t *order;
-	uint64_t first;
-	double rate;
+	unsigned count;
+	double rates[MAX_PARALLEL_THREADS];
 };
 
-static void *copy_batches(void *argument)
+static int copy_batches(void *context, size_t number, unsigned thread)
 {
-	struct copier *copier = argument;
-	const struct records *records = copier->records;
+	struct copiers *copiers = context;
+	const struct records *records = copiers->records;
+	uint64_t first = records->count / copiers->count * number;
 	size_t bytes = (size_t)records->batch_size * records->stride;
 	scoped_free uint8_t *batch = aligned_alloc(2 * MIB, align_up(bytes, 2 * MIB));
 	uint64_t copied = 0;
@@ -67,43 +67,34 @@ static void *copy_batches(void *argument)
 	for (began = now_ns(); to_seconds(now_ns() - began) < CACHED_SECONDS;) {
 		for (uint8_t *to = batch; to < batch + bytes; to += records->stride, copied++) {
 			uint64_t record =
-				(uint64_t)copier->order[(copier->first + copied) % records->count];
+				(uint64_t)copiers->order[(first + copied) % records->count];
 
-			memcpy(to, copier->map + record * records->stride, records->stride);
+			memcpy(to, copiers->map + record * records->stride, records->stride);
 		}
 		/* Or the compiler may drop copies that nobody reads. */
 		__asm__ volatile("" : : "r"(batch) : "memory");
 	}
-	copier->rate = (double)copied / to_seconds(now_ns() - began);
-	return NULL;
+	copiers->rates[thread] = (double)copied / to_seconds(now_ns() - began);
+	return 0;
 }
 
 /* The order is made, and the file mapped in, before the clock starts. */
 double run_memcpy(const struct records *records, const struct contender *contender)
 {
-	scoped_fd int fd = open(records->path, O_RDONLY | O_CLOEXEC);
-	scoped_free struct copier *copiers = calloc(bench_cpus(), sizeof(*copiers));
+	scoped_fd int fd = open(records->path.text, O_RDONLY | O_CLOEXEC);
 	scoped_free int64_t *order = calloc(records->count, sizeof(*order));
 	uint64_t size = records->count * records->stride;
 	uint8_t *map = mmap(NULL, size, PROT_READ, MAP_SHARED | MAP_POPULATE, fd, 0);
-	unsigned threads = bench_cpus();
+	struct copiers copiers = { records, map, order, bench_cpus() };
 	double rate = 0;
 
-	if (!copiers || !order || map == MAP_FAILED)
-		err(1, "%s", records->path);
+	if (!order || map == MAP_FAILED)
+		err(1, "%s", records->path.text);
 	permutation_fill(records->count, now_ns(), 0, records->count, order);
-	for (unsigned i = 0; i < threads; i++) {
-		copiers[i] = (struct copier){ .records = records,
-					      .map = map,
-					      .order = order,
-					      .first = records->count / threads * i };
-		if (pthread_create(&copiers[i].thread, NULL, copy_batches, &copiers[i]) != 0)
-			errx(1, "cannot start a thread");
-	}
-	for (unsigned i = 0; i < threads; i++) {
-		pthread_join(copiers[i].thread, NULL);
-		rate += copiers[i].rate;
-	}
+	must(parallel_run(
+		&(struct parallel){ copiers.count, copiers.count, &copiers, copy_batches }));
+	for (unsigned i = 0; i < copiers.count; i++)
+		rate += copiers.rates[i];
 	munmap(map, size);
 	return rate;
 }

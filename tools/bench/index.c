@@ -3,11 +3,10 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/crc32c.h"
 #include "bench.h"
-#include "dataset/open.h"
 #include "format/recordio/recordio.h"
 #include "format/tar/tar.h"
+#include "format/tfrecord/tfrecord.h"
 
 #define LARGE_RECORD 110000
 #define LARGE_FILE ((uint64_t)1500 * 1000 * 1000)
@@ -23,10 +22,8 @@ static void write_recordio(FILE *stream, const uint8_t *payload, size_t size, ui
 
 static void write_checked(FILE *stream, const void *data, size_t size)
 {
-	uint32_t crc = crc32c(0, data, size);
-
 	fwrite(data, 1, size, stream);
-	fwrite(&(uint32_t){ (crc >> 15 | crc << 17) + 0xa282ead8 }, 4, 1, stream);
+	fwrite(&(uint32_t){ tfrecord_mask(crc32c(0, data, size)) }, 4, 1, stream);
 }
 
 static void write_tfrecord(FILE *stream, const uint8_t *payload, size_t size, uint64_t number)
@@ -61,10 +58,10 @@ static void create(struct records *records, const char *name, record_writer *wri
 	scoped_free uint8_t *payload = malloc(2 * records->size);
 	scoped_stream FILE *stream = NULL;
 
-	snprintf(records->path, sizeof(records->path), "%s/%s", own_folder(), name);
-	stream = fopen(records->path, "w");
+	records->path = own_path(name);
+	stream = fopen(records->path.text, "w");
 	if (!stream || !payload)
-		err(1, "%s", records->path);
+		err(1, "%s", records->path.text);
 	memset(payload, 'x', 2 * records->size);
 	for (records->count = 0; records->count < count; records->count++)
 		write(stream, payload, records->size / 2 + records->count * 7919 % records->size,
@@ -72,7 +69,7 @@ static void create(struct records *records, const char *name, record_writer *wri
 	if (write == write_tar)
 		tar_write_end(stream, (uint64_t)ftell(stream));
 	if (fflush(stream) != 0 || fsync(fileno(stream)) < 0)
-		err(1, "%s", records->path);
+		err(1, "%s", records->path.text);
 }
 
 static uint64_t begin_turn(const struct records *records, const struct contender *contender)
@@ -98,11 +95,10 @@ static double run_scan(const struct records *records, const struct contender *co
 	struct rf_dataset *dataset;
 	double seconds;
 
-	if (rf_dataset_open(records->path, NULL, &dataset) < 0)
-		errx(1, "%s", rf_last_error());
+	must(rf_dataset_open(records->path.text, NULL, &dataset));
 	seconds = to_seconds(now_ns() - began);
 	if (rf_dataset_sample_count(dataset) != records->count)
-		errx(1, "%s: the scan found the wrong number of records", records->path);
+		errx(1, "%s: the scan found the wrong number of records", records->path.text);
 	rf_dataset_close(dataset);
 	return (double)records->count / seconds;
 }
@@ -121,29 +117,17 @@ static void bench_scans(const char *name, record_writer *write, int rounds)
 					      { 0 } },
 			rounds);
 	}
-	unlink(records.path);
+	unlink(records.path.text);
 }
 
-static double time_first_batch(const struct records *records, enum rf_bpf bpf)
+static double time_start(const struct records *records, const char *bpf)
 {
-	struct rf_options options;
 	struct rf_loader *loader;
-	struct rf_batch *batch;
-	uint64_t began;
-	double seconds;
+	double spent = time_first_batch(records->path.text, OPTIONS("batch_size=256", bpf),
+					&loader);
 
-	rf_options_init(&options);
-	options.batch_size = 256;
-	options.shuffle = true;
-	options.bpf = bpf;
-	await_probes_gone();
-	began = now_ns();
-	if (rf_open(records->path, &options, &loader) < 0 || rf_next(loader, &batch) <= 0)
-		errx(1, "%s", rf_last_error());
-	seconds = to_seconds(now_ns() - began);
-	rf_batch_release(batch);
 	rf_close(loader);
-	return seconds;
+	return spent;
 }
 
 static void bench_sizes(int rounds)
@@ -159,8 +143,8 @@ static void bench_sizes(int rounds)
 
 		scans[round] = 1000 * (double)many.count / run_scan(&many, &warm);
 		ratios[round] = scans[round] / 1000 / seconds;
-		probed[round] = 1000 * time_first_batch(&many, RF_BPF_AUTO);
-		plain[round] = 1000 * time_first_batch(&many, RF_BPF_OFF);
+		probed[round] = time_start(&many, "bpf=auto");
+		plain[round] = time_start(&many, "bpf=off");
 	}
 	printf("\nTen million small records, cached: median (range)\n");
 	print_spread("scan, ms", scans, rounds);

@@ -9,6 +9,10 @@
 #define FILE_BYTES ((uint64_t)3000 * 1000 * 1000)
 #define MAX_CONTENDERS 12
 
+struct spread {
+	double median, least, most;
+};
+
 static struct records workloads[] = {
 	{ "4 KiB records, batches of 256", 4 * KIB, 256 },
 	{ "110 KB records, batches of 64", 110000, 64 },
@@ -54,63 +58,49 @@ static int compare_rates(const void *a, const void *b)
 	       (*(const double *)a < *(const double *)b);
 }
 
-double median(const double *values, int count, double sorted[MAX_ROUNDS])
+static struct spread spread_of(const double *values, int count)
 {
+	double sorted[MAX_ROUNDS];
+
 	memcpy(sorted, values, (size_t)count * sizeof(double));
 	qsort(sorted, (size_t)count, sizeof(double), compare_rates);
-	return sorted[count / 2];
+	return (struct spread){ sorted[count / 2], sorted[0], sorted[count - 1] };
 }
 
 void print_spread(const char *what, const double *values, int rounds)
 {
-	double sorted[MAX_ROUNDS];
+	struct spread spread = spread_of(values, rounds);
 
-	median(values, rounds, sorted);
-	printf("  %-52s%8.2f (%.2f to %.2f)\n", what, sorted[rounds / 2], sorted[0],
-	       sorted[rounds - 1]);
-}
-
-/* The kernel makes new probes wait while it takes the last loader's away. */
-void await_probes_gone(void)
-{
-	usleep(500 * 1000);
+	printf("  %-52s%8.2f (%.2f to %.2f)\n", what, spread.median, spread.least, spread.most);
 }
 
 void contest(const char *title, const struct records *records, const struct contender *contenders,
 	     int rounds)
 {
 	double rates[MAX_CONTENDERS][MAX_ROUNDS] = { 0 };
-	double sorted[MAX_ROUNDS];
 	size_t best = 0;
 
 	for (int round = 0; round < rounds; round++)
 		for (size_t i = 0; contenders[i].name; i++)
 			rates[i][round] = contenders[i].run(records, &contenders[i]);
 	for (size_t i = 0; contenders[i].is_baseline; i++)
-		if (median(rates[i], rounds, sorted) > median(rates[best], rounds, sorted))
+		if (spread_of(rates[i], rounds).median > spread_of(rates[best], rounds).median)
 			best = i;
 
 	printf("\n%s, %s\n%-26s%12s%8s   ratio to %s: median (range)\n", title, records->label, "",
 	       "records/s", "GB/s", contenders[best].name);
 	for (size_t i = 0; contenders[i].name; i++) {
-		double rate = median(rates[i], rounds, sorted);
+		double rate = spread_of(rates[i], rounds).median;
 		double ratios[MAX_ROUNDS];
+		struct spread ratio;
 
 		for (int round = 0; round < rounds; round++)
 			ratios[round] = rates[i][round] / rates[best][round];
-		median(ratios, rounds, sorted);
+		ratio = spread_of(ratios, rounds);
 		printf("  %-24s%12.0f%8.2f   %.3f (%.2f to %.2f)\n", contenders[i].name, rate,
-		       rate * (double)records->size / 1e9, sorted[rounds / 2], sorted[0],
-		       sorted[rounds - 1]);
+		       rate * (double)records->size / 1e9, ratio.median, ratio.least, ratio.most);
 	}
 	fflush(stdout);
-}
-
-static void remove_workloads(void)
-{
-	for (size_t i = 0; i < ARRAY_SIZE(workloads); i++)
-		if (*workloads[i].path)
-			records_remove(&workloads[i]);
 }
 
 int main(int argc, char **argv)
@@ -122,9 +112,8 @@ int main(int argc, char **argv)
 	if (argc < 2 || rounds < 1 || rounds > MAX_ROUNDS)
 		errx(2,
 		     "usage: ringfeed-bench FOLDER [uncached,cached,index,order,probes] [ROUNDS]");
-	atexit(remove_workloads);
 	printf("%u cores, %d rounds\n", bench_cpus(), rounds);
-	cache_use_own(argv[1]);
+	make_own_folder(argv[1]);
 	if (strstr(chosen, "index"))
 		bench_index(rounds);
 	if (strstr(chosen, "order"))
@@ -133,7 +122,7 @@ int main(int argc, char **argv)
 	     records < workloads + ARRAY_SIZE(workloads) &&
 	     (strstr(chosen, "cached") || strstr(chosen, "probes"));
 	     records++) {
-		records_create(records, argv[1], FILE_BYTES);
+		records_create(records, FILE_BYTES);
 		if (strstr(chosen, "uncached"))
 			contest("Uncached", records, uncached, rounds);
 		records_evict(records);
@@ -142,7 +131,7 @@ int main(int argc, char **argv)
 			contest("Cached", records, cached, rounds);
 		if (strstr(chosen, "probes"))
 			contest("The cost of the probes, cached", records, probes, rounds);
-		records_remove(records);
+		unlink(records->path.text);
 	}
 	return 0;
 }

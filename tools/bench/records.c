@@ -1,28 +1,55 @@
+/* The benchmark's files. */
 #include <err.h>
 #include <fcntl.h>
+#include <ftw.h>
 
 #include "base/cleanup.h"
 #include "bench.h"
 #include "format/recordio/recordio.h"
 #include "order/permutation.h"
 
-void records_create(struct records *records, const char *folder, uint64_t total_bytes)
+static struct long_path folder;
+
+static int remove_file(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+	return remove(path);
+}
+
+static void remove_own_folder(void)
+{
+	nftw(folder.text, remove_file, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+void empty_cache(void)
+{
+	nftw(own_path("ringfeed").text, remove_file, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+void make_own_folder(const char *parent)
+{
+	must(make_absolute(path_join(parent, "bench-XXXXXX").text, folder.text));
+	if (!mkdtemp(folder.text) || setenv("XDG_CACHE_HOME", folder.text, true) < 0)
+		err(1, "%s", folder.text);
+	atexit(remove_own_folder);
+}
+
+struct long_path own_path(const char *name)
+{
+	return path_join(folder.text, name);
+}
+
+void records_create(struct records *records, uint64_t total_bytes)
 {
 	size_t payload_size = sizeof(struct image_header) + records->size;
 	scoped_free uint64_t *payload = malloc(align_up(payload_size, 8));
-	char index_path[PATH_MAX];
-	scoped_stream FILE *index = NULL;
+	scoped_stream FILE *index = fopen(own_path("equal.idx").text, "w");
 	scoped_stream FILE *data = NULL;
 	uint64_t offset = 0;
 
-	snprintf(records->path, sizeof(records->path), "%s/bench-%d-%zu.rec", folder, getpid(),
-		 records->size);
-	snprintf(index_path, sizeof(index_path), "%s/bench-%d-%zu.idx", folder, getpid(),
-		 records->size);
-	data = fopen(records->path, "wx");
-	index = fopen(index_path, "wx");
+	records->path = own_path("equal.rec");
+	data = fopen(records->path.text, "wx");
 	if (!payload || !data || !index)
-		err(1, "%s", records->path);
+		err(1, "%s", records->path.text);
 	records->stride = RECORDIO_PART_HEADER + payload_size;
 	records->count = total_bytes / records->stride;
 	for (uint64_t record = 0; record < records->count; record++) {
@@ -35,35 +62,25 @@ void records_create(struct records *records, const char *folder, uint64_t total_
 		recordio_write(data, (const uint8_t *)payload, payload_size, &offset);
 	}
 	if (fflush(index) != 0 || fflush(data) != 0 || ferror(data) || fsync(fileno(data)) < 0)
-		err(1, "%s", records->path);
-}
-
-void records_remove(const struct records *records)
-{
-	char index_path[PATH_MAX];
-
-	snprintf(index_path, sizeof(index_path), "%.*sidx", (int)strlen(records->path) - 3,
-		 records->path);
-	unlink(index_path);
-	unlink(records->path);
+		err(1, "%s", records->path.text);
 }
 
 void records_evict(const struct records *records)
 {
-	scoped_fd int fd = open(records->path, O_RDONLY | O_CLOEXEC);
+	scoped_fd int fd = open(records->path.text, O_RDONLY | O_CLOEXEC);
 
 	if (fd < 0 || posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED) != 0)
-		err(1, "%s", records->path);
+		err(1, "%s", records->path.text);
 }
 
 void records_cache(const struct records *records)
 {
-	scoped_fd int fd = open(records->path, O_RDONLY | O_CLOEXEC);
+	scoped_fd int fd = open(records->path.text, O_RDONLY | O_CLOEXEC);
 	scoped_free void *buffer = malloc(MIB);
 	ssize_t got = -1;
 
 	while (fd >= 0 && buffer && (got = read(fd, buffer, MIB)) > 0)
 		;
 	if (got < 0)
-		err(1, "%s", records->path);
+		err(1, "%s", records->path.text);
 }
