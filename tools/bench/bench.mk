@@ -14,7 +14,8 @@ bench:
 # ROUNDS and TURN_SECONDS set the length of the benchmarks that run in this interpreter.
 BENCH_PYTHON ?= $(VENV)/bin/python
 RUN_BENCH = PYTHONPATH=$(abspath $(BUILD)/python):$(abspath tools/bench) $(BENCH_PYTHON)
-BENCH_LENGTH = $(if $(ROUNDS),--rounds $(ROUNDS)) $(if $(TURN_SECONDS),--seconds $(TURN_SECONDS))
+BENCH_ARGUMENTS = $(BENCH_DIR) $(if $(PHOTOS),--photos '$(PHOTOS)') \
+	$(if $(ROUNDS),--rounds $(ROUNDS)) $(if $(TURN_SECONDS),--seconds $(TURN_SECONDS))
 
 .PHONY: bench-package bench-python bench-drop-in bench-sharing bench-scaling bench-decoding
 
@@ -30,7 +31,7 @@ bench-drop-in: bench-package
 # Four consumers of a shared server against one.
 bench-sharing: bench-package
 	$(if $(PHOTOS),,$(error Give a folder of JPEGs: make bench-sharing PHOTOS=DIR))
-	@$(RUN_BENCH) tools/bench/sharing.py $(BENCH_DIR) '$(PHOTOS)' $(BENCH_LENGTH)
+	@$(RUN_BENCH) tools/bench/sharing.py $(BENCH_ARGUMENTS)
 
 $(BUILD)/crop-decode: $(call objects,tools/bench/peers/crop_decode.c)
 	$(call QUIET,LINK) $(CC) $(ALL_LDFLAGS) $^ -ljpeg -lm -pthread -o $@
@@ -39,14 +40,13 @@ $(BUILD)/crop-decode: $(call objects,tools/bench/peers/crop_decode.c)
 bench-decoding: bench-package
 	$(if $(PHOTOS),,$(error Give a folder of JPEGs: make bench-decoding PHOTOS=DIR))
 	@$(MAKE) $(SUBMAKE_FLAGS) $(BUILD)/crop-decode
-	@$(RUN_BENCH) tools/bench/decoding.py $(BENCH_DIR) '$(PHOTOS)' $(BUILD)/crop-decode $(BENCH_LENGTH)
+	@$(RUN_BENCH) tools/bench/decoding.py $(BENCH_ARGUMENTS) $(BUILD)/crop-decode
 
 # The server's cost for a batch, with up to 64 workers.
 bench-scaling: bench-package
-	@$(RUN_BENCH) tools/bench/scaling.py $(BENCH_DIR) $(BENCH_LENGTH)
+	@$(RUN_BENCH) tools/bench/scaling.py $(BENCH_ARGUMENTS)
 
 # Python against C. PHOTOS adds a folder of JPEGs.
 bench-python: bench-package
-	@$(RUN_BENCH) tools/bench/python_against_c.py $(BENCH_DIR) $(BENCH_LENGTH) \
-		$(if $(PHOTOS),--photos '$(PHOTOS)') $(if $(WORKLOADS),--workloads $(WORKLOADS)) \
-		$(if $(OUTPUT),--output $(OUTPUT))
+	@$(RUN_BENCH) tools/bench/python_against_c.py $(BENCH_ARGUMENTS) \
+		$(if $(WORKLOADS),--workloads $(WORKLOADS)) $(if $(OUTPUT),--output $(OUTPUT))

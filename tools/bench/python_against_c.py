@@ -2,16 +2,15 @@
 
 import argparse
 import json
-import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
 import ringfeed
+from harness import argument_parser, medians, ratios, scratch_folder, spread, take_turns
 from workloads import NATIVE, Workload, write_files
 
 COMMAND = Path(ringfeed.__file__).with_name("ringfeed")
@@ -53,30 +52,22 @@ def compare(workload: Workload, folder: Path, args: argparse.Namespace) -> str:
     name, sources = workload.title.partition(",")[0], workload.sources(folder)
     options = {"batch_size": workload.batch_size, "shuffle": "true", **workload.options}
     from_c(sources, options, 0.5)  # makes the index, and fills the page cache
-    turns = {
-        "c": lambda: (from_c(sources, options, args.seconds), 0.0),
-        "python": lambda: from_python(sources, options, args.seconds, args.output),
-    }
-    rounds = []
-    for number in range(args.rounds):
-        results = {side: turns[side]() for side in sorted(turns, reverse=bool(number % 2))}
-        rounds.append((results["c"][0], *results["python"]))
-    c, python, cpu = map(statistics.median, zip(*rounds, strict=True))
-    ratios = [ours / theirs for theirs, ours, _ in rounds]
-    ratio = statistics.median(ratios)
-    return (
-        f"| {name} | {options['batch_size']} | {c:,.0f} | {python:,.0f} | {ratio:.2f} "
-        f"({min(ratios):.2f}–{max(ratios):.2f}){'' if ratio >= TARGET else f', under {TARGET}'} "
-        f"| {cpu * 1e6:.0f} |"
+    c, turns = take_turns(
+        args.rounds,
+        lambda: from_c(sources, options, args.seconds),
+        lambda: from_python(sources, options, args.seconds, args.output),
     )
+    python, cpu = zip(*turns, strict=True)
+    gains = ratios(python, c)
+    ratio = spread(gains, ".2f") + (
+        f", under {TARGET}" if statistics.median(gains) < TARGET else ""
+    )
+    cpu_us = statistics.median(cpu) * 1e6
+    return f"| {name} | {workload.batch_size} | {medians(c, python)} | {ratio} | {cpu_us:.0f} |"
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", help="where to keep 2 GB of files while it runs")
-    parser.add_argument("--photos", type=Path, help="a folder of JPEGs")
-    parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--seconds", type=float, default=1.25, help="for each turn")
+    parser = argument_parser(__doc__, rounds=9, seconds=1.25)
     parser.add_argument("--workloads", nargs="+", choices=NATIVE, default=list(NATIVE))
     parser.add_argument("--output", default="numpy", choices=["numpy", "torch"])
     args = parser.parse_args()
@@ -86,9 +77,8 @@ def main() -> None:
         if name == "images" and not args.photos:
             print("images: left out, for want of a folder of JPEGs (PHOTOS=DIR)", file=sys.stderr)
             continue
-        with tempfile.TemporaryDirectory(prefix="bench-python-", dir=args.folder) as folder:
-            os.environ["XDG_CACHE_HOME"] = os.path.abspath(folder)
-            print(compare(NATIVE[name], Path(folder), args), flush=True)
+        with scratch_folder(args.folder) as folder:
+            print(compare(NATIVE[name], folder, args), flush=True)
 
 
 if __name__ == "__main__":

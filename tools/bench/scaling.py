@@ -1,14 +1,12 @@
 """What a batch costs the server and the trainer, the two single threads, as workers multiply."""
 
-import argparse
 import itertools
 import os
-import statistics
-import tempfile
 import time
 from pathlib import Path
 
 import ringfeed
+from harness import argument_parser, scratch_folder, spread
 from workloads import NATIVE, write_files
 
 WORKLOAD = NATIVE["fashion"]
@@ -40,16 +38,10 @@ def costs(folder: Path, workers: int, pause: float, seconds: float) -> tuple[flo
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", help="where to keep the files while it runs")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=1.5, help="for each turn")
-    args = parser.parse_args()
+    args = argument_parser(__doc__, rounds=5, seconds=1.5).parse_args()
     # Few cores let the server deal with many batches at each waking. Pauses take that away.
     cases = list(itertools.product((0, PAUSE), WORKERS))
-    with tempfile.TemporaryDirectory(prefix="bench-scaling-", dir=args.folder) as scratch:
-        folder = Path(scratch).resolve()
-        os.environ["XDG_CACHE_HOME"] = str(folder)
+    with scratch_folder(args.folder) as folder:
         write_files(WORKLOAD, folder)
         rounds = [
             [costs(folder, workers, pause, args.seconds) for pause, workers in cases]
@@ -57,10 +49,7 @@ def main() -> None:
         ]
     print("| Trainer | Workers | Batches/s | Server, µs a batch | Trainer, µs |\n|-|-|-|-|-|")
     for (pause, workers), turns in zip(cases, zip(*rounds, strict=True), strict=True):
-        cells = [
-            f"{statistics.median(it):,.0f} ({min(it):,.0f}–{max(it):,.0f})"
-            for it in zip(*turns, strict=True)
-        ]
+        cells = map(spread, zip(*turns, strict=True))
         print(f"| {'Pausing' if pause else 'Flat out'} | {workers} | {' | '.join(cells)} |")
 
 

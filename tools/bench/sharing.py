@@ -1,14 +1,11 @@
 """Has one and four consumers of `ringfeed serve` take turns, and compares what each costs."""
 
-import argparse
 import json
-import os
-import statistics
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 
+from harness import argument_parser, medians, ratios, scratch_folder, spread, take_turns
 from processes import cpu_seconds, family, proportional_mib
 from python_against_c import COMMAND
 from workloads import NATIVE, OPS, write_files
@@ -44,30 +41,20 @@ def run(source: str, socket: Path, consumers: int, seconds: float) -> tuple[floa
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", help="where to keep links to the photos while it runs")
-    parser.add_argument("photos", type=Path, help="a folder of JPEGs")
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--seconds", type=float, default=5, help="for each turn")
-    args = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="bench-sharing-", dir=args.folder) as name:
-        os.environ["XDG_CACHE_HOME"] = os.path.abspath(name)
-        write_files(NATIVE["images"], Path(name), args.photos)
-        (source,), socket = NATIVE["images"].sources(Path(name)), Path(name) / "socket"
+    args = argument_parser(__doc__, rounds=7, seconds=5).parse_args()
+    with scratch_folder(args.folder) as folder:
+        write_files(NATIVE["images"], folder, args.photos)
+        (source,), socket = NATIVE["images"].sources(folder), folder / "socket"
         run(source, socket, 1, 2)  # makes the index, and fills the page cache
-        rounds = [
-            {
-                it: run(source, socket, it, args.seconds)
-                for it in sorted((1, CROWD), reverse=n % 2 > 0)
-            }
-            for n in range(args.rounds)
-        ]
+        sides = take_turns(
+            args.rounds,
+            lambda: run(source, socket, 1, args.seconds),
+            lambda: run(source, socket, CROWD, args.seconds),
+        )
     print(f"| | One consumer | {CROWD} | Ratio |\n|-|-|-|-|")
     for at, title in enumerate(MEASURES):
-        lone, crowd = (statistics.median(it[count][at] for it in rounds) for count in (1, CROWD))
-        ratios = [it[CROWD][at] / it[1][at] for it in rounds]
-        spread = f"{statistics.median(ratios):.2f} ({min(ratios):.2f}–{max(ratios):.2f})"
-        print(f"| {title} | {lone:,.0f} | {crowd:,.0f} | {spread} |")
+        lone, crowd = ([turn[at] for turn in side] for side in sides)
+        print(f"| {title} | {medians(lone, crowd)} | {spread(ratios(crowd, lone), '.2f')} |")
 
 
 if __name__ == "__main__":

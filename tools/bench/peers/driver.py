@@ -14,6 +14,7 @@ from typing import Any
 
 import results
 from contenders import ORIGINAL, OWN, RINGFEED, Contender, contenders_for
+from harness import argument_parser, scratch_folder
 from workloads import WORKLOADS, Workload, write_files
 
 LONGEST_TURN = 600
@@ -102,12 +103,8 @@ def run_in_group(command: list[Any]) -> tuple[int, str, str]:
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="where to keep each workload's files")
+    parser = argument_parser(__doc__, rounds=5, seconds=2)
     parser.add_argument("--peers", type=Path, required=True, help="holds the environments")
-    parser.add_argument("--photos", type=Path, help="a folder of JPEGs")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=2, help="of each turn")
     parser.add_argument("--scale", type=int, default=1, help="multiplies each dataset's size")
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--only", nargs="+", default=[""], help="parts of peers' names")
@@ -133,9 +130,7 @@ def main() -> None:
             for it in contenders_for(name)
             if it.name == RINGFEED or any(part.lower() in it.name.lower() for part in args.only)
         ]
-        with tempfile.TemporaryDirectory(prefix="bench-peers-", dir=args.folder) as scratch:
-            folder = Path(scratch).resolve()
-            os.environ["XDG_CACHE_HOME"] = str(folder / "cache")
+        with scratch_folder(args.folder) as folder:
             (folder / ORIGINAL).mkdir()
             write_files(workload, folder / ORIGINAL, args.photos)
             Contest(args, workload, folder).hold(contenders)

@@ -15,10 +15,9 @@ bench-peers: bench-package
 		echo "  PEER   $$each"; \
 		$(MAKE) --silent $(PEERS)/$$each/installed >$(PEERS)/$$each.log 2>&1 || true; \
 	done
-	@$(RUN_PEERS) tools/bench/peers/driver.py $(BENCH_DIR) --peers $(PEERS) \
-		--results $(PEER_RESULTS) $(BENCH_LENGTH) $(if $(PHOTOS),--photos '$(PHOTOS)') \
-		$(if $(WORKLOADS),--workloads $(WORKLOADS)) $(if $(ONLY),--only $(ONLY)) \
-		$(if $(SCALE),--scale $(SCALE))
+	@$(RUN_PEERS) tools/bench/peers/driver.py $(BENCH_ARGUMENTS) --peers $(PEERS) \
+		--results $(PEER_RESULTS) $(if $(WORKLOADS),--workloads $(WORKLOADS)) \
+		$(if $(ONLY),--only $(ONLY)) $(if $(SCALE),--scale $(SCALE))
 
 # The README's chart, from the last run.
 bench-chart:
