@@ -1,5 +1,7 @@
+#include "base/clock.h"
 #include "base/options.h"
 #include "cli/command.h"
+#include "cli/output.h"
 #include "format/format.h"
 
 #define FLAG_NAME_MAX 64
@@ -19,9 +21,8 @@ static void print_log(void *context, enum rf_log_level level, const char *messag
 /* Options are batch_size in the library and --batch-size here. */
 static struct phrase respell(const char *name, size_t length, char from, char to)
 {
-	struct phrase spelt;
+	struct phrase spelt = make_phrase("%.*s", (int)MIN(length, FLAG_NAME_MAX), name);
 
-	snprintf(spelt.text, sizeof(spelt.text), "%.*s", (int)MIN(length, FLAG_NAME_MAX), name);
 	for (char *at = spelt.text; (at = strchr(at, from));)
 		*at = to;
 	return spelt;
@@ -101,24 +102,26 @@ static const struct flag *find_flag(const struct flag *flag, const char *name,
 
 static int set_flag(const struct flag *flag, const char *value)
 {
+	struct phrase name = flag_spelling(flag->name);
 	const char *rest = value;
+	double seconds;
 	char *end;
 
 	switch (flag->type) {
 	case FLAG_SWITCH:
 		*(bool *)flag->value = true;
-		return value ? fail(EINVAL, "--%s takes no value", flag_spelling(flag->name).text)
-			     : 0;
+		return value ? fail(EINVAL, "--%s takes no value", name.text) : 0;
 	case FLAG_NUMBER:
 		if (!text_take_number(&rest, flag->value) || *rest)
-			return fail(EINVAL, "--%s must be a whole number, not '%s'",
-				    flag_spelling(flag->name).text, value);
+			return fail(EINVAL, "--%s must be a whole number, not '%s'", name.text,
+				    value);
 		return 0;
 	case FLAG_SECONDS:
-		*(double *)flag->value = strtod(value, &end);
-		if (*end || !(*(double *)flag->value > 0 && *(double *)flag->value < 1e9))
+		seconds = strtod(value, &end);
+		if (*end || !(seconds > 0 && seconds < 1e9))
 			return fail(EINVAL, "--%s must be a number of seconds above 0, not '%s'",
-				    flag_spelling(flag->name).text, value);
+				    name.text, value);
+		*(uint64_t *)flag->value = MAX((uint64_t)(seconds * (double)SECOND), 1);
 		return 0;
 	case FLAG_TEXT:
 		*(const char **)flag->value = value;

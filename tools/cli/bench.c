@@ -1,10 +1,8 @@
 #include "base/clock.h"
-#include "base/text.h"
 #include "cli/json.h"
 #include "cli/run.h"
 
-static double seconds = 5;
-static double step_seconds;
+static uint64_t duration = 5 * SECOND, step_time;
 static bool as_json;
 
 struct measurement {
@@ -21,6 +19,7 @@ struct stage {
 
 #define GAINED(measurement, member) \
 	((double)((measurement)->end->member - (measurement)->start.member))
+#define RATE(measurement, member) (GAINED(measurement, member) / (measurement)->elapsed_s)
 #define STAGE(measurement, name) { #name, GAINED(measurement, name##_ns) / (double)SECOND }
 #define STAGES(m) \
 	{ STAGE(m, plan),    STAGE(m, slot),   STAGE(m, read), \
@@ -33,8 +32,8 @@ static int drop_one_batch(struct rf_loader *loader)
 
 	while ((result = rf_next(loader, &batch)) == 0)
 		;
-	if (result > 0 && step_seconds > 0)
-		nanosleep((struct timespec[]){ to_timespec((uint64_t)(step_seconds * 1e9)) }, NULL);
+	if (result > 0 && step_time)
+		nanosleep((struct timespec[]){ to_timespec(step_time) }, NULL);
 	if (result > 0)
 		rf_batch_release(batch);
 	return result;
@@ -44,12 +43,11 @@ static int measure(struct rf_loader *loader, uint64_t opened_at, struct measurem
 {
 	int result = drop_one_batch(loader);
 	uint64_t began = now_ns();
+	const struct rf_stats *stats = rf_loader_stats(loader);
 
-	measurement->first_batch_s = to_seconds(began - opened_at);
-	measurement->end = rf_loader_stats(loader);
-	measurement->start = *measurement->end;
-	for (measurement->elapsed_s = 0; result > 0 && measurement->elapsed_s < seconds &&
-					 measurement->end->batches < MAX(run_limits.steps, 2);) {
+	*measurement = (struct measurement){ to_seconds(began - opened_at), .start = *stats };
+	while (result > 0 && measurement->elapsed_s < to_seconds(duration) &&
+	       stats->batches < MAX(run_limits.steps, 2)) {
 		result = drop_one_batch(loader);
 		measurement->elapsed_s = to_seconds(now_ns() - began);
 	}
@@ -64,10 +62,8 @@ static void print_json(const struct measurement *measurement)
 
 	printf("{\"samples_per_s\": %.1f, \"bytes_per_s\": %.0f, \"batches_per_s\": %.1f, "
 	       "\"seconds\": %.3f, \"first_batch_s\": %.4f",
-	       GAINED(measurement, samples) / measurement->elapsed_s,
-	       GAINED(measurement, bytes) / measurement->elapsed_s,
-	       GAINED(measurement, batches) / measurement->elapsed_s, measurement->elapsed_s,
-	       measurement->first_batch_s);
+	       RATE(measurement, samples), RATE(measurement, bytes), RATE(measurement, batches),
+	       measurement->elapsed_s, measurement->first_batch_s);
 	printf(", \"engine\": \"%s\", \"engine_reason\": ", stats->engine);
 	json_string(stats->engine_reason);
 	printf(", \"watch\": \"%s\", \"watch_reason\": ", stats->watch);
@@ -92,10 +88,8 @@ static void print_plain(const struct measurement *measurement)
 	const struct stage stages[] = STAGES(measurement);
 	const struct rf_stats *stats = measurement->end;
 
-	printf("rate     %.0f samples/s, %s/s, over %.1f s\n",
-	       GAINED(measurement, samples) / measurement->elapsed_s,
-	       size_phrase((uint64_t)(GAINED(measurement, bytes) / measurement->elapsed_s)).text,
-	       measurement->elapsed_s);
+	printf("rate     %.0f samples/s, %s/s, over %.1f s\n", RATE(measurement, samples),
+	       size_phrase((uint64_t)RATE(measurement, bytes)).text, measurement->elapsed_s);
 	printf("start    %.1f ms to the first batch\n", measurement->first_batch_s * 1e3);
 	printf("engine   %s: %s\nwatch    %s: %s\n", stats->engine, stats->engine_reason,
 	       stats->watch, stats->watch_reason);
@@ -131,8 +125,8 @@ const struct command command_bench = {
 	.summary = "Drain the loader and report its speed and where the time goes",
 	.flags =
 		(const struct flag[]){
-			{ "seconds", FLAG_SECONDS, &seconds, "how long to run (default: 5)" },
-			{ "step_time", FLAG_SECONDS, &step_seconds,
+			{ "seconds", FLAG_SECONDS, &duration, "how long to run (default: 5)" },
+			{ "step_time", FLAG_SECONDS, &step_time,
 			  "hold each batch this long, as a training step would" },
 			{ "json", FLAG_SWITCH, &as_json, "print one JSON object" },
 			RUN_FLAGS,

@@ -11,7 +11,7 @@
 enum flag_type {
 	FLAG_SWITCH,  /* bool */
 	FLAG_NUMBER,  /* uint64_t */
-	FLAG_SECONDS, /* double */
+	FLAG_SECONDS, /* uint64_t, in nanoseconds */
 	FLAG_TEXT,    /* const char * */
 };
 

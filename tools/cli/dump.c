@@ -1,5 +1,6 @@
 #include <zlib.h>
 
+#include "base/dtype.h"
 #include "cli/json.h"
 #include "cli/run.h"
 
@@ -15,25 +16,18 @@ static void print_value(const struct rf_field *field, size_t row)
 
 	if (field->dtype == RF_TEXT) {
 		json_text((const char *)value, bytes);
-		return;
-	}
-	if (!field->offsets && !field->ndim && field->dtype != RF_COMPLEX64 &&
-	    field->dtype != RF_COMPLEX128) {
+	} else if (!field->offsets && !field->ndim && !dtype_is_complex(field->dtype)) {
 		json_number(field->dtype, value);
-		return;
+	} else if (field->offsets && strncmp(field->name, "__", 2) == 0 &&
+		   field->dtype != RF_UINT8) {
+		/* A packed row's indices, sources and substitutes. */
+		json_numbers(field->dtype, value, elements);
+	} else {
+		printf("{\"dtype\": \"%s\", \"shape\": ", rf_dtype_name(field->dtype));
+		json_numbers(RF_UINT64, field->offsets ? &elements : field->shape,
+			     field->offsets ? 1 : field->ndim);
+		printf(", \"crc32\": %lu}", crc32_z(0, value, bytes));
 	}
-	/* A packed row's indices, sources and substitutes. */
-	if (field->offsets && strncmp(field->name, "__", 2) == 0 && field->dtype != RF_UINT8) {
-		for (uint64_t i = 0; i < elements; i++) {
-			printf(i ? ", " : "[");
-			json_number(field->dtype, value + i * rf_dtype_size(field->dtype));
-		}
-		printf(elements ? "]" : "[]");
-		return;
-	}
-	printf("{\"dtype\": \"%s\", \"shape\": ", rf_dtype_name(field->dtype));
-	json_shape(field->offsets ? &elements : field->shape, field->offsets ? 1 : field->ndim);
-	printf(", \"crc32\": %lu}", crc32_z(0, value, bytes));
 }
 
 static void print_batch(const struct rf_batch *batch)

@@ -4,9 +4,6 @@
 #include "dataset/catalog.h"
 #include "dataset/sources.h"
 
-static const char *output_path;
-static bool force;
-
 static int open_catalog(struct catalog *catalog, const struct invocation *invocation)
 {
 	scoped(sources_free) source_vec sources = { 0 };
@@ -43,10 +40,7 @@ static int write_index(struct output *output, const struct catalog *catalog)
 		return fail(EINVAL, "%s is one of the sources", output->path);
 	err = index_file_write(fileno(output->stream), &catalog->options, catalog->entries.at,
 			       catalog->entries.count, NULL);
-	if (err < 0)
-		return fail_within(err, "cannot write %s", output->path);
-	err = output_finish(output);
-	return err < 0 ? err : output_publish(output);
+	return err < 0 ? fail_within(err, "cannot write %s", output->path) : output_publish(output);
 }
 
 static int run_index(const struct invocation *invocation)
@@ -56,7 +50,7 @@ static int run_index(const struct invocation *invocation)
 	uint64_t records = 0;
 	size_t packed = 0;
 
-	if ((output_path && output_open(&output, output_path, force) < 0) ||
+	if ((output_path && output_open(&output, output_path, output_replaces) < 0) ||
 	    open_catalog(&catalog, invocation) < 0 ||
 	    (output_path && write_index(&output, &catalog) < 0))
 		return report_failure();
@@ -76,12 +70,7 @@ const struct command command_index = {
 	.name = "index",
 	.operands = "SOURCE...",
 	.summary = "Scan sources into the cache, and with -o into a file for the index option",
-	.flags =
-		(const struct flag[]){
-			{ "output", FLAG_TEXT, (void *)&output_path, "the file to write", 'o' },
-			{ "force", FLAG_SWITCH, &force, "replace the output if it exists", 'f' },
-			{ 0 },
-		},
+	.flags = (const struct flag[]){ OUTPUT_FLAGS("the file to write"), { 0 } },
 	.takes_options = true,
 	.run = run_index,
 };

@@ -35,17 +35,17 @@ static void print_json(const struct dataset *dataset)
 
 		json_key(field->name, column == dataset->columns.at);
 		printf("{\"dtype\": \"%s\", \"ragged\": %s, \"shape\": ",
-		       rf_dtype_name(field->dtype), field->ragged ? "true" : "false");
+		       rf_dtype_name(field->dtype), json_bool(field->ragged));
 		if (field->ragged)
 			printf("[null]");
 		else
-			json_shape(field->shape, field->ndim);
+			json_numbers(RF_UINT64, field->shape, field->ndim);
 		printf("}");
 	}
 	printf("}");
 	for (size_t i = 0; classes && i < classes->count; i++) {
 		printf(i ? ", " : ", \"classes\": [");
-		json_text(classes->at[i], strlen(classes->at[i]));
+		json_string(classes->at[i]);
 	}
 	printf(classes ? "]}\n" : "}\n");
 }
@@ -74,10 +74,7 @@ static int run_info(const struct invocation *invocation)
 	scanning_end(&scanning);
 	if (err < 0)
 		return report_failure();
-	if (as_json)
-		print_json(&dataset);
-	else
-		print_plain(&dataset);
+	(as_json ? print_json : print_plain)(&dataset);
 	return EXIT_SUCCESS;
 }
 

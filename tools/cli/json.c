@@ -42,21 +42,19 @@ void json_key(const char *name, bool first)
 	fputs_unlocked(": ", stdout);
 }
 
-void json_optional_string(const char *name, const char *string, bool first)
+void json_optional_string(const char *name, const char *string)
 {
-	json_key(name, first);
+	json_key(name, false);
 	if (string && *string)
 		json_string(string);
 	else
 		fputs_unlocked("null", stdout);
 }
 
-void json_shape(const uint64_t *shape, uint32_t ndim)
+void json_optional_number(const char *name, bool is_known, int64_t number)
 {
-	putchar_unlocked('[');
-	for (uint32_t dim = 0; dim < ndim; dim++)
-		printf("%s%lu", dim ? ", " : "", shape[dim]);
-	putchar_unlocked(']');
+	json_key(name, false);
+	printf(is_known ? "%ld" : "null", number);
 }
 
 /* The shortest text that reads back, as a double, to exactly this value. */
@@ -87,7 +85,7 @@ void json_number(enum rf_dtype dtype, const void *value)
 
 	memcpy(&number, value, rf_dtype_size(dtype));
 	if (dtype == RF_BOOL)
-		fputs_unlocked(number.bits ? "true" : "false", stdout);
+		fputs_unlocked(json_bool(number.bits), stdout);
 	else if (dtype == RF_BFLOAT16)
 		print_real(bfloat_to_float((uint16_t)number.bits));
 	else if (dtype == RF_FLOAT16)
@@ -98,4 +96,14 @@ void json_number(enum rf_dtype dtype, const void *value)
 		printf("%ld", (int64_t)(number.bits << unused_bits) >> unused_bits);
 	else
 		printf("%lu", number.bits);
+}
+
+void json_numbers(enum rf_dtype dtype, const void *values, uint64_t count)
+{
+	putchar_unlocked('[');
+	for (uint64_t i = 0; i < count; i++) {
+		fputs_unlocked(i ? ", " : "", stdout);
+		json_number(dtype, (const uint8_t *)values + i * rf_dtype_size(dtype));
+	}
+	putchar_unlocked(']');
 }

@@ -11,10 +11,15 @@ void json_string(const char *string);
 /* Writes `, "name": `, without the comma if `first`. */
 void json_key(const char *name, bool first);
 
-/* A key and its string, or null if that is NULL or empty. */
-void json_optional_string(const char *name, const char *string, bool first);
+/* These write a comma, a key and a value, or null. A string that is NULL or empty is null. */
+void json_optional_string(const char *name, const char *string);
+void json_optional_number(const char *name, bool is_known, int64_t number);
 
-void json_shape(const uint64_t *shape, uint32_t ndim);
+static inline const char *json_bool(bool value)
+{
+	return value ? "true" : "false";
+}
 
 /* One element. Python's spellings stand for what JSON lacks: NaN, Infinity and -Infinity. */
 void json_number(enum rf_dtype dtype, const void *value);
+void json_numbers(enum rf_dtype dtype, const void *values, uint64_t count);

@@ -8,7 +8,24 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/text.h"
+#include "base/utf8.h"
+
+#define LINE_WIDTH 80
+#define ESCAPED_BYTE_SIZE 4
+
+const char *output_path;
+bool output_replaces;
+
+struct phrase make_phrase(const char *format, ...)
+{
+	struct phrase phrase;
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(phrase.text, sizeof(phrase.text), format, arguments);
+	va_end(arguments);
+	return phrase;
+}
 
 void print_line(const char *format, ...)
 {
@@ -20,6 +37,45 @@ void print_line(const char *format, ...)
 	va_end(arguments);
 	text_keep_to_one_line(line);
 	puts(line);
+}
+
+void escape_text(char *to, size_t room, const char *text)
+{
+	const uint8_t *from = (const uint8_t *)text;
+
+	for (size_t left = strlen(text), size; left && room > ESCAPED_BYTE_SIZE;
+	     from += size, left -= size) {
+		size_t written = size = utf8_printable_size(from, left);
+
+		if (size) {
+			memcpy(to, from, size);
+		} else {
+			written = (size_t)snprintf(to, room, "\\x%02x", *from);
+			size = 1;
+		}
+		to += written;
+		room -= written;
+	}
+	*to = '\0';
+}
+
+void print_wrapped(const char *text, int column)
+{
+	char safe[ESCAPED_BYTE_SIZE * (PATH_MAX + MESSAGE_MAX)];
+	int reached = column;
+
+	escape_text(safe, sizeof(safe), text);
+	for (const char *word = safe, *end; *word; word = end) {
+		/* A word, and the space before it. */
+		end = strchrnul(word + 1, ' ');
+		if (*word == ' ' && reached + (end - word) >= LINE_WIDTH) {
+			printf("\n%*s", column, "");
+			reached = column;
+			word++;
+		}
+		reached += printf("%.*s", (int)(end - word), word);
+	}
+	putchar('\n');
 }
 
 static const char *volatile unfinished[4];
@@ -106,9 +162,12 @@ int output_finish(struct output *output)
 
 int output_publish(struct output *output)
 {
-	int result = renameat2(AT_FDCWD, output->temporary, AT_FDCWD, output->path,
-			       output->replaces ? 0 : RENAME_NOREPLACE);
+	int result = output->stream ? output_finish(output) : 0;
 
+	if (result < 0)
+		return result;
+	result = renameat2(AT_FDCWD, output->temporary, AT_FDCWD, output->path,
+			   output->replaces ? 0 : RENAME_NOREPLACE);
 	/* NFS and many FUSE file systems don't know the flag. */
 	if (result < 0 && errno == EINVAL) {
 		if (access(output->path, F_OK) == 0)

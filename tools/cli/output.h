@@ -4,10 +4,25 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "base/util.h"
+#include "base/text.h"
+
+struct phrase make_phrase(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* Adds the line ending. Names may hold anything, so control characters appear as '?'. */
 void print_line(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* Copies what fits, with control characters and bytes that aren't UTF-8 as \xNN. */
+void escape_text(char *to, size_t room, const char *text);
+
+/* Prints the rest of a line that has reached `column`, escaped, and wrapped to go on from there. */
+void print_wrapped(const char *text, int column);
+
+extern const char *output_path;
+extern bool output_replaces;
+
+#define OUTPUT_FLAGS(help) \
+	{ "output", FLAG_TEXT, (void *)&output_path, help, 'o' }, \
+		{ "force", FLAG_SWITCH, &output_replaces, "replace the output if it exists", 'f' }
 
 struct output {
 	FILE *stream;
@@ -21,6 +36,8 @@ int output_open(struct output *output, const char *path, bool replaces);
 
 /* Writes it all to disk, so that publishing has little left to fail at. */
 int output_finish(struct output *output);
+
+/* Finishes it, unless that has been done, and gives it its name. */
 int output_publish(struct output *output);
 
 /* Discards what wasn't published. A zeroed output is ignored. */

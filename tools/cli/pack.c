@@ -10,9 +10,6 @@
 #include "format/tar/tar.h"
 #include "io/listing.h"
 
-static const char *output_path;
-static bool force;
-
 struct packer {
 	bool is_tar;
 	struct output data, index;
@@ -42,11 +39,11 @@ static int open_outputs(struct packer *packer, const char *path)
 		return fail(EINVAL, "%s: pack doesn't compress; end the name with .tar or .rec",
 			    path);
 	if (packer->is_tar)
-		return output_open(&packer->data, path, force);
+		return output_open(&packer->data, path, output_replaces);
 	snprintf(name, sizeof(name), "%s%s", path, path[stem] ? "" : ".rec");
-	err = output_open(&packer->data, name, force);
+	err = output_open(&packer->data, name, output_replaces);
 	snprintf(name, sizeof(name), "%.*s.idx", stem, path);
-	return err < 0 ? err : output_open(&packer->index, name, force);
+	return err < 0 ? err : output_open(&packer->index, name, output_replaces);
 }
 
 /* The image's bytes go in as they are, after room for any header: packing never re-encodes. */
@@ -120,11 +117,10 @@ static void write_member(struct packer *packer, const char *extension, const voi
 
 static void write_sample(struct packer *packer, const char *path, size_t number, int32_t label)
 {
-	char class[16];
+	struct phrase class = make_phrase("%d", label);
 
 	choose_key(packer, path, number);
-	snprintf(class, sizeof(class), "%d", label);
-	write_member(packer, ".cls", class, strlen(class));
+	write_member(packer, ".cls", class.text, strlen(class.text));
 	write_member(packer, strrchr(path, '.'), packer->record.at, packer->record.count);
 }
 
@@ -135,16 +131,13 @@ static int pack_images(struct packer *packer, const char *folder,
 									      listing->paths.count);
 
 	for (size_t i = 0; i < listing->paths.count; i++) {
-		char path[2 * PATH_MAX];
-		int err;
+		int32_t label = (int32_t)listing->labels.at[i];
+		int err = read_image(packer, path_join(folder, listing->paths.at[i]).text);
 
-		snprintf(path, sizeof(path), "%s/%s", folder, listing->paths.at[i]);
-		err = read_image(packer, path);
 		if (err == 0 && packer->is_tar)
-			write_sample(packer, listing->paths.at[i], i,
-				     (int32_t)listing->labels.at[i]);
+			write_sample(packer, listing->paths.at[i], i, label);
 		else if (err == 0)
-			err = write_record(packer, i, (int32_t)listing->labels.at[i]);
+			err = write_record(packer, i, label);
 		if (ferror(packer->data.stream))
 			return fail_errno("cannot write %s", packer->data.path);
 		if (err < 0)
@@ -157,34 +150,28 @@ static int pack_images(struct packer *packer, const char *folder,
 /* Data without an index still reads; data with another file's index must never be seen. */
 static int remove_old_index(const char *path)
 {
-	return force && unlink(path) < 0 && errno != ENOENT ? fail_errno("cannot replace %s", path)
-							    : 0;
+	if (output_replaces && unlink(path) < 0 && errno != ENOENT)
+		return fail_errno("cannot replace %s", path);
+	return 0;
 }
 
 static int publish_recordio(struct packer *packer)
 {
-	int err = output_finish(&packer->data);
+	int err = output_finish(&packer->data) ?: output_finish(&packer->index);
 
 	if (err == 0)
-		err = output_finish(&packer->index);
-	if (err == 0)
 		err = remove_old_index(packer->index.path);
-	if (err == 0)
-		err = output_publish(&packer->data);
-	return err < 0 ? err : output_publish(&packer->index);
+	return err ?: output_publish(&packer->data) ?: output_publish(&packer->index);
 }
 
 static int publish_tar(struct packer *packer)
 {
+	struct output *data = &packer->data;
 	char index[PATH_MAX + 8];
-	int err;
 
-	packer->offset += tar_write_end(packer->data.stream, packer->offset);
-	snprintf(index, sizeof(index), "%s.idx", packer->data.path);
-	err = output_finish(&packer->data);
-	if (err == 0)
-		err = remove_old_index(index);
-	return err < 0 ? err : output_publish(&packer->data);
+	packer->offset += tar_write_end(data->stream, packer->offset);
+	snprintf(index, sizeof(index), "%s.idx", data->path);
+	return output_finish(data) ?: remove_old_index(index) ?: output_publish(data);
 }
 
 /* As a loader would number them. */
@@ -212,9 +199,7 @@ static int check_layout(const char *folder)
 	scoped(layout_free) struct layout layout = { 0 };
 	int err = layout_read(&layout, folder, NULL);
 
-	if (err == 0)
-		err = layout_check_classes(&layout);
-	return err < 0 ? err : layout_check_images_are_all(&layout);
+	return err ?: layout_check_classes(&layout) ?: layout_check_images_are_all(&layout);
 }
 
 static int run_pack(const struct invocation *invocation)
@@ -241,12 +226,6 @@ const struct command command_pack = {
 	.name = "pack",
 	.operands = "FOLDER OUTPUT",
 	.summary = "Pack an image folder, a subfolder for each class, into a .rec or a .tar",
-	.flags =
-		(const struct flag[]){
-			{ "output", FLAG_TEXT, (void *)&output_path, "another way to give OUTPUT",
-			  'o' },
-			{ "force", FLAG_SWITCH, &force, "replace the output if it exists", 'f' },
-			{ 0 },
-		},
+	.flags = (const struct flag[]){ OUTPUT_FLAGS("another way to give OUTPUT"), { 0 } },
 	.run = run_pack,
 };

@@ -3,7 +3,6 @@
 #include <png.h>
 
 #include "base/cleanup.h"
-#include "base/text.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "format/field.h"
@@ -16,9 +15,6 @@
 #define BACKGROUND 32
 #define SMALLEST_TILE 96
 #define MAX_SHEET_PIXELS (1 << 26)
-
-static const char *output_path;
-static bool force;
 
 struct sheet {
 	const struct rf_field *images;
@@ -86,22 +82,18 @@ static void draw_caption(const struct sheet *sheet, size_t row, const char *text
 static struct phrase caption_of(const struct rf_batch *batch, size_t row)
 {
 	static const char *const names[] = { "label", "cls", "image/class/label" };
-	struct phrase caption = { "" };
+	int64_t index = ((const int64_t *)rf_batch_field(batch, "__index__")->data)[row];
 	double number;
 
-	text_append(caption.text, sizeof(caption.text), "%ld",
-		    ((const int64_t *)rf_batch_field(batch, "__index__")->data)[row]);
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
 		const struct rf_field *label = rf_batch_field(batch, names[i]);
 
 		if (label && !label->offsets && !label->ndim && label->dtype <= RF_FLOAT64 &&
 		    convert_numbers(&number, RF_FLOAT64, rf_field_sample(label, row, NULL),
-				    label->dtype, 1, false) == 0) {
-			text_append(caption.text, sizeof(caption.text), ": %g", number);
-			break;
-		}
+				    label->dtype, 1, false) == 0)
+			return make_phrase("%ld: %g", index, number);
 	}
-	return caption;
+	return make_phrase("%ld", index);
 }
 
 /* Other fields may look like images, but the ops' own is the one with a crop after it. */
@@ -164,19 +156,15 @@ static int write_sheet(struct sheet *sheet, const struct rf_batch *batch, struct
 	}
 	if (!png_image_write_to_stdio(&png, output->stream, 0, pixels, 0, NULL))
 		return fail(EIO, "cannot write %s: %s", output->path, png.message);
-	return output_finish(output) < 0 ? -EIO : output_publish(output);
+	return output_publish(output);
 }
 
 /* The layout and the normalising are the ops' own, whatever images they are given. */
 static int find_form(const char *ops, struct image_output *form)
 {
-	struct op_chain *chain = NULL;
-	int err = chain_parse(ops, &chain);
+	scoped_free struct op_chain *chain = NULL;
 
-	if (err == 0 && chain_output(chain, &(struct image_input){ 0 }, form) < 0)
-		err = -EINVAL;
-	free(chain);
-	return err;
+	return chain_parse(ops, &chain) ?: chain_output(chain, &(struct image_input){ 0 }, form);
 }
 
 static int run_peek(const struct invocation *invocation)
@@ -194,12 +182,11 @@ static int run_peek(const struct invocation *invocation)
 	options.batch_size = options.batch_size > 1 ? options.batch_size : DEFAULT_IMAGES;
 	options.image = options.image ? options.image : "resize(160), center_crop(160)";
 	options.prefetch = 1;
-	if (find_form(options.image, &sheet.form) < 0)
-		return report_failure();
-	if (strings_add(&ops, sheet.form.keeps_crop ? "%s" : "keep_affine, %s", options.image) < 0)
+	if (find_form(options.image, &sheet.form) < 0 ||
+	    strings_add(&ops, sheet.form.keeps_crop ? "%s" : "keep_affine, %s", options.image) < 0)
 		return report_failure();
 	options.image = ops.at[0];
-	if (output_open(&output, output_path, force) < 0 ||
+	if (output_open(&output, output_path, output_replaces) < 0 ||
 	    rf_open_sources(invocation->operands.at, invocation->operands.count, &options,
 			    &loader) < 0 ||
 	    rf_next(loader, &batch) < 0 || plan_sheet(&sheet, batch) < 0 ||
@@ -217,12 +204,7 @@ const struct command command_peek = {
 	.name = "peek",
 	.operands = "SOURCE...",
 	.summary = "Draw one batch of images, as augmented, on a contact sheet",
-	.flags =
-		(const struct flag[]){
-			{ "output", FLAG_TEXT, (void *)&output_path, "the PNG file to write", 'o' },
-			{ "force", FLAG_SWITCH, &force, "replace the output if it exists", 'f' },
-			{ 0 },
-		},
+	.flags = (const struct flag[]){ OUTPUT_FLAGS("the PNG file to write"), { 0 } },
 	.takes_options = true,
 	.run = run_peek,
 };

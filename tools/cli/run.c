@@ -61,8 +61,7 @@ static int save_state(struct run *run)
 	if (fflush(stdout) != 0 || ferror(stdout))
 		return fail_errno("cannot write the output");
 	fprintf(run->state.stream, "%s\n", state);
-	err = output_finish(&run->state);
-	return err < 0 ? err : output_publish(&run->state);
+	return output_publish(&run->state);
 }
 
 int run_close(struct run *run, int result)

@@ -8,8 +8,12 @@
 #define MAX_LAG 64
 
 static const char *socket_path, *group;
-static uint64_t consumers = 1, lag = 4;
-static double patience = 600, max_delay;
+static struct broker_policy policy = {
+	.consumers = 1,
+	.lag = 4,
+	.patience = 600 * SECOND,
+	.max_delay = NEVER,
+};
 
 static int open_stop_signals(void)
 {
@@ -28,21 +32,15 @@ static int open_stop_signals(void)
 
 static int run_serve(const struct invocation *invocation)
 {
-	const struct broker_policy policy = {
-		consumers,
-		lag,
-		(uint64_t)(patience * (double)SECOND),
-		max_delay > 0 ? (uint64_t)(max_delay * (double)SECOND) : NEVER,
-	};
 	scoped_fd int stop = -1;
 	struct listener listener;
 	int err;
 
 	if (!socket_path)
 		return report_misuse("serve needs --socket PATH");
-	if (consumers < 1 || consumers > BROKER_MAX_CLIENTS)
+	if (policy.consumers < 1 || policy.consumers > BROKER_MAX_CLIENTS)
 		return report_misuse("--consumers must be from 1 to 256");
-	if (lag < 1 || lag > MAX_LAG)
+	if (policy.lag < 1 || policy.lag > MAX_LAG)
 		return report_misuse("--lag must be from 1 to 64");
 	err = stop = open_stop_signals();
 	if (err >= 0 && (err = listener_open(&listener, socket_path, group)) == 0)
@@ -59,13 +57,13 @@ const struct command command_serve = {
 		(const struct flag[]){
 			{ "socket", FLAG_TEXT, (void *)&socket_path, "where trainers connect" },
 			{ "group", FLAG_TEXT, (void *)&group, "a group that may connect too" },
-			{ "consumers", FLAG_NUMBER, &consumers,
+			{ "consumers", FLAG_NUMBER, &policy.consumers,
 			  "trainers to wait for before starting (default: 1)" },
-			{ "lag", FLAG_NUMBER, &lag,
+			{ "lag", FLAG_NUMBER, &policy.lag,
 			  "batches that the others may get ahead of a trainer (default: 4)" },
-			{ "patience", FLAG_SECONDS, &patience,
+			{ "patience", FLAG_SECONDS, &policy.patience,
 			  "drop a trainer that the others wait this long for (default: 600)" },
-			{ "max_delay", FLAG_SECONDS, &max_delay,
+			{ "max_delay", FLAG_SECONDS, &policy.max_delay,
 			  "or this long over one epoch (default: no limit)" },
 			{ 0 },
 		},

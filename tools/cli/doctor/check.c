@@ -13,6 +13,7 @@
 #include "base/memfd.h"
 #include "base/process.h"
 #include "cli/doctor/doctor.h"
+#include "cli/output.h"
 
 #define TICK (100 * MILLISECOND)
 
@@ -29,25 +30,26 @@ void finding_conclude(struct finding *finding, const struct remedy *remedy, cons
 	finding->status = remedy ? FINDING_SHORTFALL : FINDING_OK;
 }
 
-static void set_figure(struct finding *finding, const char *key, const struct figure *figure)
+static void set_figure(struct finding *finding, const char *key, const char *text, bool is_number)
 {
-	for (size_t i = 0; i < MAX_FIGURES && finding->check->figures[i]; i++)
-		if (same_text(finding->check->figures[i], key))
-			finding->figures[i] = *figure;
+	for (size_t i = 0; i < MAX_FIGURES && finding->check->figures[i]; i++) {
+		if (same_text(finding->check->figures[i], key)) {
+			finding->figures[i].is_number = is_number;
+			snprintf(finding->figures[i].text, sizeof(finding->figures[i].text), "%s",
+				 text);
+		}
+	}
 }
 
 void finding_set_number(struct finding *finding, const char *key, uint64_t number)
 {
-	set_figure(finding, key,
-		   &(struct figure){ number == UINT64_MAX ? FIGURE_NONE : FIGURE_NUMBER, number });
+	if (number != UINT64_MAX)
+		set_figure(finding, key, make_phrase("%lu", number).text, true);
 }
 
 void finding_set_text(struct finding *finding, const char *key, const char *text)
 {
-	struct figure figure = { FIGURE_TEXT };
-
-	snprintf(figure.text, sizeof(figure.text), "%s", text);
-	set_figure(finding, key, &figure);
+	set_figure(finding, key, text, false);
 }
 
 void check_heartbeat(struct finding *finding, const char *path)
@@ -112,8 +114,7 @@ static void collect(struct finding *finding, const struct finding *shared, pid_t
 				 status_phrase(status).text);
 }
 
-int check_run(const struct check *check, const struct invocation *invocation, uint64_t patience,
-	      struct finding *finding)
+int check_run(struct finding *finding, const struct invocation *invocation, uint64_t patience)
 {
 	struct finding *shared;
 	pid_t child = -1;
@@ -126,13 +127,13 @@ int check_run(const struct check *check, const struct invocation *invocation, ui
 	shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
 		      0);
 	if (shared != MAP_FAILED) {
-		shared->check = check;
+		shared->check = finding->check;
 		child = fork();
 	}
 	if (child == 0)
 		examine(shared, invocation, ends[1]);
 	if (child < 0)
-		err = fail_errno("cannot start a process to try %s", check->label);
+		err = fail_errno("cannot start a process to try %s", finding->check->label);
 	close(ends[1]);
 	if (child > 0)
 		collect(finding, shared, child, ends[0], patience);

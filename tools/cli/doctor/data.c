@@ -4,8 +4,8 @@
 
 #include "base/cleanup.h"
 #include "base/sysfile.h"
-#include "base/text.h"
 #include "cli/doctor/doctor.h"
+#include "cli/output.h"
 #include "dataset/sources.h"
 #include "io/file.h"
 #include "io/listing.h"
@@ -71,11 +71,10 @@ static struct phrase file_system_type(int fd)
 	scoped_stream FILE *mounts = fopen("/proc/self/mountinfo", "re");
 	struct phrase type = { "unknown" };
 	scoped_free char *line = NULL;
-	char name[16], info[512];
+	char info[512];
 	size_t capacity = 0;
 
-	snprintf(name, sizeof(name), "%d", fd);
-	sysfile_read("/proc/self/fdinfo", name, info, sizeof(info));
+	sysfile_read("/proc/self/fdinfo", make_phrase("%d", fd).text, info, sizeof(info));
 	while (mounts && getline(&line, &capacity, mounts) > 0) {
 		const char *separator = strstr(line, " - ");
 		const char *at = line;
@@ -83,8 +82,7 @@ static struct phrase file_system_type(int fd)
 
 		if (separator && text_take_number(&at, &id) &&
 		    id == sysfile_value(info, "mnt_id", UINT64_MAX))
-			snprintf(type.text, sizeof(type.text), "%.*s",
-				 (int)strcspn(separator + 3, " "), separator + 3);
+			type = make_phrase("%.*s", (int)strcspn(separator + 3, " "), separator + 3);
 	}
 	return type;
 }
@@ -121,12 +119,6 @@ static void examine_file_system(struct finding *finding, const char *path)
 			 "%s, at %s", type.text, path);
 }
 
-const struct check check_file_system = { "file_system",
-					 "file system",
-					 { "path", "type" },
-					 &revive_mount,
-					 .examine_file = examine_file_system };
-
 static void examine_o_direct(struct finding *finding, const char *path)
 {
 	scoped_fd int fd = open(path, O_RDONLY | O_DIRECT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
@@ -140,12 +132,6 @@ static void examine_o_direct(struct finding *finding, const char *path)
 	finding_set_number(finding, "alignment", (uint64_t)alignment);
 	finding_conclude(finding, NULL, "a read aligned to %d bytes worked", alignment);
 }
-
-const struct check check_o_direct = { "o_direct",
-				      "O_DIRECT",
-				      { "path", "alignment" },
-				      &revive_mount,
-				      .examine_file = examine_o_direct };
 
 /* An image folder stays one source, so its first file stands for it. False if it has none. */
 static bool examine_first_file(struct finding *finding, const char *path, unsigned depth)
@@ -205,3 +191,17 @@ void check_examine_sources(struct finding *finding, const struct invocation *inv
 		if (!examine_source(finding, *spec, &opener))
 			return;
 }
+
+const struct check data_checks[] = {
+	{ "file_system",
+	  "file system",
+	  &revive_mount,
+	  { "path", "type" },
+	  .examine_file = examine_file_system },
+	{ "o_direct",
+	  "O_DIRECT",
+	  &revive_mount,
+	  { "path", "alignment" },
+	  .examine_file = examine_o_direct },
+	{ 0 },
+};

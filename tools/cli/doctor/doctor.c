@@ -1,32 +1,26 @@
 #include "cli/doctor/doctor.h"
 
-#include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/text.h"
 #include "cli/json.h"
-#include "cli/wrap.h"
+#include "cli/output.h"
 
 #define PATIENCE_WITH_THE_KERNEL (60 * SECOND)
 
-static double timeout = 10;
-static bool as_json;
+typedef VEC(struct finding) finding_vec;
 
-static const struct check *const checks[] = {
-	&check_io_uring,  &check_seals,	      &check_pidfd,    &check_bpf,	   &check_memory,
-	&check_oom_kill,  &check_cpus,	      &check_dev_shm,  &check_descriptors, &check_memlock,
-	&check_file_size, &check_file_system, &check_o_direct,
-};
+static uint64_t timeout = 10 * SECOND;
+static bool as_json;
 
 static const char *const status_names[] = {
 	[FINDING_SKIPPED] = "skipped", [FINDING_OK] = "ok", [FINDING_SHORTFALL] = "shortfall"
 };
 
-static size_t count_shortfalls(const struct finding *findings)
+static size_t count_shortfalls(const finding_vec *findings)
 {
 	size_t count = 0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(checks); i++)
-		count += findings[i].status == FINDING_SHORTFALL;
+	vec_each (finding, findings)
+		count += finding->status == FINDING_SHORTFALL;
 	return count;
 }
 
@@ -39,30 +33,29 @@ static void print_json_finding(const struct finding *finding)
 		const struct figure *figure = &finding->figures[i];
 		const char *key = finding->check->figures[i];
 
-		if (figure->type == FIGURE_NUMBER)
-			printf(", \"%s\": %lu", key, figure->number);
+		if (figure->is_number)
+			printf(", \"%s\": %s", key, figure->text);
 		else
-			json_optional_string(key, figure->type == FIGURE_TEXT ? figure->text : NULL,
-					     false);
+			json_optional_string(key, figure->text);
 	}
-	json_optional_string("found", finding->found, false);
-	json_optional_string("effect", remedy ? remedy->effect : NULL, false);
-	printf(", \"fix\": %s", remedy ? "{" : "null");
+	json_optional_string("found", finding->found);
+	json_optional_string("effect", remedy ? remedy->effect : NULL);
+	printf(", \"fix\": %s", remedy ? "{\"host\": " : "null");
 	if (remedy) {
-		json_optional_string("host", remedy->host, true);
-		json_optional_string("docker", remedy->docker, false);
-		json_optional_string("kubernetes", remedy->kubernetes, false);
-		json_optional_string("slurm", remedy->slurm, false);
+		json_string(remedy->host);
+		json_optional_string("docker", remedy->docker);
+		json_optional_string("kubernetes", remedy->kubernetes);
+		json_optional_string("slurm", remedy->slurm);
 	}
 	printf(remedy ? "}}" : "}");
 }
 
-static void print_json(const struct finding *findings)
+static void print_json(const finding_vec *findings)
 {
 	printf("{\"shortfalls\": %zu, \"checks\": {", count_shortfalls(findings));
-	for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
-		json_key(checks[i]->key, i == 0);
-		print_json_finding(&findings[i]);
+	vec_each (finding, findings) {
+		json_key(finding->check->key, finding == findings->at);
+		print_json_finding(finding);
 	}
 	printf("}}\n");
 }
@@ -72,14 +65,12 @@ static void print_fix(const char *place, const char *setting)
 	print_wrapped(setting, printf("  %-12s", place));
 }
 
-static void print_plain(const struct finding *findings)
+static void print_plain(const finding_vec *findings)
 {
-	const struct finding *end = findings + ARRAY_SIZE(checks);
-
-	for (const struct finding *finding = findings; finding < end; finding++)
+	vec_each (finding, findings)
 		print_wrapped(finding->found, printf("%-13s%-11s", finding->check->label,
 						     status_names[finding->status]));
-	for (const struct finding *finding = findings; finding < end; finding++) {
+	vec_each (finding, findings) {
 		if (!finding->remedy)
 			continue;
 		putchar('\n');
@@ -93,46 +84,43 @@ static void print_plain(const struct finding *findings)
 		printf("\nNothing falls short.\n");
 }
 
-static int run_checks(const struct invocation *invocation, struct finding *findings)
+static int run_checks(const struct check *check, const struct invocation *invocation,
+		      finding_vec *findings)
 {
 	const char *why_not_data = invocation->operands.count ? NULL : "give a SOURCE to try it on";
+	int err = 0;
 
-	for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
-		struct finding *finding = &findings[i];
-		bool reads_data = checks[i]->examine_file;
-		int err;
+	for (; err == 0 && check->key; check++) {
+		struct finding finding = { check };
 
-		if (reads_data && why_not_data) {
-			finding->check = checks[i];
-			text_append(finding->found, sizeof(finding->found), "%s", why_not_data);
-			continue;
-		}
-		err = check_run(checks[i], invocation,
-				reads_data ? (uint64_t)(timeout * (double)SECOND)
-					   : PATIENCE_WITH_THE_KERNEL,
-				finding);
-		if (err < 0)
-			return err;
-		if (reads_data && (finding->source_is_unusable || finding->went_unanswered))
+		if (check->examine)
+			err = check_run(&finding, invocation, PATIENCE_WITH_THE_KERNEL);
+		else if (why_not_data)
+			text_append(finding.found, sizeof(finding.found), "%s", why_not_data);
+		else
+			err = check_run(&finding, invocation, timeout);
+		if (finding.source_is_unusable || finding.went_unanswered)
 			why_not_data = "the data cannot be read";
+		err = err ?: vec_push(findings, finding);
 	}
-	return 0;
+	return err;
 }
 
 static int run_doctor(const struct invocation *invocation)
 {
-	scoped_free struct finding *findings = calloc(ARRAY_SIZE(checks), sizeof(*findings));
+	static const struct check *const groups[] = { kernel_checks, limit_checks, data_checks };
+	finding_vec findings = { 0 };
+	int err = 0;
 
-	if ((findings ? run_checks(invocation, findings) : fail_no_memory()) < 0)
-		return report_failure();
-	(as_json ? print_json : print_plain)(findings);
-	for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
-		if (findings[i].source_is_unusable) {
-			error_set("%s", findings[i].found);
-			return report_failure();
-		}
-	}
-	return EXIT_SUCCESS;
+	for (size_t i = 0; err == 0 && i < ARRAY_SIZE(groups); i++)
+		err = run_checks(groups[i], invocation, &findings);
+	if (err == 0)
+		(as_json ? print_json : print_plain)(&findings);
+	vec_each (finding, &findings)
+		if (err == 0 && finding->source_is_unusable)
+			err = fail(EINVAL, "%s", finding->found);
+	vec_free(&findings);
+	return err < 0 ? report_failure() : EXIT_SUCCESS;
 }
 
 const struct command command_doctor = {

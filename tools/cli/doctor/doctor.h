@@ -14,13 +14,8 @@ struct remedy {
 };
 
 struct figure {
-	enum {
-		FIGURE_NONE,
-		FIGURE_NUMBER,
-		FIGURE_TEXT
-	} type;
-	uint64_t number;
-	char text[PATH_MAX];
+	bool is_number;
+	char text[PATH_MAX]; /* "" if there is none */
 };
 
 enum finding_status {
@@ -43,18 +38,16 @@ struct finding {
 struct check {
 	const char *key; /* in JSON */
 	const char *label;
-	const char *figures[MAX_FIGURES]; /* their keys in JSON */
 	const struct remedy *remedy;	  /* for a check that is killed or never answers */
+	const char *figures[MAX_FIGURES]; /* their keys in JSON */
 
 	/* One of these two. The second is given some of the data's files in turn. */
 	void (*examine)(struct finding *finding);
 	void (*examine_file)(struct finding *finding, const char *path);
 };
 
-extern const struct check check_io_uring, check_seals, check_pidfd, check_bpf;
-extern const struct check check_memory, check_oom_kill, check_cpus, check_dev_shm,
-	check_descriptors, check_memlock, check_file_size;
-extern const struct check check_file_system, check_o_direct;
+/* Each ends with a zeroed one. */
+extern const struct check kernel_checks[], limit_checks[], data_checks[];
 
 /* A NULL remedy says that all is well. */
 void finding_conclude(struct finding *finding, const struct remedy *remedy, const char *format, ...)
@@ -64,9 +57,8 @@ void finding_conclude(struct finding *finding, const struct remedy *remedy, cons
 void finding_set_number(struct finding *finding, const char *key, uint64_t number);
 void finding_set_text(struct finding *finding, const char *key, const char *text);
 
-/* Runs a check in a child process, and gives up on one that is silent for `patience` ns. */
-int check_run(const struct check *check, const struct invocation *invocation, uint64_t patience,
-	      struct finding *finding);
+/* Runs its check in a child process, and gives up on one that is silent for `patience` ns. */
+int check_run(struct finding *finding, const struct invocation *invocation, uint64_t patience);
 
 /* Within a check: says that it is getting on, and with which path. */
 void check_heartbeat(struct finding *finding, const char *path);

@@ -74,9 +74,6 @@ static void examine_io_uring(struct finding *finding)
 				 "%s", rf_last_error());
 }
 
-const struct check check_io_uring = { "io_uring", "io_uring", .remedy = &allow_io_uring,
-				      .examine = examine_io_uring };
-
 static const struct remedy allow_seals = {
 	"No loader can start, since every batch is a sealed memfd.",
 	.host = "Linux 5.4 or later",
@@ -125,9 +122,6 @@ static void examine_seals(struct finding *finding)
 		finding_conclude(finding, NULL, "sealed memory could not be written or resized");
 }
 
-const struct check check_seals = { "seals", "seals", .remedy = &allow_seals,
-				   .examine = examine_seals };
-
 static const struct remedy allow_pidfds = {
 	"Workers cannot be supervised, so only workers=0 runs.",
 	.host = "run outside any sandbox that lacks pidfd_open, such as older gVisor; Linux itself "
@@ -151,9 +145,6 @@ static void examine_pidfd(struct finding *finding)
 	else
 		finding_conclude(finding, NULL, "a process can be watched and signalled");
 }
-
-const struct check check_pidfd = { "pidfd", "pidfds", .remedy = &allow_pidfds,
-				   .examine = examine_pidfd };
 
 #define WITHOUT_PROBES \
 	"Dead workers are still replaced, but are noticed later, and their killer isn't named."
@@ -203,4 +194,10 @@ static void examine_bpf(struct finding *finding)
 	probes_close(probes);
 }
 
-const struct check check_bpf = { "bpf", "BPF", .remedy = &allow_bpf, .examine = examine_bpf };
+const struct check kernel_checks[] = {
+	{ "io_uring", "io_uring", &allow_io_uring, .examine = examine_io_uring },
+	{ "seals", "seals", &allow_seals, .examine = examine_seals },
+	{ "pidfd", "pidfds", &allow_pidfds, .examine = examine_pidfd },
+	{ "bpf", "BPF", &allow_bpf, .examine = examine_bpf },
+	{ 0 },
+};

@@ -60,12 +60,6 @@ static void examine_memory(struct finding *finding)
 	mention_ranks(finding);
 }
 
-const struct check check_memory = { "memory",
-				    "memory",
-				    { "limit_bytes", "free_bytes", "limited_by", "cgroup_version" },
-				    &add_memory,
-				    examine_memory };
-
 static const struct remedy kill_singly = {
 	"Running out of memory ends the whole job, where it would have cost one worker.",
 	.host = "write 0 to the cgroup's memory.oom.group (OOMPolicy=continue under systemd)",
@@ -87,9 +81,6 @@ static void examine_oom_kill(struct finding *finding)
 	else
 		finding_conclude(finding, NULL, "takes one process at a time");
 }
-
-const struct check check_oom_kill = { "oom_kill", "OOM killer", .remedy = &kill_singly,
-				      .examine = examine_oom_kill };
 
 static const struct remedy raise_quota = {
 	"Decoding is held to the quota. ringfeed sizes its workers to it, but a library that "
@@ -133,10 +124,6 @@ static void examine_cpus(struct finding *finding)
 	mention_ranks(finding);
 }
 
-const struct check check_cpus = {
-	"cpus", "CPUs", { "allowed", "quota_millicpus", "local_ranks" }, &add_cpus, examine_cpus
-};
-
 static const struct remedy enlarge_dev_shm = {
 	"ringfeed doesn't use it, but torch's own DataLoader, tensors sent through multiprocessing "
 	"and NCCL do. When it fills, their processes die of SIGBUS or the job hangs.",
@@ -169,10 +156,6 @@ static void examine_dev_shm(struct finding *finding)
 		text_append(finding->found, sizeof(finding->found), ", of which %s is free",
 			    size_phrase(room).text);
 }
-
-const struct check check_dev_shm = {
-	"dev_shm", "/dev/shm", { "size_bytes", "free_bytes" }, &enlarge_dev_shm, examine_dev_shm
-};
 
 static const struct remedy raise_soft_descriptors = {
 	"ringfeed's processes raise their own limit. The trainer keeps this one, and torch's own "
@@ -210,12 +193,6 @@ static void examine_descriptors(struct finding *finding)
 			 inherited.rlim_cur, raised.rlim_cur);
 }
 
-const struct check check_descriptors = { "descriptors",
-					 "descriptors",
-					 { "soft_limit", "hard_limit" },
-					 &raise_hard_descriptors,
-					 examine_descriptors };
-
 static const struct remedy raise_memlock = {
 	"ringfeed locks nothing, but some kernels count io_uring's rings, and workers that get "
 	"none use pread. NCCL over InfiniBand needs far more.",
@@ -243,10 +220,6 @@ static void examine_memlock(struct finding *finding)
 			 locks ? "worked" : "failed");
 }
 
-const struct check check_memlock = {
-	"memlock", "memlock", { "limit_bytes" }, &raise_memlock, examine_memlock
-};
-
 static const struct remedy raise_file_size = {
 	"The limit covers shared memory too, so a larger batch cannot be made.",
 	.host = "ulimit -f unlimited",
@@ -264,6 +237,29 @@ static void examine_file_size(struct finding *finding)
 			 limit_phrase(limit).text);
 }
 
-const struct check check_file_size = {
-	"file_size", "file size", { "limit_bytes" }, &raise_file_size, examine_file_size
+const struct check limit_checks[] = {
+	{ "memory",
+	  "memory",
+	  &add_memory,
+	  { "limit_bytes", "free_bytes", "limited_by", "cgroup_version" },
+	  examine_memory },
+	{ "oom_kill", "OOM killer", &kill_singly, .examine = examine_oom_kill },
+	{ "cpus",
+	  "CPUs",
+	  &add_cpus,
+	  { "allowed", "quota_millicpus", "local_ranks" },
+	  examine_cpus },
+	{ "dev_shm",
+	  "/dev/shm",
+	  &enlarge_dev_shm,
+	  { "size_bytes", "free_bytes" },
+	  examine_dev_shm },
+	{ "descriptors",
+	  "descriptors",
+	  &raise_hard_descriptors,
+	  { "soft_limit", "hard_limit" },
+	  examine_descriptors },
+	{ "memlock", "memlock", &raise_memlock, { "limit_bytes" }, examine_memlock },
+	{ "file_size", "file size", &raise_file_size, { "limit_bytes" }, examine_file_size },
+	{ 0 },
 };

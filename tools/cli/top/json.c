@@ -5,27 +5,13 @@
 #include "cli/json.h"
 #include "cli/top/report.h"
 
-static void print_optional(const char *key, bool is_known, int64_t number)
-{
-	json_key(key, false);
-	if (is_known)
-		printf("%ld", number);
-	else
-		printf("null");
-}
-
-static const char *truth(bool value)
-{
-	return value ? "true" : "false";
-}
-
 static void print_worker(const struct stats_page_worker *worker, const struct member *process)
 {
 	printf("{\"activity\": \"%s\"", activity_name(worker->activity));
-	print_optional("pid", process, process ? process->pid : 0);
-	json_optional_string("state", process ? state_word(process->state) : NULL, false);
-	print_optional("step", worker->step >= 0, worker->step);
-	print_optional("sample", worker->sample >= 0, worker->sample);
+	json_optional_number("pid", process, process ? process->pid : 0);
+	json_optional_string("state", process ? state_word(process->state) : NULL);
+	json_optional_number("step", worker->step >= 0, worker->step);
+	json_optional_number("sample", worker->sample >= 0, worker->sample);
 	printf(", \"batches\": %lu, \"quiet_s\": %.3f}", worker->batches,
 	       to_seconds(worker->quiet_ns));
 }
@@ -35,7 +21,7 @@ static void print_server(const struct tree *tree, const struct watched_loader *l
 	const struct stats_page_server *server = &loader->latest.stats_page.server;
 	const struct member *process = tree_find_beside(tree, &loader->trainer, server->pid);
 
-	print_optional("server_pid", process, process ? process->pid : 0);
+	json_optional_number("server_pid", process, process ? process->pid : 0);
 	if (!loader_has_server(loader)) {
 		printf(", \"slots\": null, \"memory\": null, \"workers\": []");
 		return;
@@ -47,7 +33,7 @@ static void print_server(const struct tree *tree, const struct watched_loader *l
 	printf(", \"memory\": {\"used\": %lu, \"budget\": %lu, \"free\": %lu, \"limit\": %lu, "
 	       "\"pressure\": %s}, \"workers\": [",
 	       server->memory_used, server->memory_budget, server->memory_room,
-	       server->memory_limit, truth(server->is_under_pressure));
+	       server->memory_limit, json_bool(server->is_under_pressure));
 	for (size_t i = 0; i < server->worker_count; i++) {
 		printf("%s", i ? ", " : "");
 		print_worker(&server->workers[i],
@@ -67,8 +53,8 @@ static void print_recent(const struct recent *recent)
 	for (size_t i = 0; i < STAGE_COUNT; i++)
 		printf("%s\"%s\": %.6f", i ? ", " : "", stage_names[i], recent->stage_seconds[i]);
 	printf("}");
-	json_optional_string("bound", bound_name(recent->verdict.bound), false);
-	json_optional_string("verdict", recent->verdict.sentence, false);
+	json_optional_string("bound", bound_name(recent->verdict.bound));
+	json_optional_string("verdict", recent->verdict.sentence);
 }
 
 static void print_loader(const struct tree *tree, const struct watched_loader *loader)
@@ -79,9 +65,10 @@ static void print_loader(const struct tree *tree, const struct watched_loader *l
 	const struct stats_page_trainer *trainer = &loader->latest.stats_page.trainer;
 
 	printf("{\"pid\": %d, \"role\": \"%s\"", loader->trainer.pid, roles[trainer->role]);
-	print_optional("consumers", trainer->role == ROLE_SHARER, (int64_t)trainer->consumers);
-	json_optional_string("source", trainer->source, false);
-	json_optional_string("engine", trainer->engine, false);
+	json_optional_number("consumers", trainer->role == ROLE_SHARER,
+			     (int64_t)trainer->consumers);
+	json_optional_string("source", trainer->source);
+	json_optional_string("engine", trainer->engine);
 	printf(", \"rank\": %lu, \"world_size\": %lu, \"epoch\": %lu, \"step\": %lu, \"steps\": "
 	       "%lu",
 	       trainer->rank, trainer->world_size, trainer->epoch, trainer->step, trainer->steps);
@@ -97,11 +84,11 @@ static void print_loader(const struct tree *tree, const struct watched_loader *l
 static void print_process(const struct member *member)
 {
 	printf("{\"pid\": %d, \"parent\": %d", member->pid, member->parent);
-	json_optional_string("name", member->name, false);
+	json_optional_string("name", member->name);
 	printf(", \"state\": \"%s\", \"cpus\": %.2f, \"resident_bytes\": %lu, "
 	       "\"shared_bytes\": %lu, \"readable\": %s}",
 	       state_word(member->state), member->cpus, member->resident_bytes,
-	       member->shared_bytes, truth(member->is_readable));
+	       member->shared_bytes, json_bool(member->is_readable));
 }
 
 static void print_death(const struct death *death)
@@ -112,31 +99,28 @@ static void print_death(const struct death *death)
 					       [KILLER_OOM] = "oom" };
 	const struct watch_event *event = &death->event;
 	bool is_known = event->status != STATUS_UNKNOWN;
+	int signal = fatal_signal(event);
 
 	printf("{\"pid\": %d", event->pid);
-	json_optional_string("name", event->name, false);
-	print_optional("exit_status", is_known && WIFEXITED(event->status),
-		       WEXITSTATUS(event->status));
-	json_optional_string("signal",
-			     is_known && WIFSIGNALED(event->status)
-				     ? signal_phrase(WTERMSIG(event->status)).text
-				     : NULL,
-			     false);
-	json_optional_string("killer", killers[event->killer], false);
-	print_optional("sender", event->sender, event->sender);
-	json_optional_string("sender_name", event->sender_name, false);
-	json_optional_string("story", death_story(death).text, false);
+	json_optional_string("name", event->name);
+	json_optional_number("exit_status", is_known && WIFEXITED(event->status),
+			     WEXITSTATUS(event->status));
+	json_optional_string("signal", signal ? signal_phrase(signal).text : NULL);
+	json_optional_string("killer", killers[event->killer]);
+	json_optional_number("sender", event->sender, event->sender);
+	json_optional_string("sender_name", event->sender_name);
+	json_optional_string("story", death_story(death).text);
 	printf("}");
 }
 
 void report_as_json(const struct watched_job *job)
 {
 	printf("{\"pid\": %d", job->root.pid);
-	json_optional_string("name", job->root.name, false);
-	printf(", \"ended\": %s", truth(job->has_ended));
-	json_optional_string("cause", job_cause(job).text, false);
-	printf(", \"probes\": %s", truth(job->probes));
-	json_optional_string("probes_reason", job->why_no_probes, false);
+	json_optional_string("name", job->root.name);
+	printf(", \"ended\": %s", json_bool(job->has_ended));
+	json_optional_string("cause", job_cause(job).text);
+	printf(", \"probes\": %s", json_bool(job->probes));
+	json_optional_string("probes_reason", job->why_no_probes);
 	if (job->shm.is_known)
 		printf(", \"shm\": {\"size\": %lu, \"used\": %lu, \"most_used\": %lu}",
 		       job->shm.size, job->shm.used, job->shm.most_used);

@@ -6,6 +6,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "cli/output.h"
 
 #define STATS_PAGE_LINK "/memfd:" STATS_PAGE_NAME " (deleted)"
 
@@ -84,17 +85,15 @@ static void update(struct watched_loader *loader)
 static int add(struct loaders *loaders, const struct member *trainer, ino_t inode,
 	       struct stats_page *shared)
 {
-	struct watched_loader *loader;
+	struct watched_loader loader = { inode, shared, .is_held = true, .trainer = *trainer };
+	int err;
 
-	if (vec_resize(&loaders->all, loaders->all.count + 1) < 0) {
+	read_stats_page(&loader.since, shared);
+	loader.next_since = loader.since;
+	err = vec_push(&loaders->all, loader);
+	if (err < 0)
 		stats_page_unmap(shared);
-		return -ENOMEM;
-	}
-	loader = &loaders->all.at[loaders->all.count - 1];
-	*loader = (struct watched_loader){ inode, shared, .is_held = true, .trainer = *trainer };
-	read_stats_page(&loader->since, shared);
-	loader->next_since = loader->since;
-	return 0;
+	return err;
 }
 
 static int examine_descriptor(struct loaders *loaders, const struct member *holder, int folder,
@@ -130,12 +129,9 @@ static int examine_descriptor(struct loaders *loaders, const struct member *hold
 
 static int examine_process(struct loaders *loaders, const struct member *member)
 {
-	DIR *descriptors;
-	char path[64];
+	DIR *descriptors = opendir(make_phrase("/proc/%d/fd", member->pid).text);
 	int folder, err = 0;
 
-	snprintf(path, sizeof(path), "/proc/%d/fd", member->pid);
-	descriptors = opendir(path);
 	if (!descriptors)
 		return 0;
 	folder = dirfd(descriptors);

@@ -1,33 +1,12 @@
 #include "cli/top/page.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 
 #include "base/utf8.h"
+#include "cli/output.h"
 
 #define MAX_LINE_BYTES 2048
-#define ESCAPED_BYTE_SIZE 4
 #define FIRST_WIDE_CHARACTER 0x1100
-
-static void escape(char *to, size_t room, const char *text)
-{
-	const uint8_t *from = (const uint8_t *)text;
-
-	for (size_t left = strlen(text), size; left && room > ESCAPED_BYTE_SIZE;
-	     from += size, left -= size) {
-		size_t written = size = utf8_printable_size(from, left);
-
-		if (size) {
-			memcpy(to, from, size);
-		} else {
-			written = (size_t)snprintf(to, room, "\\x%02x", *from);
-			size = 1;
-		}
-		to += written;
-		room -= written;
-	}
-	*to = '\0';
-}
 
 /* How much of escaped text fits. What may be a wide character counts as one, in any locale. */
 static size_t bytes_that_fit(const char *text, size_t columns)
@@ -59,13 +38,13 @@ static void append(struct page *page, enum line_kind kind, const char *text, siz
 
 void page_line(struct page *page, enum line_kind kind, const char *format, ...)
 {
-	char raw[MAX_LINE_BYTES / ESCAPED_BYTE_SIZE], safe[MAX_LINE_BYTES];
+	char raw[MAX_LINE_BYTES], safe[MAX_LINE_BYTES];
 	va_list arguments;
 
 	va_start(arguments, format);
 	vsnprintf(raw, sizeof(raw), format, arguments);
 	va_end(arguments);
-	escape(safe, sizeof(safe), raw);
+	escape_text(safe, sizeof(safe), raw);
 	append(page, kind, safe, bytes_that_fit(safe, page->columns));
 }
 
@@ -73,7 +52,7 @@ void page_sentence(struct page *page, enum line_kind kind, const char *sentence)
 {
 	char safe[MAX_LINE_BYTES];
 
-	escape(safe, sizeof(safe), sentence);
+	escape_text(safe, sizeof(safe), sentence);
 	for (const char *rest = safe; *rest; rest += strspn(rest, " ")) {
 		size_t length = bytes_that_fit(rest, page->columns);
 		const char *space = rest[length] ? memrchr(rest, ' ', length + 1) : NULL;

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/sysfile.h"
+#include "cli/output.h"
 
 /* How long before a job's end an event may be, and still be taken for its cause. */
 #define AFTERMATH (60 * SECOND)
@@ -23,7 +24,7 @@ void postmortem_open(struct postmortem *postmortem, bool sees_bus_errors)
 	*postmortem = (struct postmortem){ sees_bus_errors, count_oom_kills() };
 }
 
-static int fatal_signal(const struct watch_event *event)
+int fatal_signal(const struct watch_event *event)
 {
 	return event->status != STATUS_UNKNOWN && WIFSIGNALED(event->status)
 		       ? WTERMSIG(event->status)
@@ -31,7 +32,7 @@ static int fatal_signal(const struct watch_event *event)
 }
 
 static void note_shortage(struct postmortem *postmortem, const struct shm *shm,
-			  enum evidence evidence, const char *consequence)
+			  enum evidence evidence, struct phrase consequence)
 {
 	postmortem->evidence_at = now_ns();
 	if (evidence <= postmortem->evidence)
@@ -42,20 +43,18 @@ static void note_shortage(struct postmortem *postmortem, const struct shm *shm,
 		 "medium: Memory), or use ringfeed's DataLoader, which needs none.",
 		 evidence == EVIDENCE_UNEXPLAINED_SIGBUS && !shm_has_been_full(shm) ? "was probably"
 										    : "was",
-		 size_phrase(shm->size).text, consequence);
+		 size_phrase(shm->size).text, consequence.text);
 }
 
 static void hear_refusal(struct postmortem *postmortem, const struct watch_event *event,
 			 const struct shm *shm)
 {
-	char consequence[192];
-
 	if (!shm->is_known || event->device != shm->device)
 		return;
 	postmortem->refused[postmortem->refusals++ % MAX_DEATHS] = event->pid;
-	snprintf(consequence, sizeof(consequence), ", so %s (pid %d) got no room for a file of %s",
-		 event->name, event->pid, size_phrase(event->file_size).text);
-	note_shortage(postmortem, shm, EVIDENCE_REFUSAL, consequence);
+	note_shortage(postmortem, shm, EVIDENCE_REFUSAL,
+		      make_phrase(", so %s (pid %d) got no room for a file of %s", event->name,
+				  event->pid, size_phrase(event->file_size).text));
 }
 
 static void explain_bus_error(struct postmortem *postmortem, struct death *death,
@@ -63,10 +62,9 @@ static void explain_bus_error(struct postmortem *postmortem, struct death *death
 {
 	const struct watch_event *event = &death->event;
 	bool was_seen = postmortem->sees_bus_errors && event->kind == WATCH_EXITING;
-	char consequence[192];
+	struct phrase consequence = make_phrase(", so %s (pid %d) was killed by SIGBUS",
+						event->name, event->pid);
 
-	snprintf(consequence, sizeof(consequence), ", so %s (pid %d) was killed by SIGBUS",
-		 event->name, event->pid);
 	for (size_t i = 0; i < MAX_DEATHS; i++)
 		death->lacked_shm |= postmortem->refused[i] == event->pid;
 	if (death->lacked_shm)
@@ -128,39 +126,34 @@ void postmortem_hear(struct postmortem *postmortem, const struct watch_event *ev
 void postmortem_examine_shm(struct postmortem *postmortem, const struct shm *shm,
 			    uint64_t refused_tensor)
 {
-	char consequence[192];
-
 	if (!postmortem->evidence && shm_has_been_full(shm))
-		note_shortage(postmortem, shm, EVIDENCE_SEEN_FULL, "");
-	if (!refused_tensor)
-		return;
-	snprintf(consequence, sizeof(consequence), ", so torch got no room for a tensor of %s",
-		 size_phrase(refused_tensor).text);
-	note_shortage(postmortem, shm, EVIDENCE_TENSOR_FILE, consequence);
+		note_shortage(postmortem, shm, EVIDENCE_SEEN_FULL, (struct phrase){ "" });
+	if (refused_tensor)
+		note_shortage(postmortem, shm, EVIDENCE_TENSOR_FILE,
+			      make_phrase(", so torch got no room for a tensor of %s",
+					  size_phrase(refused_tensor).text));
 }
 
-struct sentence death_fate(const struct death *death)
+struct phrase death_fate(const struct death *death)
 {
 	const struct watch_event *event = &death->event;
-	struct sentence fate = { "" };
-	const size_t size = sizeof(fate.text);
+	struct phrase end = status_phrase(event->status);
 
-	text_append(fate.text, size, "%s", status_phrase(event->status).text);
 	if (death->lacked_shm)
-		text_append(fate.text, size, ": /dev/shm was full");
-	else if (death->follows_oom_kill)
-		text_append(fate.text, size, ", perhaps by the OOM killer");
-	else if (event->killer == KILLER_OOM)
-		text_append(fate.text, size, " from the OOM killer");
-	else if (event->killer == KILLER_KERNEL)
-		text_append(fate.text, size, " from the kernel");
-	else if (event->killer == KILLER_PROCESS && event->sender)
-		text_append(fate.text, size, " from %s (pid %d)", event->sender_name,
-			    event->sender);
-	else if (event->killer == KILLER_PROCESS)
-		text_append(fate.text, size, " from %s, outside this PID namespace",
-			    event->sender_name);
-	return fate;
+		return make_phrase("%s: /dev/shm was full", end.text);
+	if (death->follows_oom_kill)
+		return make_phrase("%s, perhaps by the OOM killer", end.text);
+	if (event->killer == KILLER_OOM)
+		return make_phrase("%s from the OOM killer", end.text);
+	if (event->killer == KILLER_KERNEL)
+		return make_phrase("%s from the kernel", end.text);
+	if (event->killer == KILLER_PROCESS && event->sender)
+		return make_phrase("%s from %s (pid %d)", end.text, event->sender_name,
+				   event->sender);
+	if (event->killer == KILLER_PROCESS)
+		return make_phrase("%s from %s, outside this PID namespace", end.text,
+				   event->sender_name);
+	return end;
 }
 
 struct sentence death_story(const struct death *death)

@@ -52,7 +52,9 @@ void postmortem_hear(struct postmortem *postmortem, const struct watch_event *ev
 void postmortem_examine_shm(struct postmortem *postmortem, const struct shm *shm,
 			    uint64_t refused_tensor);
 
-struct sentence death_fate(const struct death *death);	/* "was killed by SIGTERM from..." */
+int fatal_signal(const struct watch_event *event); /* 0 if none is known */
+
+struct phrase death_fate(const struct death *death);	/* "was killed by SIGTERM from..." */
 struct sentence death_story(const struct death *death); /* the same, after its name and PID */
 
 /* Empty if nothing is wrong. `end` is the job's own, or NULL while it runs. */

@@ -1,36 +1,20 @@
 #include "cli/top/report.h"
 
-#include <stdio.h>
-
 #include "base/clock.h"
+#include "cli/output.h"
 
 #define MAX_INDENT 6
 
 static struct phrase time_phrase(double seconds)
 {
-	struct phrase phrase = { "" };
-
 	if (seconds < 1e-3)
-		text_append(phrase.text, sizeof(phrase.text), "%.1f us", seconds * 1e6);
-	else if (seconds < 1)
-		text_append(phrase.text, sizeof(phrase.text), "%.1f ms", seconds * 1e3);
-	else
-		text_append(phrase.text, sizeof(phrase.text), "%.1f s", seconds);
-	return phrase;
+		return make_phrase("%.1f us", seconds * 1e6);
+	return seconds < 1 ? make_phrase("%.1f ms", seconds * 1e3) : make_phrase("%.1f s", seconds);
 }
 
 static struct phrase number_or_dash(int64_t number)
 {
-	struct phrase phrase = { "-" };
-
-	if (number >= 0)
-		snprintf(phrase.text, sizeof(phrase.text), "%ld", number);
-	return phrase;
-}
-
-static struct phrase rate_phrase(const struct recent *recent)
-{
-	return size_phrase((uint64_t)MIN(recent->bytes_per_s, 1e18));
+	return make_phrase(number >= 0 ? "%ld" : "-", number);
 }
 
 static void report_end_and_cause(struct page *page, const struct watched_job *job)
@@ -77,7 +61,8 @@ static void report_backpressure(struct page *page, const struct recent *recent)
 	char quantiles[128] = "";
 
 	page_line(page, LINE_PLAIN, "rate     %.0f samples/s, %.1f batches/s, %s/s, over %s",
-		  recent->samples_per_s, recent->batches_per_s, rate_phrase(recent).text,
+		  recent->samples_per_s, recent->batches_per_s,
+		  size_phrase((uint64_t)MIN(recent->bytes_per_s, 1e18)).text,
 		  time_phrase(recent->seconds).text);
 	if (recent->batches > 0)
 		text_append(quantiles, sizeof(quantiles), "; median %s, 99th percentile %s",

@@ -10,6 +10,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "cli/output.h"
 
 #define TORCH_PREFIX "torch_"
 #define MAX_ENTRIES 10000
@@ -21,12 +22,9 @@ static int open_shm_of(pid_t pid)
 	/* If it is a symbolic link, it must lead to the job's folder and not to ours. */
 	struct open_how how = { .flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
 				.resolve = RESOLVE_IN_ROOT };
-	scoped_fd int root = -1;
-	char path[64];
+	scoped_fd int root = open(make_phrase("/proc/%d/root", pid).text, (int)how.flags);
 	int fd;
 
-	snprintf(path, sizeof(path), "/proc/%d/root", pid);
-	root = open(path, (int)how.flags);
 	if (root < 0)
 		return -1;
 	fd = (int)syscall(SYS_openat2, root, "dev/shm", &how, sizeof(how));
@@ -80,12 +78,12 @@ bool shm_could_have_filled(const struct shm *shm)
 	return shm->size && shm->size - shm->most_used <= MAX_UNSEEN_GROWTH;
 }
 
-static uint64_t read_clock(clockid_t clock)
+static uint64_t time_since(uint64_t ticks_after_boot)
 {
 	struct timespec now;
 
-	clock_gettime(clock, &now);
-	return from_timespec(now);
+	clock_gettime(CLOCK_BOOTTIME, &now);
+	return from_timespec(now) - ticks_after_boot * (SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
 }
 
 /*
@@ -94,9 +92,8 @@ static uint64_t read_clock(clockid_t clock)
  */
 uint64_t shm_refused_tensor(const struct shm *shm, uint64_t started_ticks, bool job_has_ended)
 {
-	uint64_t started = started_ticks * (SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
-	uint64_t job_age = read_clock(CLOCK_BOOTTIME) - started;
-	uint64_t now = read_clock(CLOCK_REALTIME);
+	uint64_t job_age = time_since(started_ticks);
+	uint64_t now = wall_clock_ns();
 	int fd = openat(shm->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	DIR *folder = fd >= 0 && shm->size ? fdopendir(fd) : NULL;
 	const struct dirent *entry;

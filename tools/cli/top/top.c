@@ -6,13 +6,8 @@
 #include "cli/top/report.h"
 #include "cli/top/terminal.h"
 
-static double interval_seconds = 1;
+static uint64_t interval = SECOND;
 static bool once, as_json, without_probes;
-
-static uint64_t next_look(void)
-{
-	return now_ns() + (uint64_t)(interval_seconds * (double)SECOND);
-}
 
 static int print_report(const struct watched_job *job, bool is_first)
 {
@@ -31,7 +26,7 @@ static int print_report(const struct watched_job *job, bool is_first)
 static int print_reports(struct watched_job *job)
 {
 	for (bool is_first = true;; is_first = false) {
-		int err = job->has_ended ? 0 : job_wait(job, next_look());
+		int err = job->has_ended ? 0 : job_wait(job, now_ns() + interval);
 
 		if (err < 0 || (err = job_look(job)) < 0 ||
 		    (err = print_report(job, is_first)) < 0 || once || job->has_ended)
@@ -51,7 +46,7 @@ static int draw(const struct terminal *terminal, const struct watched_job *job, 
 static int draw_until_quit(struct terminal *terminal, struct watched_job *job)
 {
 	/* Rates need two looks, so the first screen follows a short interval. */
-	uint64_t deadline = MIN(next_look(), now_ns() + 250 * MILLISECOND);
+	uint64_t deadline = now_ns() + MIN(interval, 250 * MILLISECOND);
 	int err = job_wake_on(job, terminal->signals);
 
 	if (err == 0 && terminal->keys >= 0)
@@ -63,7 +58,7 @@ static int draw_until_quit(struct terminal *terminal, struct watched_job *job)
 		err = job_wait(job, deadline);
 		if (err == 0 && (now_ns() >= deadline || job->has_ended != had_ended)) {
 			err = job_look(job);
-			deadline = next_look();
+			deadline = now_ns() + interval;
 		}
 		request = terminal_poll(terminal);
 		if (err < 0 || request == REQUEST_QUIT)
@@ -121,7 +116,7 @@ const struct command command_top = {
 	.summary = "Watch a running job's loaders, or any job's workers, /dev/shm and deaths",
 	.flags =
 		(const struct flag[]){
-			{ "interval", FLAG_SECONDS, &interval_seconds,
+			{ "interval", FLAG_SECONDS, &interval,
 			  "the time between looks (default: 1)" },
 			{ "once", FLAG_SWITCH, &once, "print one report, after one interval" },
 			{ "json", FLAG_SWITCH, &as_json, "print each report as one line of JSON" },

@@ -7,6 +7,8 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/sysfile.h"
+#include "cli/output.h"
+#include "io/listing.h"
 
 /* Of /proc/PID/stat, numbered as proc(5) does. */
 enum stat_field {
@@ -38,21 +40,13 @@ struct descent {
 	pid_t pid, parent;
 };
 
-static struct phrase proc_path(pid_t pid, const char *name)
-{
-	struct phrase path;
-
-	snprintf(path.text, sizeof(path.text), "/proc/%d/%s", pid, name);
-	return path;
-}
-
 static bool read_stat(pid_t pid, struct stat_line *line)
 {
 	const char *name;
 	char text[2048];
 	char *at;
 
-	sysfile_read(proc_path(pid, "").text, "stat", text, sizeof(text));
+	sysfile_read(make_phrase("/proc/%d", pid).text, "stat", text, sizeof(text));
 	name = strchr(text, '(');
 	at = strrchr(text, ')');
 	if (!name || !at || strlen(at) < 3)
@@ -75,6 +69,7 @@ static pid_t innermost_pid(const char *status, pid_t otherwise)
 
 static bool refresh(struct member *member)
 {
+	struct phrase folder = make_phrase("/proc/%d", member->pid);
 	uint64_t now = now_ns();
 	struct stat_line line;
 	struct stat namespace;
@@ -94,11 +89,11 @@ static bool refresh(struct member *member)
 	member->parent = (pid_t)line.fields[STAT_PARENT];
 	memcpy(member->name, line.name, sizeof(member->name));
 
-	sysfile_read(proc_path(member->pid, "").text, "status", status, sizeof(status));
+	sysfile_read(folder.text, "status", status, sizeof(status));
 	member->resident_bytes = sysfile_value(status, "VmRSS", 0) * KIB;
 	member->shared_bytes = sysfile_value(status, "RssShmem", 0) * KIB;
 	member->own_pid = innermost_pid(status, member->pid);
-	member->is_readable = stat(proc_path(member->pid, "ns/pid").text, &namespace) == 0;
+	member->is_readable = stat(path_join(folder.text, "ns/pid").text, &namespace) == 0;
 	if (member->is_readable)
 		member->pid_namespace = namespace.st_ino;
 	return true;
@@ -108,7 +103,7 @@ bool member_read(struct member *member, pid_t pid)
 {
 	char status[512];
 
-	sysfile_read(proc_path(pid, "").text, "status", status, sizeof(status));
+	sysfile_read(make_phrase("/proc/%d", pid).text, "status", status, sizeof(status));
 	*member = (struct member){ .pid = (pid_t)sysfile_value(status, "Tgid", 0),
 				   .pidfd = -1,
 				   .probed_status = STATUS_UNKNOWN };

@@ -1,8 +1,7 @@
 #include "base/clock.h"
-#include "base/text.h"
 #include "cli/json.h"
+#include "cli/output.h"
 #include "cli/tune/tune.h"
-#include "cli/wrap.h"
 #include "io/engine.h"
 
 static const char *engine_name(enum rf_engine engine)
@@ -33,13 +32,9 @@ static struct phrase flags_phrase(const struct setting *setting)
 /* "4", "auto", or "auto (2)" once the loader has chosen. */
 static struct phrase count_phrase(int64_t asked, int64_t chosen)
 {
-	struct phrase phrase = { "auto" };
-
 	if (asked != RF_AUTO)
-		snprintf(phrase.text, sizeof(phrase.text), "%ld", asked);
-	else if (chosen > 0)
-		snprintf(phrase.text, sizeof(phrase.text), "auto (%ld)", chosen);
-	return phrase;
+		return make_phrase("%ld", asked);
+	return make_phrase(chosen > 0 ? "auto (%ld)" : "auto", chosen);
 }
 
 static void print_row(const struct tuning *tuning, const struct candidate *candidate)
@@ -139,12 +134,8 @@ static void print_json_candidate(const struct tuning *tuning, const struct candi
 	} else {
 		printf("null, \"samples_per_s\": null, \"gain\": null");
 	}
-	json_key("rounds_won", false);
-	if (candidate->is_finalist)
-		printf("%u", candidate->rounds_won);
-	else
-		printf("null");
-	json_optional_string("skipped", candidate->failure, false);
+	json_optional_number("rounds_won", candidate->is_finalist, candidate->rounds_won);
+	json_optional_string("skipped", candidate->failure);
 	putchar('}');
 }
 
@@ -165,7 +156,7 @@ void tune_print_json(const struct tuning *tuning)
 	printf(", \"seconds\": %.3f, \"interrupted\": %s, \"warmed_whole_epoch\": %s, "
 	       "\"verdict\": ",
 	       tuning->began ? to_seconds(now_ns() - tuning->began) : 0,
-	       tune_stop_signal ? "true" : "false", tuning->warmed_whole_epoch ? "true" : "false");
+	       json_bool(tune_stop_signal), json_bool(tuning->warmed_whole_epoch));
 	json_string(advised->verdict);
 	printf(", \"candidates\": [");
 	for (size_t i = 0; i < tuning->count; i++) {

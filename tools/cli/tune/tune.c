@@ -4,8 +4,7 @@
 #include "base/clock.h"
 #include "base/host.h"
 
-static double seconds = 60;
-static uint64_t steps = UINT64_MAX;
+static struct tuning tuning = { .budget = 60 * SECOND, .most_steps = UINT64_MAX };
 static bool as_json;
 
 static void die_of(int number)
@@ -39,7 +38,6 @@ static void stop_on(int signal)
 static int run_tune(const struct invocation *invocation)
 {
 	const struct rf_options *options = &invocation->options;
-	static struct tuning tuning;
 	struct host host;
 	int err;
 
@@ -49,8 +47,6 @@ static int run_tune(const struct invocation *invocation)
 	host_init(&host, "/proc");
 	tuning.invocation = invocation;
 	tuning.cpus = MAX(host_cpus(&host) / host_local_ranks(), 1);
-	tuning.budget = MAX((uint64_t)(seconds * (double)SECOND), 1);
-	tuning.most_steps = steps;
 	stop_on(SIGINT);
 	stop_on(SIGTERM);
 	err = tune_search(&tuning);
@@ -75,9 +71,9 @@ const struct command command_tune = {
 	.summary = "Try engines, workers, threads and queue depths, and say which to use",
 	.flags =
 		(const struct flag[]){
-			{ "seconds", FLAG_SECONDS, &seconds,
+			{ "seconds", FLAG_SECONDS, &tuning.budget,
 			  "the time for all trials (default: 60)" },
-			{ "steps", FLAG_NUMBER, &steps,
+			{ "steps", FLAG_NUMBER, &tuning.most_steps,
 			  "end each trial after about this many batches" },
 			{ "json", FLAG_SWITCH, &as_json, "print one JSON object" },
 			{ 0 },
