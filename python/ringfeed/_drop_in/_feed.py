@@ -10,7 +10,7 @@ from .._options import logger
 from ..errors import DataError
 from ._local_pool import InlinePool, ThreadPool
 from ._notices import Notices
-from ._plans import Task, Loads, SampledPlan, StreamedPlan
+from ._plans import Loads, SampledPlan, StreamedPlan, Task
 from ._pool import Pool, Promise
 from ._stats import Stats
 from ._ticket import Raised, Report

@@ -21,6 +21,8 @@ from ._fingerprint import fingerprint
 from ._folder import Folder, Key, Manifest
 from ._native import NativeSource
 
+RowSource = NativeSource | ArrowSource
+
 _LARGEST_SHARD_SIZE = 2**30
 
 # These decide how the work is done, and never what comes of it. An index counts with the source.
@@ -45,9 +47,7 @@ def _parse_size(size: int | str) -> int:
     return parsed
 
 
-def open_source(
-    source: Any, options: dict[str, Any], shared: Iterable[str] = ()
-) -> NativeSource | ArrowSource:
+def open_source(source: Any, options: dict[str, Any], shared: Iterable[str] = ()) -> RowSource:
     """The caller too acts on the `shared` options, so they apply to any source."""
     options = {name: it for name, it in options.items() if it is not None}
     if refused := sorted(options.keys() & _BATCHING):
@@ -72,13 +72,13 @@ def _digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()
 
 
-def _check_apart(source: NativeSource | ArrowSource, folder: Folder) -> None:
+def _check_apart(source: RowSource, folder: Folder) -> None:
     for parent in {os.path.dirname(path) for path in source.files}:
         if os.path.isdir(parent) and os.path.samefile(parent, folder.path):
             raise ValueError(f"the source is in {folder.path}; choose another folder for out")
 
 
-def _check_outside(source: NativeSource | ArrowSource, folder: Folder) -> None:
+def _check_outside(source: RowSource, folder: Folder) -> None:
     """Among images it would be taken for a class, and the source would no longer open."""
     for path in map(os.fsdecode, _options.each_source(source.sources)):
         if Path(path).resolve() in folder.path.resolve().parents:
@@ -146,53 +146,20 @@ def prepare(
     """
     if not callable(fn):
         raise TypeError(f"fn must be a function, not {type(fn).__name__}")
-    return prepare_rows(
-        fn,
-        lambda: open_source(source, options),
-        out,
-        chunk_size=chunk_size,
-        shard_size=shard_size,
-        seed=seed,
-        version=version,
-        progress=progress,
-        output=output,
-        context=multiprocessing_context,
-        options=options,
-    )
-
-
-def prepare_rows(
-    fn: Callable[[list[dict[str, Any]]], Iterable[Mapping[str, Any]]],
-    open_rows: Callable[[], NativeSource | ArrowSource],
-    out: _options.Path,
-    *,
-    chunk_size: int,
-    shard_size: int | str,
-    seed: int,
-    version: str | int | None,
-    progress: bool | None,
-    output: _options.Output,
-    context: Any,
-    options: Mapping[str, Any],
-    numbers_rows: bool = False,
-) -> Dataset:
     from ._job import Job, Run
     from ._team import Member, pauses
 
-    chunk_size, shard_size, seed = (
-        operator.index(chunk_size),
-        _parse_size(shard_size),
-        operator.index(seed),
-    )
+    chunk_size, seed = operator.index(chunk_size), operator.index(seed)
+    shard_size = _parse_size(shard_size)
     if chunk_size < 1:
         raise ValueError(f"chunk_size must be at least 1, not {chunk_size}")
     _options.check_output(output)
-    is_forked = forks(context)
+    is_forked = forks(multiprocessing_context)
     if not os.fspath(out):
         raise ValueError("out must name a folder")
     folder = Folder(Path(os.fsdecode(out)).absolute())
     before = folder.manifest()
-    rows = open_rows()
+    rows = source if isinstance(source, RowSource) else open_source(source, options)
     _check_outside(rows, folder)
     if rows.sources:
         rows.settings["seed"] = b"%d" % seed
@@ -223,7 +190,7 @@ def prepare_rows(
         )
     if before and before.key != key:
         logger.info("preparing %s again, for a change of %s", folder.path, _changes(before, key))
-    job = Job(fn, read, seed, rows.settings.get("on_error") == b"skip", numbers_rows)
+    job = Job(fn, read, seed, rows.settings.get("on_error") == b"skip", rows.numbers_rows)
     run = Run(rows, job, count, chunk_size, is_forked)
     is_certain, has_waited, waits = not doubts, False, pauses()
     with folder.lock() as lock:

@@ -19,7 +19,7 @@ import numpy as np
 from .. import _core, _options
 from ..errors import DataError
 from ._folder import OWN_FOLDER
-from ._native import Rows, listed_fields, file_versions
+from ._native import Rows, file_versions, listed_fields
 
 _SUFFIXES = (".parquet", ".pq", ".arrow", ".arrows", ".feather", ".ipc")
 _PASSED_OVER = (".", "_", "README", "LICENSE", "dataset_info.json", "state.json")
@@ -256,6 +256,7 @@ def _sample(content: Any) -> bytes:
 
 class ArrowSource:
     sources = ()
+    numbers_rows = False
 
     def __init__(self, source: Any, options: dict[str, Any]) -> None:
         options.pop("format", None)

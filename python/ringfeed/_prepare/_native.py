@@ -76,17 +76,10 @@ def _is_shaped(fields: dict[str, Any], name: str) -> bool:
 
 
 class NativeSource:
+    numbers_rows = False
+
     def __init__(self, source: Any, options: dict[str, Any]) -> None:
-        indices = options.pop("indices", None)
-        if isinstance(source, Dataset):
-            self._dataset = Dataset(
-                _options.each_source(source._sources), **{**source._options, **options}
-            )
-            self._dataset._indices = source._indices
-        else:
-            self._dataset = Dataset(source, **options)
-        if indices is not None:
-            self._dataset = self._dataset.subset(indices)
+        self._dataset = Dataset(source, **options)
         self.sources = self._dataset._sources
         self.settings = _options.encode_options(self._dataset._options)
         native: Any = self._dataset._native
@@ -111,7 +104,7 @@ class NativeSource:
 
     def check_files(self) -> None:
         """Workers expand patterns and folders afresh, and a new file would shift their rows."""
-        now: Any = Dataset(_options.each_source(self.sources), **self._dataset._options)._native
+        now: Any = Dataset(self._dataset)._native
         if now.files() != self.files:
             raise DataChangedError("the source's files changed while it was being prepared")
 

@@ -7,13 +7,11 @@ from typing import Any
 
 from .. import _options
 from .._dataset import Dataset
-from .._prepare import open_source, prepare_rows
-from .._prepare._arrow import ArrowSource
-from .._prepare._native import NativeSource
+from .._prepare import RowSource, open_source, prepare
 from ._encoder import Encoder
 
 
-def _is_lines(rows: NativeSource | ArrowSource) -> bool:
+def _is_lines(rows: RowSource) -> bool:
     """Where a blank row is only layout, as between paragraphs."""
     if "format" in rows.settings or not rows.sources:
         return rows.settings.get("format") == b"lines"
@@ -48,18 +46,18 @@ def tokenize(
             f"{type(tokenizer).__name__}"
         )
     rows = open_source(source, options, shared=["on_error"])
+    rows.numbers_rows = True  # so that an error can name its row
     encoder = Encoder(tokenizer, max_length, _is_lines(rows), options.get("on_error") == "skip")
-    return prepare_rows(
+    return prepare(
         encoder,
-        lambda: rows,
+        rows,
         folder,
         chunk_size=chunk_size,
         shard_size=shard_size,
-        seed=0,
         version=encoder.version(),
         progress=progress,
         output=output,
-        context=multiprocessing_context,
-        options=options,
-        numbers_rows=True,
+        multiprocessing_context=multiprocessing_context,
+        cache_dir=options.get("cache_dir"),
+        cache_size=options.get("cache_size"),
     )
