@@ -187,13 +187,13 @@ class Folder:
     def begin(self, key: Key, resumes: bool) -> None:
         """Only when alone. Afterwards there is work that others can join."""
         self.own_files()
-        if not (resumes and _load(self._work, key)):
+        if not (resumes and _load(self._work, self._work, key)):
             if self._work.exists():
                 # First, or a kill might leave it with only some of what it describes.
                 self.end_work()
                 shutil.rmtree(self._work)
             self._work.mkdir()
-            _save_state(self._work, self._work, key, 0, {}, 0)
+            Work(self._work, self._work, key, chunks=0, columns={}, shards=[]).save()
         self.parts.mkdir(exist_ok=True)
 
     def saved_chunks(self, key: Key) -> int | None:
@@ -207,7 +207,7 @@ class Folder:
     def end_work(self) -> None:
         (self._work / _STATE).unlink(missing_ok=True)
 
-    def take_over(self, key: Key, shard_size: int) -> "Work | None":
+    def take_over(self, key: Key) -> "Work | None":
         """Makes this process the writer, or ends work that cannot go on.
 
         Whatever a writer changes passes through its scratch folder, so without that an earlier one
@@ -219,8 +219,8 @@ class Folder:
             with contextlib.suppress(FileNotFoundError):
                 shutil.rmtree(other.rename(f"{other}.old"), ignore_errors=True)
         manifest = self.manifest()
-        if not (manifest and manifest.moving) and (saved := _load(self._work, key)):
-            return Work(self._work, scratch, key, shard_size, *saved)
+        if not (manifest and manifest.moving) and (work := _load(self._work, scratch, key)):
+            return work
         self.end_work()
         return None
 
@@ -251,19 +251,6 @@ class Folder:
         self._save(manifest, self._own)
 
 
-def _save_state(
-    path: Path, scratch: Path, key: Key, chunks: int, columns: _mds.Columns, shards: int
-) -> None:
-    state = {
-        "version": _VERSION,
-        "key": key,
-        "chunks": chunks,
-        "columns": _mds.columns_as_json(columns),
-        "shards": shards,
-    }
-    _write_json(path / _STATE, state, scratch)
-
-
 def _read_state(path: Path, key: Key) -> dict[str, Any] | None:
     try:
         state: dict[str, Any] = json.loads((path / _STATE).read_bytes())
@@ -278,12 +265,12 @@ def _read_state(path: Path, key: Key) -> dict[str, Any] | None:
         return _read_state(path, key)
 
 
-def _load(path: Path, key: Key) -> tuple[int, _mds.Columns, list[tuple[int, int]]] | None:
-    """The chunks that are in shards, their columns, and each shard's samples and bytes."""
+def _load(path: Path, scratch: Path, key: Key) -> "Work | None":
     state = _read_state(path, key) or {}
     try:
         shards = [_mds.measure_shard(path / _shard_name(it)) for it in range(state["shards"])]
-        return state["chunks"], _mds.columns_from_json(state["columns"]), shards
+        columns = _mds.columns_from_json(state["columns"])
+        return Work(path, scratch, key, state["chunks"], columns, shards)
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return None
 
@@ -295,7 +282,6 @@ class Work:
     path: Path
     scratch: Path
     key: Key
-    shard_size: int
     chunks: int
     columns: _mds.Columns
     shards: list[tuple[int, int]]  # the samples and bytes of each
@@ -305,13 +291,24 @@ class Work:
         self._blocks: list[_mds.Block] = []
         self._blocks_size = 0
 
+    def save(self) -> None:
+        state = {
+            "version": _VERSION,
+            "key": self.key,
+            "chunks": self.chunks,
+            "columns": _mds.columns_as_json(self.columns),
+            "shards": len(self.shards),
+        }
+        _write_json(self.path / _STATE, state, self.scratch)
+        self.saved_chunks = self.chunks
+
     def is_taken_over(self) -> bool:
         return not self.scratch.exists()
 
-    def add(self, packed: bytes) -> None:
+    def add(self, packed: bytes, shard_size: int) -> None:
         """The next chunk's block."""
         block = _mds.Block.unpack(packed)
-        if self._blocks_size + len(block.data) > self.shard_size:
+        if self._blocks_size + len(block.data) > shard_size:
             self._end_shard()
         self.columns = _mds.merge(self.columns, block.columns)
         self.chunks += 1
@@ -328,10 +325,7 @@ class Work:
         if self._blocks:
             self.shards.append(self._write_shard(len(self.shards), self._blocks))
             self._blocks, self._blocks_size = [], 0
-            _save_state(
-                self.path, self.scratch, self.key, self.chunks, self.columns, len(self.shards)
-            )
-            self.saved_chunks = self.chunks
+            self.save()
 
     def finish(self) -> Iterator[str]:
         """Rewrites the shards from before a column widened, and adds the index. Names each file."""

@@ -157,9 +157,6 @@ class Member:
                 raise
             self._resign()
 
-    def _rows_written(self, work: Work) -> int:
-        return min(work.chunks * self._run.chunk_size, self._run.rows)
-
     def _write(self, work: Work) -> None:
         while self._parts.is_done(number := self._parts.holding(work.chunks)):
             first = self._parts.holding(work.saved_chunks)
@@ -167,7 +164,7 @@ class Member:
                 self._heartbeat()
                 try:
                     if chunk == work.chunks:
-                        work.add(block)
+                        work.add(block, self._shard_size)
                 except (TypeError, ValueError) as error:
                     where = f"in what fn returned for {self._run.phrase(chunk)}"
                     raise type(error)(f"{error} ({where})") from None
@@ -183,9 +180,7 @@ class Member:
             self._resign()
             with _unless_gone():
                 self._role = claim(self._folder.parts / "writer")
-                self._work = (
-                    self._folder.take_over(self._key, self._shard_size) if self._role else None
-                )
+                self._work = self._folder.take_over(self._key) if self._role else None
         if work := self._work:
             with self._while_writer():
                 self._write(work)
@@ -195,7 +190,7 @@ class Member:
         return not is_made and self._folder.saved_chunks(self._key) is not None
 
     def _show(self, work: Work) -> None:
-        done = self._rows_written(work)
+        done = min(work.chunks * self._run.chunk_size, self._run.rows)
         if not self._bar:
             if done:
                 logger.info("continuing after %d of %d rows", done, self._run.rows)
