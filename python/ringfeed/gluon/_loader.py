@@ -16,38 +16,6 @@ from ._sampler import choose_batches
 from ._worker import GluonJob
 
 
-class _Workers:
-    """They last as long as the loader or any of its iterators does."""
-
-    def __init__(self, settings: PoolSettings, uses_threads: bool) -> None:
-        self._settings = settings
-        self._uses_threads = uses_threads
-        self._notices = Notices()
-        self.stats = Stats()
-        self._epochs = itertools.count()
-        self._pool = self._open()
-
-    def _open(self) -> AnyPool:
-        job, workers = self._settings.job, self._settings.workers
-        assert isinstance(job, GluonJob)
-        if not workers:
-            return InlinePool(job.answer_here())
-        if self._uses_threads:
-            return ThreadPool(job.answer_here(), workers, job.adopt_semantics)
-        return Pool(self._settings, self.stats)
-
-    def feed(self, sampler: Any) -> Feed:
-        settings, supervision = self._settings, self._settings.supervision
-        if self._pool.is_broken:
-            self._pool = self._open()
-        batches = with_spares_if(supervision.skips, sampler, True)
-        plan = SampledPlan(batches, next(self._epochs), settings.workers, Place())
-        depth = settings.depth if settings.workers else 0
-        feed = Feed(self._pool, plan, self._notices, self.stats, depth, supervision.max_errors)
-        feed.fill(depth)
-        return feed
-
-
 class _Iterator:
     def __init__(self, loader: "DataLoader") -> None:
         self._loader = loader
@@ -134,20 +102,41 @@ class DataLoader:
         self.auto_reload = auto_reload
         patience = min(timeout, 1e6) if stall_timeout is None else stall_timeout
         supervision = Supervision(patience, memory, on_error, max_errors, bpf)
-        job = GluonJob(dataset, batchify_fn or batchify, supervision.skips)
+        self._job = job = GluonJob(dataset, batchify_fn or batchify, supervision.skips)
         job.has_shards = self._has_shards
         depth = 2 * workers if prefetch is None else max(int(prefetch), 0)
         is_forked = forks(multiprocessing_context or multiprocessing.get_start_method(True))
         libraries = ["ringfeed.gluon", *["mxnet"] * bool(job.semantics)]
-        settings = PoolSettings(job, workers, depth, supervision, is_forked, libraries)
-        self._workers = _Workers(settings, thread_pool)
+        self._settings = PoolSettings(job, workers, depth, supervision, is_forked, libraries)
+        self._notices, self._stats = Notices(), Stats()
+        self._epochs = itertools.count()
+        self._pool = self._open_pool()
         self._ready: Feed | None = None
         if auto_reload:
             self.refresh()
 
+    def _open_pool(self) -> AnyPool:
+        job, workers = self._job, self._settings.workers
+        if not workers:
+            return InlinePool(job.answer_here())
+        if self._thread_pool:
+            return ThreadPool(job.answer_here(), workers, job.adopt_semantics)
+        return Pool(self._settings, self._stats)
+
+    def _start_feed(self) -> Feed:
+        settings, supervision = self._settings, self._settings.supervision
+        if self._pool.is_broken:
+            self._pool = self._open_pool()
+        batches = with_spares_if(supervision.skips, self._batch_sampler, True)
+        plan = SampledPlan(batches, next(self._epochs), settings.workers, Place())
+        depth = settings.depth if settings.workers else 0
+        feed = Feed(self._pool, plan, self._notices, self._stats, depth, supervision.max_errors)
+        feed.fill(depth)
+        return feed
+
     def _take_feed(self) -> Feed:
         feed, self._ready = self._ready, None
-        return feed or self._workers.feed(self._batch_sampler)
+        return feed or self._start_feed()
 
     def __iter__(self) -> Iterator[Any]:
         return _Iterator(self)
@@ -157,7 +146,7 @@ class DataLoader:
 
     def stats(self) -> dict[str, Any]:
         """As a native loader's."""
-        return self._workers.stats.report()
+        return self._stats.report()
 
     def refresh(self) -> None:
         """Starts fetching the next epoch."""
