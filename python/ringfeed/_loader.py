@@ -138,17 +138,24 @@ class Loader(Preparable):
             _options.logger.info("%s", story or f"rank {rank} of {world_size}")
         return rank, world_size
 
-    def _open(self, ranks: tuple[int, int]) -> _core.Loader:
-        connect = self._unpacker.zygote.connect if self._unpacker.zygote else None
+    def _reopen(
+        self, ranks: tuple[int, int], sources: tuple[bytes, ...], connect: Any
+    ) -> _core.Loader:
         if self._native:
             self._native.close()
         self._native = None
         settings = {**self._settings, "rank": b"%d" % ranks[0], "world_size": b"%d" % ranks[1]}
-        arguments = (self._sources, settings, _options.log, self._indices, self._weights, connect)
+        arguments = (sources, settings, _options.log, self._indices, self._weights, connect)
         self._native = _ahead.open_loader(arguments, self._mover, self._unpack)
-        self._ranks, self.batch_size = ranks, int(self._settings.get("batch_size", 1))
-        self._attendance = self._sign_in(self._native, *ranks)
+        self._ranks = ranks
         return self._native
+
+    def _open(self, ranks: tuple[int, int]) -> _core.Loader:
+        zygote = self._unpacker.zygote
+        native = self._reopen(ranks, self._sources, zygote.connect if zygote else None)
+        self.batch_size = int(self._settings.get("batch_size", 1))
+        self._attendance = self._sign_in(native, *ranks)
+        return native
 
     def _sign_in(self, native: _core.Loader, rank: int, world_size: int) -> Attendance | None:
         """Unless the user has chosen the rank, and so knows that this is one share."""
@@ -355,13 +362,6 @@ class Loader(Preparable):
         """That of the next batch."""
         return int(self.state_dict()["epoch"])
 
-    def _is_on(self, flag: str) -> bool:
-        return _options.is_on(self._settings, flag)
-
-    @property
-    def _has_filler(self) -> bool:
-        return self._settings.get("last_batch") == b"pad"
-
     def _adopt(self, splits_model: bool) -> None:
         """For a framework, all of which take tensors."""
         if splits_model and self._settings.get("rank", b"auto") == b"auto":
@@ -381,7 +381,8 @@ class Loader(Preparable):
                 "from it would end early; prepare the loader first, and then make the scheduler "
                 "for len(loader) * accelerator.num_processes steps an epoch"
             )
-        self._preparation = Preparation(accelerator, is_placed, is_shared_out, self._has_filler)
+        has_filler = self._settings.get("last_batch") == b"pad"
+        self._preparation = Preparation(accelerator, is_placed, is_shared_out, has_filler)
 
     @functools.cached_property
     def dataset(self) -> Dataset:

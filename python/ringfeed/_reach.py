@@ -59,6 +59,14 @@ def with_inner(code: types.CodeType) -> Iterator[types.CodeType]:
             yield from with_inner(inner)
 
 
+def is_importable(code: Any) -> bool:
+    """Whether the name of a class or function leads to it."""
+    found: Any = sys.modules.get(code.__module__)
+    for name in code.__qualname__.split("."):
+        found = getattr(found, name, None)
+    return found is code
+
+
 def _item(holder: Any, key: Any) -> Any:
     return dict.__getitem__(holder, key) if issubclass(type(holder), dict) else holder[key]
 

@@ -6,7 +6,7 @@ import hashlib
 import importlib.util
 import random
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -74,11 +74,9 @@ class Seeder:
         self._seed_all(seed)
         return function(argument)
 
-    @contextlib.contextmanager
-    def in_trainer(self) -> Iterator[None]:
+    def in_trainer(self) -> contextlib.AbstractContextManager[None]:
         """With no workers, seeding would otherwise reach the trainer's own dropout."""
-        with kept(self._generators.all().values()):
-            yield
+        return kept(self._generators.all().values())
 
     def __enter__(self: Any) -> Any:
         if "torch" not in sys.modules:

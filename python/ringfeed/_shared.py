@@ -5,7 +5,6 @@ from typing import Any
 
 from . import _core, _options
 from ._accelerate import is_accelerate_asking
-from ._batch import _ahead
 from ._loader import Loader
 
 
@@ -29,14 +28,7 @@ class _SharedLoader(Loader):
         """The server's share is fixed."""
 
     def _open(self, ranks: tuple[int, int]) -> _core.Loader:
-        if self._native:
-            self._native.close()
-        self._native = None
-        settings = {**self._settings, "rank": b"%d" % ranks[0], "world_size": b"%d" % ranks[1]}
-        arguments = ((), settings, _options.log, self._indices, self._weights, *self._sources)
-        self._native = _ahead.open_loader(arguments, self._mover, self._unpack)
-        self._ranks = ranks
-        return self._native
+        return self._reopen(ranks, (), *self._sources)
 
     @property
     def dataset(self) -> Any:

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._tensors import is_tensor
+
 _IGNORED_LABEL = -100
 _TOKENS = ("input_ids", "tokens")
 _MAX_MULTIPLE = 1 << 24
@@ -22,13 +24,9 @@ def _number(text: str) -> float:
         raise ValueError(f"pad takes numbers, as in 0 or 0,labels:-100, not {text!r}") from None
 
 
-def _is_tensor(value: Any) -> bool:
-    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
-
-
 def _as_array(value: Any) -> NDArray[Any] | None:
     """None unless it is a list of numbers, or of rows of them."""
-    if _is_tensor(value):
+    if is_tensor(value):
         is_foreign = value.dtype == sys.modules["torch"].bfloat16
         value = (value.float() if is_foreign else value).numpy(force=True)
     elif isinstance(value, list):
@@ -178,8 +176,8 @@ class Padding:
         return matrix
 
     def _finish(self, matrix: NDArray[Any], like: Any) -> list[Any]:
-        if not (self.as_tensors or _is_tensor(like)):
+        if not (self.as_tensors or is_tensor(like)):
             return list(matrix)
         tensor = sys.modules["torch"].from_numpy(matrix)
-        is_narrowed = _is_tensor(like) and like.dtype == sys.modules["torch"].bfloat16
+        is_narrowed = is_tensor(like) and like.dtype == sys.modules["torch"].bfloat16
         return list(tensor.bfloat16() if is_narrowed and tensor.is_floating_point() else tensor)

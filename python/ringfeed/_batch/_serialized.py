@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import dataclasses
-import functools
 import inspect
 import io
 import pickle
@@ -12,12 +11,14 @@ import sys
 import traceback
 import weakref
 from collections.abc import Callable, Sequence
+from operator import methodcaller
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
+from .._reach import is_importable
 from ..errors import WorkerError, WorkerTraceback
 from ._tensors import (
     array_as_tensor,
@@ -49,10 +50,6 @@ class Stack:
         return (len(self.rows), *self.rows[0].shape)
 
 
-def _permuted(tensor: Any, order: list[int]) -> Any:
-    return tensor.permute(order)
-
-
 def _reduce_permuted(tensor: Any) -> Any:
     """So that a batch which is channels-last, say, stays so."""
     if tensor.is_contiguous():
@@ -60,20 +57,7 @@ def _reduce_permuted(tensor: Any) -> Any:
     order = sorted(range(tensor.dim()), key=tensor.stride, reverse=True)
     if not (dense := tensor.permute(order)).is_contiguous():
         return None
-    return _permuted, (dense, [order.index(it) for it in range(len(order))])
-
-
-def _tagged(tensor: Any, kind: type) -> Any:
-    return tensor.as_subclass(kind)
-
-
-def _storage_of(tensor: Any, dtype: Any) -> Any:
-    return typed_storage(tensor.untyped_storage(), dtype)
-
-
-def _reduce_storage(typed: Any) -> Any:
-    """Other kinds of tensor pickle as these, which torch would save in band."""
-    return _storage_of, (bytes_of(typed._untyped_storage), typed.dtype)
+    return methodcaller("permute", [order.index(it) for it in range(len(order))]), (dense,)
 
 
 def _array(at: int, dtype: str, shape: tuple[int, ...], tensor_type: str | None) -> NoReturn:
@@ -99,13 +83,8 @@ def _local_class(address: int, name: str) -> type:
 
 def reduce_local_class(obj: Any) -> Any:
     """Pickle can't name a class made in a function, but a fork has it at the same address."""
-    if isinstance(obj, type):
-        home = sys.modules.get(obj.__module__)
-        named = functools.reduce(
-            lambda it, name: getattr(it, name, None), obj.__qualname__.split("."), home
-        )
-        if named is not obj and obj.__module__ != "builtins":
-            return _local_class, (id(obj), obj.__qualname__)
+    if isinstance(obj, type) and obj.__module__ != "builtins" and not is_importable(obj):
+        return _local_class, (id(obj), obj.__qualname__)
     return NotImplemented
 
 
@@ -158,9 +137,10 @@ class SerializedBatch(pickle.Pickler):
             return _reduce_permuted(obj) or self._place(*tensor_as_array(obj))
         # torch would send all that it is a view of, which may be the whole native batch.
         if is_plain_tensor(plain := without_subclass(obj)):
-            return _tagged, (plain, type(obj))
+            return methodcaller("as_subclass", type(obj)), (plain,)
+        # Other kinds of tensor pickle as these, which torch would save in band.
         if type(obj).__name__ == "TypedStorage" and obj._untyped_storage.device.type == "cpu":
-            return _reduce_storage(obj)
+            return typed_storage, (bytes_of(obj._untyped_storage), obj.dtype)
         if isinstance(obj, BaseException) and _has_own_arguments(type(obj)):
             return _rebuild_error, (type(obj), *obj.__reduce__()[1:2]), vars(obj)
         return reduce_local_class(obj)

@@ -13,6 +13,10 @@ def is_plain_array(value: Any) -> bool:
     return type(value) is np.ndarray and value.dtype.kind in "biufc" and value.dtype.isnative
 
 
+def is_tensor(value: Any) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+
+
 def is_plain_tensor(value: Any) -> bool:
     torch = sys.modules.get("torch")
     return (
@@ -59,9 +63,10 @@ def array_as_tensor(array: NDArray[Any], name: str) -> Any:
     return tensor if type_name(array.dtype) == name else tensor.view(getattr(torch, name))
 
 
-def typed_storage(storage: Any, dtype: Any) -> Any:
+def typed_storage(tensor: Any, dtype: Any) -> Any:
     import torch
 
+    storage = tensor.untyped_storage()
     return torch.storage.TypedStorage(wrap_storage=storage, dtype=dtype, _internal=True)
 
 

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import math
-from typing import Any, NoReturn
+from typing import Any
 
 from .._batch._serialized import Failure
 from .._options import logger
@@ -20,12 +20,6 @@ AnyPool = Pool | InlinePool | ThreadPool
 
 class TimedOut(Exception):
     """Each library has its own way to say this."""
-
-
-def _throw(failure: Failure | Raised) -> NoReturn:
-    if isinstance(failure, Failure):
-        failure.throw()
-    raise failure.error
 
 
 @dataclasses.dataclass(eq=False)
@@ -97,7 +91,7 @@ class Feed:
                 if not report.is_final:
                     self._failed = task, report
                     del self._sent[task.name]
-                _throw(batch)
+                batch.throw()
             self.plan.pass_by(task, report)
             del self._sent[task.name]
             if report.after is None or not report.after.has_ended:

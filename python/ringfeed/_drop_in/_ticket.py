@@ -3,7 +3,7 @@
 import dataclasses
 import io
 import pickle
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from .._batch._serialized import reduce_local_class
 from .._batch._tensors import array_as_tensor, is_plain_tensor, tensor_as_array
@@ -60,6 +60,9 @@ class Raised:
     """Stands in for a batch whose exception has never left the trainer."""
 
     error: Exception
+
+    def throw(self) -> NoReturn:
+        raise self.error
 
 
 # A batch, a Failure or a Raised, and its report.

@@ -26,9 +26,9 @@ from typing import Any
 
 import numpy as np
 
-from .._batch._tensors import tensor_as_array
+from .._batch._tensors import is_tensor, tensor_as_array
 from .._dataset import Dataset
-from .._reach import with_inner
+from .._reach import is_importable, with_inner
 from ._native import NativeSource
 
 _ATOMS = {type(None), type(...), type(NotImplemented), bool, float, complex, str}
@@ -104,13 +104,6 @@ def _members(space: Mapping[str, Any]) -> dict[str, Any]:
     return {name: space[name] for name in sorted(space.keys() - _INCIDENTAL)}
 
 
-def _is_importable(value: Any) -> bool:
-    found: Any = sys.modules.get(value.__module__)
-    for name in value.__qualname__.split("."):
-        found = getattr(found, name, None)
-    return found is value
-
-
 class _Walker:
     def __init__(self, own_package: str) -> None:
         self.doubts: list[str] = []
@@ -163,7 +156,7 @@ class _Walker:
         if kind is np.ndarray and not value.dtype.hasobject:
             flat = np.ascontiguousarray(value).reshape(-1)
             return "array", str(value.dtype), value.shape, flat.view(np.uint8).data
-        if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+        if is_tensor(value):
             return kind, *tensor_as_array(value.cpu())
         return self._code_parts(value) or self._object_parts(value)
 
@@ -185,7 +178,7 @@ class _Walker:
             return "module", self._extension(value.__name__), _members(vars(value))
         if isinstance(value, type):
             module = sys.modules.get(value.__module__)
-            is_named = value.__flags__ & _IMMUTABLE_TYPE or _is_importable(value)
+            is_named = value.__flags__ & _IMMUTABLE_TYPE or is_importable(value)
             if module and is_named and self._is_library(vars(module)):
                 return value.__qualname__, *self._library(value.__module__)
             own = value.__name__, type(value), value.__bases__, _members(vars(value))
@@ -260,7 +253,7 @@ class _Walker:
             return code, *given, self._reached(function) | self._loaded(function), imports
         name = code.co_name, *self._library(space["__name__"])
         home = sys.modules.get(function.__module__)
-        if home and self._is_library(vars(home)) and _is_importable(function):
+        if home and self._is_library(vars(home)) and is_importable(function):
             return function.__qualname__, *name
         # A library has made it, perhaps around the user's own function.
         return *name, code, *given, _cells_of(function)

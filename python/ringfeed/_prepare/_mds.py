@@ -6,7 +6,6 @@ import math
 import os
 import re
 import struct
-import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -14,6 +13,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from .._batch._tensors import is_tensor
 from ..errors import DataError
 
 _NUMBERS = {
@@ -104,8 +104,7 @@ def merge(old: Columns, new: Columns) -> Columns:
 
 
 def _as_array(value: Any) -> NDArray[Any]:
-    torch = sys.modules.get("torch")
-    if torch and isinstance(value, torch.Tensor):
+    if is_tensor(value):
         value = value.detach().cpu().numpy()
     array = np.asarray(value)
     if array.dtype.kind == "b":

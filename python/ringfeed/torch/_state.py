@@ -210,10 +210,8 @@ def load(loader: Any, state: Mapping[str, Any]) -> None:
             _load_within_epoch(loader, _read_epoch(copy.deepcopy(state["epoch"])), state["shape"])
         else:
             _load_between_epochs(loader, state["between"])
-        history, is_own = (
-            history_of(loader),
-            (state["epoch"] or state["between"])["rank"] == find_rank(),
-        )
+        history = history_of(loader)
+        is_own = (state["epoch"] or state["between"])["rank"] == find_rank()
         history.datasets_then, history.datasets_now = (
             pack_states(is_own and state["datasets"][it]) for it in ("then", "now")
         )

@@ -9,6 +9,7 @@ import transformers
 from .._accelerate import keep_rows, real_rows
 from .._fields import Ragged
 from .._loader import Loader
+from .._options import is_on
 
 if not hasattr(transformers.Trainer, "get_resumed_dataloader"):
     raise ImportError("this release of transformers is too old for ringfeed; 5.27 works")
@@ -100,7 +101,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         model = self.model.get_base_model() if hasattr(self.model, "get_base_model") else self.model
         parameters = inspect.signature(model.forward).parameters
         names = {*parameters, *self.label_names, "labels"}
-        if loader._is_on("packing") and isinstance(model, transformers.PreTrainedModel):
+        if is_on(loader._settings, "packing") and isinstance(model, transformers.PreTrainedModel):
             is_causal = model.can_generate() and not model.config.is_encoder_decoder
             if not (is_causal and "position_ids" in parameters):
                 raise ValueError(
@@ -161,10 +162,11 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         loader, self._is_under_way = dataloader.loader, False
         loader._seek(0)
         values = super().set_initial_training_values(args, dataloader)
-        is_rolled = loader._settings.get("last_batch") == b"rollover"
-        if not (is_rolled or loader._is_on("packing") or "max_tokens" in loader._settings):
+        settings = loader._settings
+        is_rolled = settings.get("last_batch") == b"rollover"
+        if not (is_rolled or is_on(settings, "packing") or "max_tokens" in settings):
             return values
-        _, _, examples, samples, total_batch_size, _, _ = values
+        _, _, *sizes, _, _ = values  # the examples, samples and total batch size
         lengths: list[int] = []
         steps = 0
         while steps < args.max_steps or (
@@ -177,15 +179,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         steps = args.max_steps if args.max_steps > 0 else steps
         # By the longest, Trainer can only underestimate the epochs that a checkpoint has done.
         longest = max(lengths)
-        return (
-            len(lengths),
-            self._updates(longest),
-            examples,
-            samples,
-            total_batch_size,
-            longest,
-            steps,
-        )
+        return len(lengths), self._updates(longest), *sizes, longest, steps
 
     def _find_place(self, loader: Loader, checkpoint: str | None, epoch: int) -> None:
         if checkpoint is None:
