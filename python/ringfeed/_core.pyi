@@ -34,7 +34,7 @@ class Dataset:
     def byte_fields(self) -> list[str]:
         """The ragged uint8 fields that hold an encoding of something, and not small numbers."""
     def files(self) -> list[str]:
-        """Every source, and every loose file that one lists."""
+        """Every source, and each sample's own file where it has one."""
 
 @final
 class Loader:

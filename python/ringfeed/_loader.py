@@ -12,9 +12,9 @@ import numpy as np
 
 from . import _core, _options, _torch_keywords
 from ._accelerate import Preparable, Preparation, Prepared
-from ._attendance import Attendance, default_store
 from ._batch import _ahead, _mover
 from ._dataset import Dataset, inherit_form, spread_weights
+from ._rank_check import RankCheck, default_store
 from ._ranks import distributed_ranks
 from ._tuples import AsTuple
 from ._unpacker import Unpacker
@@ -27,7 +27,7 @@ _DEFAULT_STALL_TIMEOUT = 300.0
 _PLACING = ("state", "rank", "world_size")
 _PLACE = ("state", "epoch")
 
-_UNCOPIED = ("_mover", "_native", "_attendance", "_progress", "_preparation", "dataset")
+_UNCOPIED = ("_mover", "_native", "_rank_check", "_progress", "_preparation", "dataset")
 
 
 class Loader(Preparable):
@@ -78,7 +78,7 @@ class Loader(Preparable):
         self._mover = _mover.choose_mover(*self._placing) if self._placing else None
         self._native: _core.Loader | None = None
         self._ranks: tuple[int, int] | None = None
-        self._attendance: Attendance | None = None
+        self._rank_check: RankCheck | None = None
         self._is_settled = self._is_closed = self._was_distributed = False
         self._progress = _Progress(None)
         self._is_resumed = is_resumed
@@ -133,9 +133,9 @@ class Loader(Preparable):
         found = _options.encode_options(distributed_ranks())
         if found and given.get("world_size", b"auto") in (b"auto", found["world_size"]):
             given = {**found, **{name: it for name, it in given.items() if it != b"auto"}}
-        rank, world_size, story = _core.settle_ranks(given)
-        if (rank, world_size) != self._ranks and (story or world_size > 1):
-            _options.logger.info("%s", story or f"rank {rank} of {world_size}")
+        rank, world_size, explanation = _core.settle_ranks(given)
+        if (rank, world_size) != self._ranks and (explanation or world_size > 1):
+            _options.logger.info("%s", explanation or f"rank {rank} of {world_size}")
         return rank, world_size
 
     def _reopen(
@@ -154,10 +154,12 @@ class Loader(Preparable):
         zygote = self._unpacker.zygote
         native = self._reopen(ranks, self._sources, zygote.connect if zygote else None)
         self.batch_size = int(self._settings.get("batch_size", 1))
-        self._attendance = self._sign_in(native, *ranks)
+        self._rank_check = self._make_rank_check(native, *ranks)
         return native
 
-    def _sign_in(self, native: _core.Loader, rank: int, world_size: int) -> Attendance | None:
+    def _make_rank_check(
+        self, native: _core.Loader, rank: int, world_size: int
+    ) -> RankCheck | None:
         """Unless the user has chosen the rank, and so knows that this is one share."""
         is_found = distributed_ranks() == {"rank": rank, "world_size": world_size}
         if world_size == 1 or not is_found or self._settings.get("rank", b"auto") != b"auto":
@@ -166,15 +168,15 @@ class Loader(Preparable):
             return None
         state = json.loads(native.save_state(0))
         name = f"{state['digest']}-{state['order'].get('shuffle')}-{state['order'].get('indices')}"
-        return Attendance(store, name, rank, world_size)
+        return RankCheck(store, name, rank, world_size)
 
-    def _check_attendance(self) -> None:
-        if self._attendance:
-            patience = _DEFAULT_STALL_TIMEOUT
+    def _check_ranks(self) -> None:
+        if self._rank_check:
+            timeout = _DEFAULT_STALL_TIMEOUT
             with contextlib.suppress(KeyError, ValueError):
-                patience = min(float(self._settings["stall_timeout"]), patience)
-            attendance, self._attendance = self._attendance, None
-            attendance.check(patience)
+                timeout = min(float(self._settings["stall_timeout"]), timeout)
+            rank_check, self._rank_check = self._rank_check, None
+            rank_check.check(timeout)
 
     def _current(self) -> _core.Loader:
         """Until the first iteration, the ranks or the process may change, and it opens again."""
@@ -188,8 +190,8 @@ class Loader(Preparable):
         ranks = self._find_ranks()
         return self._native if self._native and ranks == self._ranks else self._open(ranks)
 
-    def _unpack(self, batch: _core.Batch | _ahead.Turn, must_copy: bool) -> Any:
-        if isinstance(batch, _ahead.Turn):
+    def _unpack(self, batch: _core.Batch | _ahead.Transfer, must_copy: bool) -> Any:
+        if isinstance(batch, _ahead.Transfer):
             return batch.take()
         try:
             return self._unpacker.unpack(batch, must_copy, self._current())
@@ -261,11 +263,11 @@ class Loader(Preparable):
         native = self._end_iteration()
         if not self._is_settled and self._ranks:
             # torch.distributed may have been initialised since, to what the launcher had said.
-            self._attendance = self._attendance or self._sign_in(native, *self._ranks)
-            if self._attendance:
-                self._attendance.note_start()
-        elif self._attendance and self._progress.yielded and not native.place()[1]:
-            self._check_attendance()  # for a loop that stops at len()
+            self._rank_check = self._rank_check or self._make_rank_check(native, *self._ranks)
+            if self._rank_check:
+                self._rank_check.note_start()
+        elif self._rank_check and self._progress.yielded and not native.place()[1]:
+            self._check_ranks()  # for a loop that stops at len()
         if not self._is_settled:
             self._was_distributed = bool(distributed_ranks())
             self._unpacker.begin(self.state_dict()["order"])
@@ -301,14 +303,14 @@ class Loader(Preparable):
 
     def __exit__(self, *exception: object) -> None:
         if exception[0]:
-            self._attendance = None
+            self._rank_check = None
         self.close()
 
     def close(self) -> None:
         """Ends the workers. Batches that have been delivered stay valid."""
         self._progress.abandon()
         # A loop that stops at len() never reaches the end of its iterator.
-        has_read_share = self._attendance and self._progress.yielded and not self._is_closed
+        has_read_share = self._rank_check and self._progress.yielded and not self._is_closed
         has_read_share = has_read_share and not self._current().place()[1]
         self._is_closed = True
         if self._native:
@@ -316,7 +318,7 @@ class Loader(Preparable):
         if self._unpacker.zygote:
             self._unpacker.zygote.close()
         if has_read_share:
-            self._check_attendance()
+            self._check_ranks()
 
     def set_epoch(self, epoch: int) -> None:
         """Makes that epoch the next. A place within it from load_state_dict() is kept."""
@@ -446,7 +448,7 @@ class _Epoch(_core.Epoch):
                 raise
         if fetched[0] is None:
             if progress.has_begun:
-                loader._check_attendance()
+                loader._check_ranks()
             # Before any batch, it is the end of the last epoch, whose loop stopped short of it.
             progress.has_ended = progress.has_begun
             del fetched[:]

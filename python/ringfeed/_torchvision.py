@@ -73,7 +73,7 @@ def _check_inputs(module: Any, inputs: tuple[Any, ...]) -> None:
         )
 
 
-class Watch:
+class InputCheck:
     """While it is entered, it sees the inputs of every module that is called."""
 
     def __init__(self) -> None:
@@ -85,7 +85,7 @@ class Watch:
             modules = sys.modules["torch"].nn.modules.module
             self._hook = modules.register_module_forward_pre_hook(_check_inputs)
 
-    def __enter__(self) -> "Watch":
+    def __enter__(self) -> "InputCheck":
         self.renew()
         return self
 

@@ -12,7 +12,7 @@ from ._batch._padding import Padding
 from ._batch._serialized import Failure, SerializedBatch, say_where
 from ._fields import Ragged, unpack_fields
 from ._seeding import Seeder
-from ._torchvision import SkippedInput, Watch
+from ._torchvision import InputCheck, SkippedInput
 from ._tuples import Tuples
 
 _KEPT_FIELDS = ("__index__", "__substitute__", "__source__", "__path__")
@@ -43,7 +43,7 @@ def _split(fields: dict[str, Any], has_images: bool) -> list[Any]:
 
 
 @dataclasses.dataclass
-class _Scene:
+class _ErrorContext:
     """What was going on when an exception was raised."""
 
     stage: str = "while unpacking the batch"
@@ -89,27 +89,27 @@ class Transform:
     def _seeder(self) -> Seeder:
         return Seeder({"transform": self.transform, "collate_fn": self.collate_fn})
 
-    def _run(self, fields: dict[str, Any], scene: _Scene, in_worker: bool) -> Any:
+    def _run(self, fields: dict[str, Any], context: _ErrorContext, in_worker: bool) -> Any:
         seeds = _numbers(fields["__seed__"] if self._keeps_seeds else fields.pop("__seed__"))
         samples = _split(fields, has_images="image" in self.settings)
         kept = {name: fields[name] for name in _KEPT_FIELDS if name in fields}
         indices = _numbers(fields["__index__"])
-        with self._seeder as seeder, Watch() as watch:
+        with self._seeder as seeder, InputCheck() as input_check:
             if self.transform:
-                for scene.row, scene.index in enumerate(indices):
-                    _core.progress(scene.index)
+                for context.row, context.index in enumerate(indices):
+                    _core.progress(context.index)
                     sample = seeder.call(
-                        self.transform, samples[scene.row], seeds[scene.row], "transform"
+                        self.transform, samples[context.row], seeds[context.row], "transform"
                     )
-                    samples[scene.row] = sample
+                    samples[context.row] = sample
                     if sample is None:
                         raise TypeError("transform returned None, but must return the sample")
-                    watch.renew()
+                    input_check.renew()
                 _core.progress(-1)
-            scene.row, scene.stage = None, "while padding"
+            context.row, context.stage = None, "while padding"
             if self._padding:
                 samples = self._padding.apply(samples, [it < 0 for it in indices])
-            scene.stage = "in collate_fn" if self.collate_fn else "while collating"
+            context.stage = "in collate_fn" if self.collate_fn else "while collating"
             if self.collate_fn:
                 if self._tuples and isinstance(samples[0], Mapping):
                     for row, sample in enumerate(samples):
@@ -119,28 +119,28 @@ class Transform:
         batch = collate(samples, self.output == "torch", defers=in_worker)
         return batch | kept if isinstance(batch, dict) else batch
 
-    def _refusal(self, error: BaseException, scene: _Scene) -> tuple[int, str] | None:
+    def _refusal(self, error: BaseException, context: _ErrorContext) -> tuple[int, str] | None:
         """The row to replace, and why. Running out of memory is no fault of a sample's."""
         is_damage = isinstance(error, Exception) and not isinstance(
             error, MemoryError | SkippedInput
         )
-        if self._skips and is_damage and scene.row is not None:
-            return scene.row, f"transform raised {error!a}"
+        if self._skips and is_damage and context.row is not None:
+            return context.row, f"transform raised {error!a}"
         return None
 
     def run_here(self, batch: _core.Batch, loader: _core.Loader) -> Any:
         """It works on a copy, so that it can start again after an interrupt or a substitution."""
         while True:
-            scene = _Scene()
+            context = _ErrorContext()
             try:
                 with self._seeder.in_trainer():
-                    return self._run(unpack_fields(batch, self.output, copy=True), scene, False)
+                    return self._run(unpack_fields(batch, self.output, copy=True), context, False)
             except Exception as error:
-                refusal = self._refusal(error, scene)
+                refusal = self._refusal(error, context)
                 if not refusal and isinstance(error, StopIteration):
-                    Failure.catch(error, str(scene)).throw()
+                    Failure.catch(error, str(context)).throw()
                 if not refusal:
-                    say_where(error, str(scene))
+                    say_where(error, str(context))
                     raise
             loader.replace_row(batch, *refusal)
 
@@ -148,15 +148,15 @@ class Transform:
         """Starts a worker."""
 
         def produce(batch: _core.Batch, step: int, blamed: dict[int, str], alone: bool) -> Any:
-            scene = _Scene()
+            context = _ErrorContext()
             try:
-                result = self._run(unpack_fields(batch, self.output), scene, True)
-                scene.stage = "while sending the batch"
+                result = self._run(unpack_fields(batch, self.output), context, True)
+                context.stage = "while sending the batch"
                 return SerializedBatch(result).made(batch.samples)
             except BaseException as error:
-                if refusal := self._refusal(error, scene):
+                if refusal := self._refusal(error, context):
                     return refusal
-                failure = Failure.catch(error, f"{scene}, step {step}, worker {worker_id}")
+                failure = Failure.catch(error, f"{context}, step {step}, worker {worker_id}")
                 return SerializedBatch(failure).made(batch.samples)
 
         return produce

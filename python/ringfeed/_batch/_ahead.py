@@ -18,10 +18,10 @@ from ._mover import Mover
 AHEAD = 2
 
 # A signal may land on another thread, and then only looking finds it.
-_LONGEST_WAIT = 0.05
+_POLL_INTERVAL = 0.05
 
 
-class Turn:
+class Transfer:
     """One answer from the native loader, on its way to the trainer."""
 
     def __init__(self, place: tuple[int, ...]) -> None:
@@ -33,8 +33,8 @@ class Turn:
         self._hand_over: Callable[[], Any] = lambda: None
         self.error: BaseException | None = None
         # Unlike an Event, a bare lock is sound wherever Ctrl-C lands.
-        self.bell = threading.Lock()
-        self.bell.acquire()
+        self.done_lock = threading.Lock()
+        self.done_lock.acquire()
 
     def run(self, mover: Mover) -> None:
         if self.is_done:
@@ -46,7 +46,7 @@ class Turn:
             self.error = error
         self.batch = None
         self.is_done = True
-        self.bell.release()
+        self.done_lock.release()
 
     def take(self) -> Any:
         if self.error is None:
@@ -59,7 +59,7 @@ class Turn:
 
 class _Copier:
     def __init__(self, mover: Mover) -> None:
-        self.turns: queue.SimpleQueue[Turn | None] = queue.SimpleQueue()
+        self.transfers: queue.SimpleQueue[Transfer | None] = queue.SimpleQueue()
         self._mover = mover
         self._pid = os.getpid()
         self._thread = threading.Thread(target=self._run, name="ringfeed-copier", daemon=True)
@@ -67,22 +67,22 @@ class _Copier:
 
     def _run(self) -> None:
         self._mover.enter_thread()
-        while turn := self.turns.get():
-            turn.run(self._mover)
-            del turn
+        while transfer := self.transfers.get():
+            transfer.run(self._mover)
+            del transfer
 
-    def wait(self, turn: Turn) -> None:
-        while not turn.is_done:
+    def wait(self, transfer: Transfer) -> None:
+        while not transfer.is_done:
             if self._thread.is_alive():
-                turn.bell.acquire(timeout=_LONGEST_WAIT)
+                transfer.done_lock.acquire(timeout=_POLL_INTERVAL)
             else:
-                turn.run(self._mover)
+                transfer.run(self._mover)
 
     def is_inherited(self) -> bool:
         return self._pid != os.getpid()
 
     def stop(self) -> None:
-        self.turns.put(None)
+        self.transfers.put(None)
         # The garbage collector may call this on any thread.
         if not self.is_inherited() and self._thread is not threading.current_thread():
             self._thread.join()
@@ -107,7 +107,7 @@ class Ahead:
         self._mover = mover
         self._in_thread = in_thread
         self._copier: _Copier | None = None
-        self._turns: collections.deque[Turn] = collections.deque()
+        self._transfers: collections.deque[Transfer] = collections.deque()
         self._has_begun = self._has_failed_ahead = False
 
     def __getattr__(self, name: str) -> Any:
@@ -121,37 +121,39 @@ class Ahead:
         self._has_begun = True
 
     def _fetch(self, timeout: float) -> bool:
-        """Starts one more turn. If it is interrupted, the next call finishes the same one."""
-        if not self._turns or self._turns[-1].is_started:
-            self._turns.append(Turn(self._native.place()))
-        turn = self._turns[-1]
-        if turn.answer in ([], [False]):
-            turn.answer.clear()
+        """Starts one more transfer. If it is interrupted, the next call finishes the same one."""
+        if not self._transfers or self._transfers[-1].is_started:
+            self._transfers.append(Transfer(self._native.place()))
+        transfer = self._transfers[-1]
+        if transfer.answer in ([], [False]):
+            transfer.answer.clear()
             self._has_failed_ahead = False
             # No bytecode runs between the call and the store, so Ctrl-C can't lose a batch there.
-            turn.answer.extend(map(self._native.next, [timeout]))
-        if turn.answer == [False]:
+            transfer.answer.extend(map(self._native.next, [timeout]))
+        if transfer.answer == [False]:
             return False
-        turn.is_end = turn.answer == [None]
-        if not turn.is_end and (unpack := self._unpack()):
-            turn.step = turn.answer[0][0].step
+        transfer.is_end = transfer.answer == [None]
+        if not transfer.is_end and (unpack := self._unpack()):
+            transfer.step = transfer.answer[0][0].step
             try:
-                turn.batch = unpack(*turn.answer[0])
+                transfer.batch = unpack(*transfer.answer[0])
             except Exception as error:
-                turn.error = error
+                transfer.error = error
         if self._copier:
-            self._copier.turns.put(turn)
+            self._copier.transfers.put(transfer)
         else:
-            turn.run(self._mover)
-        turn.is_started = True
-        turn.answer.clear()
+            transfer.run(self._mover)
+        transfer.is_started = True
+        transfer.answer.clear()
         return True
 
     def _fetch_ahead(self) -> None:
         """The loader's own errors come again when the trainer gets there, so they are dropped."""
-        turns = self._turns
+        transfers = self._transfers
         try:
-            while not turns[-1].is_started or (len(turns) <= AHEAD and not turns[-1].is_end):
+            while not transfers[-1].is_started or (
+                len(transfers) <= AHEAD and not transfers[-1].is_end
+            ):
                 if not self._fetch(0):
                     break
         except MemoryError:
@@ -169,49 +171,49 @@ class Ahead:
             return self._native.next(timeout)  # which refuses
         if not self._has_begun:
             self._begin()
-        if not (self._turns and self._turns[0].is_started) and not self._fetch(timeout):
+        if not (self._transfers and self._transfers[0].is_started) and not self._fetch(timeout):
             return False
-        turn = self._turns[0]
+        transfer = self._transfers[0]
         if self._copier:
             self._fetch_ahead()
-            self._copier.wait(turn)
-        if turn.is_dropped:
+            self._copier.wait(transfer)
+        if transfer.is_dropped:
             raise RuntimeError("the loader moved on, or closed, while this batch was being copied")
-        del self._turns[0]  # after a call, such as popleft(), Ctrl-C could land and lose it
-        return None if turn.is_end else (turn, False)
+        del self._transfers[0]  # after a call, such as popleft(), Ctrl-C could land and lose it
+        return None if transfer.is_end else (transfer, False)
 
     def place(self) -> tuple[int, ...]:
-        return self._turns[0].place if self._turns else self._native.place()
+        return self._transfers[0].place if self._transfers else self._native.place()
 
-    def _drop_turns(self) -> None:
-        turns = list(self._turns)
-        self._turns.clear()
-        for turn in turns:
-            turn.is_dropped = True
+    def _drop_transfers(self) -> None:
+        transfers = list(self._transfers)
+        self._transfers.clear()
+        for transfer in transfers:
+            transfer.is_dropped = True
         if self._copier and not self._copier.is_inherited():
             # Until then they hold slots, which the next batch may need.
-            for turn in turns:
-                if turn.is_started:
-                    self._copier.wait(turn)
+            for transfer in transfers:
+                if transfer.is_started:
+                    self._copier.wait(transfer)
 
-    def _go(self, move: Callable[[_core.Loader], None]) -> None:
+    def _seek_with(self, move: Callable[[_core.Loader], None]) -> None:
         """A native error is final, but one that the trainer never reached mustn't stop it."""
         native = self._open_native() if self._has_failed_ahead else self._native
         move(native)
         old, self._native, self._has_failed_ahead = self._native, native, False
-        self._drop_turns()
+        self._drop_transfers()
         if old is not native:
             old.close()
 
     def seek_epoch(self, epoch: int) -> None:
-        self._go(lambda native: native.seek_epoch(epoch))
+        self._seek_with(lambda native: native.seek_epoch(epoch))
 
     def load_state(self, state: str) -> None:
-        self._go(lambda native: native.load_state(state))
+        self._seek_with(lambda native: native.load_state(state))
 
     def close(self) -> None:
         self._native.close()
-        self._drop_turns()
+        self._drop_transfers()
         if self._copier:
             self._copier.stop()
 
@@ -219,7 +221,7 @@ class Ahead:
 def open_loader(
     arguments: tuple[Any, ...], mover: Mover | None, unpack: Callable[..., Any]
 ) -> _core.Loader:
-    """With a mover, its batches are turns."""
+    """With a mover, its batches are transfers."""
     open_native = functools.partial(_core.Loader, *arguments)
     if mover is None:
         return open_native()

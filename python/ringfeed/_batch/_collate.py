@@ -16,7 +16,7 @@ from ._tensors import (
 )
 
 # Smaller rows are quicker to copy twice than to keep track of.
-SMALLEST_DEFERRED_ROW = 16 * 1024
+MIN_DEFERRED_ROW = 16 * 1024
 
 _NUMBERS = (int, float, np.number, np.bool_)
 
@@ -40,10 +40,10 @@ def are_alike(values: Sequence[Any]) -> bool:
 def _stack(values: Sequence[Any], as_tensors: bool, defers: bool) -> Any:
     first = values[0]
     if is_plain_array(first):
-        if defers and first.nbytes >= SMALLEST_DEFERRED_ROW:
+        if defers and first.nbytes >= MIN_DEFERRED_ROW:
             return Stack(values, first.dtype.name if as_tensors else None)
         return _finish(np.array(values), as_tensors)
-    if defers and first.numel() * first.element_size() >= SMALLEST_DEFERRED_ROW:
+    if defers and first.numel() * first.element_size() >= MIN_DEFERRED_ROW:
         return Stack([tensor_as_array(it)[0] for it in values], tensor_as_array(first)[1])
     return sys.modules["torch"].stack(values)
 

@@ -233,7 +233,7 @@ class Failure:
 
     packed: bytes | None
     summary: str
-    story: str
+    traceback_text: str
 
     @classmethod
     def catch(cls, error: BaseException, where: str, may_stop: bool = False) -> "Failure":
@@ -242,17 +242,17 @@ class Failure:
         is_kept = isinstance(error, Exception) and (
             may_stop or not isinstance(error, StopIteration)
         )
-        story = f"{where}\n{''.join(traceback.format_exception(error))}"
-        return cls(_packed(error) if is_kept else None, summary, story)
+        traceback_text = f"{where}\n{''.join(traceback.format_exception(error))}"
+        return cls(_packed(error) if is_kept else None, summary, traceback_text)
 
     def _rebuilt(self) -> BaseException:
         with contextlib.suppress(Exception):
             if self.packed:
                 error: BaseException = _Reader(self.packed, 0, copy=True).load()
-                say_where(error, self.story.partition("\n")[0])
+                say_where(error, self.traceback_text.partition("\n")[0])
                 return error
         return WorkerError(self.summary)
 
     def throw(self) -> NoReturn:
         """Of its own type, so that `except` works, and saying where it happened."""
-        raise self._rebuilt() from WorkerTraceback(self.story)
+        raise self._rebuilt() from WorkerTraceback(self.traceback_text)

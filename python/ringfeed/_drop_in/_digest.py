@@ -20,19 +20,19 @@ from .._reach import own_attributes
 _NUMBERS = {int, float, bool, complex, type(None)}
 _MAX_BYTES = 512 * 1024
 _RUNS = 8
-_DEEPEST = 8
+_MAX_DEPTH = 8
 _GOLDEN_RATIO = 0.6180339887
 
 # Later versions mark objects that recur, which depends on their reference counts.
 _MARSHAL_VERSION = 2
 
 
-def _excerpts(array: NDArray[Any], most_bytes: int) -> list[NDArray[Any]]:
+def _excerpts(array: NDArray[Any], max_bytes: int) -> list[NDArray[Any]]:
     """All of it, or else its start and other runs, at offsets that fit no row's length."""
     flat = np.ascontiguousarray(array).reshape(-1)
-    if flat.nbytes <= most_bytes:
+    if flat.nbytes <= max_bytes:
         return [flat]
-    length = max(most_bytes // _RUNS // flat.itemsize, 1)
+    length = max(max_bytes // _RUNS // flat.itemsize, 1)
     starts = (int(it * _GOLDEN_RATIO % 1 * (flat.size - length)) for it in range(_RUNS))
     return [flat[it : it + length] for it in starts]
 
@@ -75,7 +75,7 @@ class _Contents:
             self.arrays += _excerpts(value, _MAX_BYTES)
         elif is_plain_tensor(value):
             self.arrays += _excerpts(tensor_as_array(value)[0], _MAX_BYTES)
-        elif depth < _DEEPEST:
+        elif depth < _MAX_DEPTH:
             parts = _parts(value)
             if _NUMBERS.issuperset(map(type, parts)):
                 self.scalars += parts

@@ -64,7 +64,7 @@ class Feed:
             raise TimedOut
         return next(it for it in sent if it[1] is promise)
 
-    def _hear(self, task: Task, report: Report) -> None:
+    def _handle_report(self, task: Task, report: Report) -> None:
         self.plan.check(task, report, self.pool.loss_of(task.worker) if report.after else "")
         for topic, message in report.notices:
             self.notices.warn(topic, message)
@@ -81,18 +81,18 @@ class Feed:
     def next(self, timeout: float = math.inf) -> Any:
         if self._failed:
             # Until the loop goes past it, a checkpoint still has this batch to come.
-            self.plan.pass_by(*self._failed)
+            self.plan.advance_past(*self._failed)
             self._failed = None
         while found := self.wait(timeout):
             task, answer = found[0], found[1].answer
             batch, report = (answer, Report()) if isinstance(answer, Failure) else answer
-            self._hear(task, report)
+            self._handle_report(task, report)
             if isinstance(batch, Failure | Raised):
                 if not report.is_final:
                     self._failed = task, report
                     del self._sent[task.name]
                 batch.throw()
-            self.plan.pass_by(task, report)
+            self.plan.advance_past(task, report)
             del self._sent[task.name]
             if report.after is None or not report.after.has_ended:
                 self.stats.batches += 1

@@ -22,7 +22,7 @@ from ._ticket import FIRST_ATTEMPT, Answer, Attempt, Raised, Report, Ticket, unp
 _SEEDS_ITSELF = "(seeded at the first sample)"
 
 
-def _become(process: Any) -> None:
+def _set_current_process(process: Any) -> None:
     """Takes the place of a child that multiprocessing started, as libraries can ask about it."""
     module: Any = multiprocessing.process
     parent = _core.open_pidfd(process._parent_pid)
@@ -68,14 +68,14 @@ class Job:
         """The generators that give several workers, or epochs, the same numbers."""
         raise NotImplementedError
 
-    def equip(self, journal: Journal, workers: int, is_forked: bool) -> None:
+    def attach(self, journal: Journal, workers: int, is_forked: bool) -> None:
         """In the trainer, before the workers are forked."""
         self._journal, self._is_forked = journal, is_forked
         self._processes = [multiprocessing.Process(daemon=True) for _ in range(workers)]
 
-    def crash_error(self, name: str, story: str) -> WorkerError:
+    def crash_error(self, name: str, cause: str) -> WorkerError:
         advice = f". {SPAWN_ADVICE}" if self._is_forked else ""
-        return WorkerError(f"{name} crashes workers: twice its worker {story}{advice}")
+        return WorkerError(f"{name} crashes workers: twice its worker {cause}{advice}")
 
     def caught(self, error: BaseException, where: str) -> Failure | Raised:
         if self.worker_id is not None:
@@ -150,7 +150,7 @@ class Job:
 
     def __call__(self, worker_id: int, workers: int) -> Callable[..., Any]:
         """Starts a worker."""
-        _become(self._processes[worker_id])
+        _set_current_process(self._processes[worker_id])
         self.worker_id = worker_id
         self._generators = Generators(self.parts())
         copies = CopiedGenerators(self.copies(self._generators, workers))

@@ -27,8 +27,8 @@ class InlinePool(_Unsupervised):
 
     def wait(self, promises: Sequence[Promise], timeout: float = math.inf) -> Promise | None:
         promise = promises[0]
-        if not promise.is_kept:
-            promise.answer, promise.is_kept = self._answer(promise.ticket), True
+        if not promise.is_resolved:
+            promise.answer, promise.is_resolved = self._answer(promise.ticket), True
         return promise
 
     def close(self) -> None:
@@ -39,7 +39,7 @@ _Queue = queue.SimpleQueue["weakref.ref[Promise] | None"]
 
 
 def _serve(
-    tickets: _Queue, begin: Callable[[], None], answer: Callable[[Any], Any], kept: Any
+    tickets: _Queue, begin: Callable[[], None], answer: Callable[[Any], Any], resolved: Any
 ) -> None:
     begin()
     while reference := tickets.get():
@@ -48,13 +48,13 @@ def _serve(
                 promise.answer = answer(promise.ticket)
             except BaseException as error:
                 promise.answer = Failure.catch(error, "in a thread of the pool")
-            with kept:
-                promise.is_kept = True
-                kept.notify_all()
+            with resolved:
+                promise.is_resolved = True
+                resolved.notify_all()
         del promise
 
 
-def _dismiss(tickets: _Queue, threads: int) -> None:
+def _stop_threads(tickets: _Queue, threads: int) -> None:
     for _ in range(threads):
         tickets.put(None)
 
@@ -66,9 +66,9 @@ class ThreadPool(_Unsupervised):
         self, answer: Callable[[Any], Any], threads: int, begin: Callable[[], None]
     ) -> None:
         self._tickets = _Queue()
-        self._kept = threading.Condition()
-        self._dismiss = weakref.finalize(self, _dismiss, self._tickets, threads)
-        arguments = (self._tickets, begin, answer, self._kept)
+        self._resolved = threading.Condition()
+        self._stop_threads = weakref.finalize(self, _stop_threads, self._tickets, threads)
+        arguments = (self._tickets, begin, answer, self._resolved)
         for _ in range(threads):
             threading.Thread(None, _serve, "ringfeed-worker", arguments, daemon=True).start()
 
@@ -78,12 +78,12 @@ class ThreadPool(_Unsupervised):
         return promise
 
     def wait(self, promises: Sequence[Promise], timeout: float = math.inf) -> Promise | None:
-        with self._kept:
-            return self._kept.wait_for(
-                lambda: next((it for it in promises if it.is_kept), None),
+        with self._resolved:
+            return self._resolved.wait_for(
+                lambda: next((it for it in promises if it.is_resolved), None),
                 None if timeout == math.inf else timeout,
             )
 
     def close(self) -> None:
         self.is_broken = True
-        self._dismiss()
+        self._stop_threads()

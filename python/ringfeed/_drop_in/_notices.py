@@ -14,8 +14,8 @@ from .._generators import generator_state, was_reseeded
 _MIB = 1 << 20
 _FIRST_STEP = 8 * _MIB
 _QUIET_GROWTH = 64 * _MIB
-_FEWEST_RISES = 4
-_LOOK_INTERVAL = 0.005
+_MIN_RISES = 4
+_POLL_INTERVAL = 0.005
 
 
 def size_phrase(size: int) -> str:
@@ -96,7 +96,7 @@ class Growth:
     def look(self) -> Iterator[tuple[str, str]]:
         if (now := time.monotonic()) < self._next_look:
             return
-        self._next_look, touched = now + _LOOK_INTERVAL, self._count_touched()
+        self._next_look, touched = now + _POLL_INTERVAL, self._count_touched()
         # The first batch pays for imports and for the allocator's own growth.
         if self._has_told or not self._largest_batch or touched - self._touched < self._step:
             return
@@ -107,7 +107,7 @@ class Growth:
         self._rises += has_risen
         self._peak = max(self._peak, size)
         allowed = _QUIET_GROWTH + 4 * self._largest_batch
-        if self._rises > _FEWEST_RISES and size - self._first > allowed:
+        if self._rises > _MIN_RISES and size - self._first > allowed:
             self._has_told = True
             yield (
                 "growth",

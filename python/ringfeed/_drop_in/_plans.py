@@ -18,7 +18,7 @@ from ._ticket import Mark, Report, Ticket
 _NEIGHBOURS = 4
 
 # Fewer could be the same by chance.
-_TELLING_SAMPLES = 8
+_MIN_COMPARED_SAMPLES = 8
 
 Loads = collections.Counter[int] | None  # for each worker; None if the order matters
 
@@ -143,7 +143,7 @@ class SampledPlan:
     def check(self, task: Task, report: Report, loss: str) -> None:
         """Any batch is as good as the one that it redoes."""
 
-    def pass_by(self, task: Task, report: Report) -> None:
+    def advance_past(self, task: Task, report: Report) -> None:
         place, number = self.place, task.ticket.number
         if report.generators and place.generators:
             place.generators[task.worker] = report.generators
@@ -222,10 +222,10 @@ class StreamedPlan:
                 "or carries state from epoch to epoch, samples may be missed or repeated",
                 worker,
             )
-        if after.samples >= _TELLING_SAMPLES or (after.has_ended and after.batches):
+        if after.samples >= _MIN_COMPARED_SAMPLES or (after.has_ended and after.batches):
             self._compare_beginning(worker, after.trail)
 
-    def pass_by(self, task: Task, report: Report) -> None:
+    def advance_past(self, task: Task, report: Report) -> None:
         place, worker = self.place, task.worker
         if report.after and report.after.has_ended:
             place.streams[worker].generators = report.generators

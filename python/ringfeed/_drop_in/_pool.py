@@ -23,10 +23,10 @@ from ._plans import Place
 from ._stats import Stats
 from ._ticket import Ticket, pack_ticket
 
-FAREWELL = b""
+_SHUTDOWN_TICKET = b""
 
-_LONGEST_TURN = 0.05
-_TIME_FOR_FAREWELLS = 1.0
+_POLL_INTERVAL = 0.05
+_SHUTDOWN_TIMEOUT = 1.0
 
 _LOSS = re.compile(r"((?:worker (\d+)|the server) \(pid \d+\) .*); (?:redoing|replacing|starting)")
 
@@ -59,7 +59,7 @@ class Promise:
     ticket: Any
     worker: int
     answer: Any = None
-    is_kept: bool = False
+    is_resolved: bool = False
 
 
 def _is_from_a_handler(error: Exception) -> bool:
@@ -67,12 +67,12 @@ def _is_from_a_handler(error: Exception) -> bool:
     return any(frame.f_code in handlers for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
-def _say_farewell(native: _core.Loader, workers: int) -> None:
+def _shut_down_workers(native: _core.Loader, workers: int) -> None:
     """A worker may hold a lock that it shares with the trainer, so it is let finish."""
-    deadline = time.monotonic() + _TIME_FOR_FAREWELLS
+    deadline = time.monotonic() + _SHUTDOWN_TIMEOUT
     native.seek_epoch(0)
     for worker in range(workers):
-        native.submit(FAREWELL, worker)
+        native.submit(_SHUTDOWN_TICKET, worker)
     while workers and (left := deadline - time.monotonic()) > 0:
         workers -= bool(native.next(left))
 
@@ -81,7 +81,7 @@ def _end(native: _core.Loader, zygote: Zygote, workers: int, stats: Stats, owner
     try:
         if owner == os.getpid():
             stats.note_end(native.stats())
-            _say_farewell(native, workers)
+            _shut_down_workers(native, workers)
     except Exception as error:
         _options.logger.debug("the workers were ended without notice: %s", error)
     finally:
@@ -122,7 +122,7 @@ class Pool:
         self._losses: dict[int | None, str] = {}
         self.generators = [b""] * workers  # as of the latest batch to have arrived from each
         self._journal = Journal(settings.depth + 2)
-        self._job.equip(self._journal, workers, settings.is_forked)
+        self._job.attach(self._journal, workers, settings.is_forked)
         # A sum that is split among fewer threads than torch's workers use would round differently.
         zygote = Zygote(self._job, settings.is_forked, settings.libraries, caps_threads=False)
         self._zygote = zygote
@@ -135,10 +135,10 @@ class Pool:
         if settings.any_order:
             self._native.accept_any_order()
 
-    def _unpack(self, batch: _core.Batch | _ahead.Turn, must_copy: bool) -> Any:
-        return (
-            batch.take() if isinstance(batch, _ahead.Turn) else _serialized.unpack(batch, must_copy)
-        )
+    def _unpack(self, batch: _core.Batch | _ahead.Transfer, must_copy: bool) -> Any:
+        if isinstance(batch, _ahead.Transfer):
+            return batch.take()
+        return _serialized.unpack(batch, must_copy)
 
     def start_from(self, place: Place) -> None:
         """Where each worker's next epoch begins. Nothing may be in flight."""
@@ -156,7 +156,7 @@ class Pool:
             self._promises[number] = promise
         return promise
 
-    def _keep_promise(self, batch: Any, must_copy: bool) -> None:
+    def _resolve(self, batch: Any, must_copy: bool) -> None:
         if not (promise := self._promises.get(batch.step)):
             return
         try:
@@ -168,7 +168,7 @@ class Pool:
             answer = _serialized.Failure.catch(error, "while the trainer unpacked the batch")
         if not isinstance(answer, _serialized.Failure) and answer[1].generators:
             self.generators[promise.worker] = answer[1].generators
-        promise.answer, promise.is_kept = answer, True
+        promise.answer, promise.is_resolved = answer, True
         del self._promises[batch.step]
 
     def _receive(self, timeout: float) -> None:
@@ -181,7 +181,7 @@ class Pool:
                 self._zygote.advise(error)
                 raise
         if self._arrived[0]:
-            self._keep_promise(*self._arrived[0])
+            self._resolve(*self._arrived[0])
         self._arrived.clear()
 
     def drain(self, timeout: float) -> bool:
@@ -189,21 +189,21 @@ class Pool:
         deadline = time.monotonic() + timeout
         with self._lock:
             while self._promises and (left := deadline - time.monotonic()) > 0:
-                self._receive(min(left, _LONGEST_TURN))
+                self._receive(min(left, _POLL_INTERVAL))
             self._losses.clear()
             return not self._promises
 
     def wait(self, promises: Sequence[Promise], timeout: float = math.inf) -> Promise | None:
-        """The first of them to be kept, or None after `timeout`."""
+        """The first of them to be resolved, or None after `timeout`."""
         deadline = time.monotonic() + timeout
         while True:
             with self._lock:
                 for promise in promises:
-                    if promise.is_kept:
+                    if promise.is_resolved:
                         return promise
                 if (left := deadline - time.monotonic()) <= 0:
                     return None
-                self._receive(min(left, _LONGEST_TURN))
+                self._receive(min(left, _POLL_INTERVAL))
 
     @property
     def is_broken(self) -> bool:

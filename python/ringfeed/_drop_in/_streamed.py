@@ -54,7 +54,7 @@ class Stream:
         self._epoch = -1
         self._mark = Mark()
         self._samples: Iterator[Any] | None = None
-        self._dead_end: tuple[Exception, str] | None = None
+        self._fatal_error: tuple[Exception, str] | None = None
 
     def _warm_up(self) -> None:
         """A dataset may make a generator at its first sample, and only then can that be set."""
@@ -66,7 +66,7 @@ class Stream:
             self._job.dataset.load_state_dict(pickle.loads(state))
 
     def _rewind(self, ticket: Ticket) -> None:
-        self._epoch, self._mark, self._samples, self._dead_end = ticket.epoch, Mark(), None, None
+        self._epoch, self._mark, self._samples, self._fatal_error = ticket.epoch, Mark(), None, None
         self._recent.clear()
         resumed = self._how.resumed[self._job.worker_id or 0]
         try:
@@ -80,16 +80,16 @@ class Stream:
                 self._job.give_states(resumed.generators)
                 self._mark = dataclasses.replace(resumed, state=None)
         except Exception as error:
-            self._dead_end = error, "while its stream was being put in its place"
+            self._fatal_error = error, "while its stream was being put in its place"
 
     def _take_samples(self, attempt: Attempt) -> list[Any]:
         mark = self._mark
         samples: list[Any] = []
         while len(samples) < self._how.batch_size and not mark.has_ended:
-            if story := attempt.blamed.get(mark.samples):
+            if cause := attempt.blamed.get(mark.samples):
                 name = f"sample {mark.samples} of this worker's stream"
-                error = self._job.crash_error(name, story)
-                self._dead_end = error, "which cannot go on"
+                error = self._job.crash_error(name, cause)
+                self._fatal_error = error, "which cannot go on"
                 return []
             _core.progress(mark.samples)
             try:
@@ -147,11 +147,11 @@ class Stream:
             return recalled
         if is_past or ticket.epoch != self._epoch:
             self._rewind(ticket)
-        while not self._dead_end:
+        while not self._fatal_error:
             number = self._mark.batches
             if ticket.only_seeks and number >= ticket.number:
                 return None, Report()
             answer = self._advance(attempt)
-            if not self._dead_end and number in (ticket.number, self._mark.batches):
+            if not self._fatal_error and number in (ticket.number, self._mark.batches):
                 return answer
-        return self._job.caught(*self._dead_end), Report(is_final=True)
+        return self._job.caught(*self._fatal_error), Report(is_final=True)

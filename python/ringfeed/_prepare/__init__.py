@@ -23,7 +23,7 @@ from ._native import NativeSource
 
 RowSource = NativeSource | ArrowSource
 
-_LARGEST_SHARD_SIZE = 2**30
+_MAX_SHARD_SIZE = 2**30
 
 # These decide how the work is done, and never what comes of it. An index counts with the source.
 _RUNNING = {
@@ -42,7 +42,7 @@ _BATCHING = {
 def _parse_size(size: int | str) -> int:
     match = re.fullmatch(r"(\d+)([KMG]?)", str(size).upper())
     parsed = int(match[1]) << 10 * " KMG".index(match[2] or " ") if match else 0
-    if not 0 < parsed <= _LARGEST_SHARD_SIZE:
+    if not 0 < parsed <= _MAX_SHARD_SIZE:
         raise ValueError(f"shard_size must be from 1 to 1G, not {size!r}")
     return parsed
 
@@ -147,7 +147,7 @@ def prepare(
     if not callable(fn):
         raise TypeError(f"fn must be a function, not {type(fn).__name__}")
     from ._job import Job, Run
-    from ._team import Member, pauses
+    from ._participant import Participant, pauses
 
     chunk_size, seed = operator.index(chunk_size), operator.index(seed)
     shard_size = _parse_size(shard_size)
@@ -164,7 +164,7 @@ def prepare(
     if rows.sources:
         rows.settings["seed"] = b"%d" % seed
     shaping = sorted(it for it in rows.settings.items() if it[0] not in _RUNNING)
-    function, doubts = fingerprint(fn) if version is None else (_digest(version), [])
+    function, unhashed = fingerprint(fn) if version is None else (_digest(version), [])
     key = {
         "source": _digest(rows.file_version()),
         "options": _digest((chunk_size, shard_size, seed, shaping)),
@@ -176,23 +176,23 @@ def prepare(
             raise DataChangedError("the source changed while it was being prepared")
 
     # With no lock, so that finished work can be on a read-only file system.
-    if before and before.key == key and not doubts and folder.is_whole(before):
+    if before and before.key == key and not unhashed and folder.is_whole(before):
         return _open_result(folder, before, output, options)
     count, read = rows.open()
     if not count:
         raise DataError("the source has no rows")
-    if doubts:
+    if unhashed:
         logger.warning(
             "fn reaches %s, in which a change wouldn't show, so %s is prepared afresh each time; "
             "to reuse it, set version",
-            doubts[0],
+            unhashed[0],
             folder.path,
         )
     if before and before.key != key:
         logger.info("preparing %s again, for a change of %s", folder.path, _changes(before, key))
     job = Job(fn, read, seed, rows.settings.get("on_error") == b"skip", rows.numbers_rows)
     run = Run(rows, job, count, chunk_size, is_forked)
-    is_certain, has_waited, waits = not doubts, False, pauses()
+    is_certain, has_waited, waits = not unhashed, False, pauses()
     with folder.lock() as lock:
         _check_apart(rows, folder)
         while True:
@@ -201,13 +201,12 @@ def prepare(
                     folder.recover()
                 found = _reusable(folder, before, key, is_certain)
                 if not found and is_alone:
-                    folder.begin(key, resumes=not doubts)
+                    folder.begin(key, resumes=not unhashed)
                     lock.share()
                 if not found and folder.is_under_way(key):
-                    with contextlib.closing(
-                        Member(folder, key, run, shard_size, progress)
-                    ) as member:
-                        member.take_part(check_source)
+                    participant = Participant(folder, key, run, shard_size, progress)
+                    with contextlib.closing(participant):
+                        participant.run_to_end(check_source)
                     is_certain = True
                     if not (found := _reusable(folder, before, key, is_certain)):
                         check_source()

@@ -131,7 +131,7 @@ class _File:
         reader = arrow.ipc.open_stream(memory, options=options)
         return reader.schema.names, iter(reader)
 
-    def survey(self) -> tuple[list[str], list[int]]:
+    def read_metadata(self) -> tuple[list[str], list[int]]:
         """Its columns, and the rows in each part that can be read without those before it."""
         if self.is_parquet():
             with self.open_parquet() as file:
@@ -281,7 +281,7 @@ class ArrowSource:
         parts, starts, first = [], [0], None
         for file in self._files:
             try:
-                names, counts = file.survey()
+                names, counts = file.read_metadata()
             except (_pyarrow().ArrowException, OSError) as error:
                 raise DataError(f"{file}: {error}") from error
             names = sorted({*names, *file.partition})

@@ -106,7 +106,7 @@ def _members(space: Mapping[str, Any]) -> dict[str, Any]:
 
 class _Walker:
     def __init__(self, own_package: str) -> None:
-        self.doubts: list[str] = []
+        self.unhashed: list[str] = []
         self._own_package = own_package
         self._seen: dict[int, tuple[object, bytes]] = {}  # holding each, so that ids stay unique
         self._files: dict[str, bytes] = {}
@@ -129,7 +129,7 @@ class _Walker:
         try:
             digest = self._combine(self._parts(value))
         except Exception as error:
-            self.doubts.append(f"a {type(value).__qualname__} ({error})")
+            self.unhashed.append(f"a {type(value).__qualname__} ({error})")
             digest = b"unknown"
         self._depth -= 1
         self._seen[id(value)] = value, digest
@@ -348,4 +348,4 @@ def fingerprint(function: object) -> tuple[str, list[str]]:
     # The function's own package is the user's, even if it has been installed.
     package = (getattr(inner, "__module__", None) or "").partition(".")[0]
     walker = _Walker("" if package in sys.stdlib_module_names else package)
-    return walker.digest((sys.version_info[:2], function)).hex(), walker.doubts
+    return walker.digest((sys.version_info[:2], function)).hex(), walker.unhashed

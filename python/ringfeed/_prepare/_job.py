@@ -24,7 +24,7 @@ from ._arrow import ArrowSource
 from ._native import NativeSource, Rows
 
 _CHUNK = struct.Struct("Q")
-_LONGEST_WAIT = 0.1
+_POLL_INTERVAL = 0.1
 
 Made = tuple[int, bytes]  # a chunk's number, and its packed block
 
@@ -118,8 +118,8 @@ class Job:
 
         def produce(ticket: Any, step: int, blamed: dict[int, str], alone: bool) -> Any:
             if blamed and isinstance(ticket, bytes):
-                index, story = next(iter(blamed.items()))
-                return 0, f"sample {index}: it crashes workers (twice its worker {story})"
+                index, cause = next(iter(blamed.items()))
+                return 0, f"sample {index}: it crashes workers (twice its worker {cause})"
             try:
                 assert self.schedule
                 packed = self.make(ticket, self.schedule[step])
@@ -195,7 +195,7 @@ class Run:
                     return
                 number = submitted.popleft()
                 try:
-                    while not (delivery := loader.next(_LONGEST_WAIT)):
+                    while not (delivery := loader.next(_POLL_INTERVAL)):
                         yield None
                 except (DataError, WorkerError, TimeoutError) as error:
                     if zygote:

@@ -21,10 +21,10 @@ _NUMBERS = {
     for code in ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8")
 }
 _RESERVED = ("__index__", "__substitute__", "__source__", "__seed__")
-_LONGEST_NAME = 255 - len(".shape")
+_MAX_NAME_SIZE = 255 - len(".shape")
 _MAX_DIMS = 8
-_LARGEST_RECORD = 2**31 - 2**20
-_LARGEST_SHARD = 2**32 - 1
+_MAX_RECORD_SIZE = 2**31 - 2**20
+_MAX_SHARD_SIZE = 2**32 - 1
 _BLOCK = struct.Struct("<QQ")
 _SIZE = struct.Struct("<I")
 _INT64 = struct.Struct("<q")
@@ -167,8 +167,8 @@ def _names_of(samples: Sequence[Any]) -> list[str]:
             raise TypeError(f"a key must be printable text, not {name!r}")
         if name in _RESERVED:
             raise ValueError(f"batches have their own {name!r}; give that key another name")
-        if not 0 < len(name.encode()) <= _LONGEST_NAME:
-            raise ValueError(f"a key must have from 1 to {_LONGEST_NAME} bytes, unlike {name!r}")
+        if not 0 < len(name.encode()) <= _MAX_NAME_SIZE:
+            raise ValueError(f"a key must have from 1 to {_MAX_NAME_SIZE} bytes, unlike {name!r}")
     names = set(samples[0])
     if not names:
         raise ValueError("a sample has no keys; to drop a row, leave it out of the list")
@@ -203,7 +203,7 @@ class Block:
         sizes = []
         for cells in rows:
             sizes.append(head.size + sum(map(len, cells)))
-            if sizes[-1] > _LARGEST_RECORD:
+            if sizes[-1] > _MAX_RECORD_SIZE:
                 raise ValueError(f"a sample has {sizes[-1]} bytes, and the limit is under 2 GiB")
             parts.append(head.pack(*[len(cells[at]) for at in varying]))
             parts += cells
@@ -263,7 +263,7 @@ def write_shard(file: BinaryIO, columns: Columns, blocks: Sequence[Block]) -> No
     count = sum(len(block.sizes) for block in blocks)
     start = _SIZE.size * (count + 2) + len(description)
     offsets = np.cumsum(np.concatenate([[start], *(it.sizes for it in blocks)]), dtype=np.int64)
-    if offsets[-1] > _LARGEST_SHARD:
+    if offsets[-1] > _MAX_SHARD_SIZE:
         raise ValueError("a shard would be over MDS's limit of 4 GiB; lower chunk_size")
     file.write(_SIZE.pack(count) + offsets.astype("<u4").tobytes() + description)
     for block in blocks:

@@ -59,11 +59,11 @@ def _blocks(file: BinaryIO, chunks: range) -> Iterator[bytes]:
         yield packed
 
 
-class Watch:
+class Watchdog:
     """Ends the claims of a process that hangs, or whose host is gone. The others touch theirs."""
 
-    def __init__(self, patience: float) -> None:
-        self._patience = patience
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
         self._seen: dict[Path, tuple[tuple[int, ...], float]] = {}
 
     def evict_if_silent(self, path: Path) -> bool:
@@ -76,14 +76,14 @@ class Watch:
         sign, now = (status.st_ino, status.st_size, status.st_mtime_ns), time.monotonic()
         if path not in self._seen or self._seen[path][0] != sign:
             self._seen[path] = sign, now
-        if now - self._seen[path][1] < self._patience:
+        if now - self._seen[path][1] < self._timeout:
             return False
         path.unlink(missing_ok=True)
         return True
 
-    def relent(self) -> None:
+    def back_off(self) -> None:
         """Else processes that are only slow could evict each other for ever."""
-        self._patience *= 2
+        self._timeout *= 2
 
 
 class Part:
@@ -141,7 +141,7 @@ class Parts:
     def _done_path(self, number: int) -> Path:
         return self._path / f"{number}.done"
 
-    def survey(self) -> tuple[set[int], int]:
+    def scan(self) -> tuple[set[int], int]:
         """Those that are done, and the first after all that have been claimed."""
         found = [match for match in map(_NAME.fullmatch, os.listdir(self._path)) if match]
         done = {int(it[1]) for it in found if it[2] == "done"}

@@ -66,7 +66,7 @@ def _start_worker(
 
 def _serve(control: socket.socket, trainer: int, load: Callable[[], Job]) -> None:
     ignored = [it for it in range(1, signal.SIGRTMIN) if signal.getsignal(it) is signal.SIG_IGN]
-    files = _descriptors.survey()
+    files = _descriptors.scan()
 
     def prepare() -> None:
         control.close()

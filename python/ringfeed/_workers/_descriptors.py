@@ -27,7 +27,7 @@ def _needs_own_offset(flags: int) -> bool:
     return access == os.O_RDONLY or (access == os.O_RDWR and bool(flags & os.O_APPEND))
 
 
-def survey() -> list[OpenFile]:
+def scan() -> list[OpenFile]:
     """Lets go of GPUs, whose memory a stray child would pin. Returns the files being read."""
     files = []
     for fd in map(int, os.listdir("/proc/self/fd")):

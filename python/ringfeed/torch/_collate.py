@@ -7,7 +7,7 @@ import numpy as np
 from torch.utils.data import default_collate
 from torch.utils.data._utils import collate as stock
 
-from .._batch._collate import SMALLEST_DEFERRED_ROW, are_alike
+from .._batch._collate import MIN_DEFERRED_ROW, are_alike
 from .._batch._serialized import Stack
 from .._batch._tensors import is_plain_tensor, tensor_as_array, type_name
 
@@ -35,7 +35,7 @@ def collate_into_slot(values: Sequence[Any]) -> Any:
     elif kind is int or kind is float:
         if set(map(type, values)) == {kind} and (numbers := np.array(values)).dtype == kind:
             return Stack(numbers, type_name(numbers.dtype))
-    elif is_plain_tensor(first) and first.nbytes >= SMALLEST_DEFERRED_ROW:
+    elif is_plain_tensor(first) and first.nbytes >= MIN_DEFERRED_ROW:
         # torch stacks images that are channels-last into a batch that is too.
         if are_alike(values) and all(map(is_plain_tensor, values)) and first.dim() < 4:
             return Stack([tensor_as_array(it)[0] for it in values], tensor_as_array(first)[1])

@@ -55,7 +55,7 @@ class _Inputs:
         return inputs
 
 
-class _PlaceKeeper(transformers.TrainerCallback):  # type: ignore[misc]
+class _LoaderStateCallback(transformers.TrainerCallback):  # type: ignore[misc]
     """Keeps the loader's state in the trainer's, which each checkpoint has."""
 
     def on_step_end(self, args: Any, state: Any, control: Any, **objects: Any) -> None:
@@ -75,7 +75,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         given = inspect.signature(transformers.Trainer).bind_partial(*args[:3]).arguments | kwargs
         self._has_collator = given.get("data_collator") is not None
         self._is_under_way = self._evaluates_loader = False
-        self.add_callback(_PlaceKeeper)
+        self.add_callback(_LoaderStateCallback)
         if isinstance(self.train_dataset, Loader):
             self._take_batch_size(self.train_dataset)
             self._train_batch_size = self.args.train_batch_size

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 import ringfeed
-from ringfeed import _attendance
+from ringfeed import _rank_check
 from trainers import indices, run
 
 torch = pytest.importorskip("torch")
@@ -26,7 +26,7 @@ def as_rank():
 
 
 def test_a_loader_on_rank_0_alone_is_an_error(numbers, as_rank, monkeypatch):
-    monkeypatch.setattr(_attendance, "_WAIT_FOR_ANY_OTHER", 0)
+    monkeypatch.setattr(_rank_check, "_WAIT_FOR_ANY_OTHER", 0)
     as_rank(1)
     iter(ringfeed.Loader(numbers, batch_size=10, shuffle=True))
     as_rank(0)
@@ -42,7 +42,7 @@ def test_a_loader_on_rank_0_alone_is_an_error(numbers, as_rank, monkeypatch):
 
 
 def test_an_earlier_loader_on_every_rank_excuses_no_later_one(numbers, as_rank, monkeypatch):
-    monkeypatch.setattr(_attendance, "_WAIT_FOR_ANY_OTHER", 0)
+    monkeypatch.setattr(_rank_check, "_WAIT_FOR_ANY_OTHER", 0)
     as_rank(1)
     iter(ringfeed.Loader(numbers, batch_size=10))
     as_rank(0)

@@ -15,9 +15,9 @@ from .._options import logger
 from ._bar import Bar
 from ._folder import Folder, Key, Work
 from ._job import Run
-from ._parts import Part, Parts, Watch, claim
+from ._parts import Part, Parts, Watchdog, claim
 
-_PATIENCE = 20  # seconds of silence, after which a process is taken for hung
+_DEFAULT_TIMEOUT = 20  # seconds of silence, after which a process is taken for hung
 _TICK = 0.1
 
 
@@ -39,7 +39,7 @@ def _unless_gone() -> Iterator[None]:
             raise
 
 
-class Member:
+class Participant:
     def __init__(
         self, folder: Folder, key: Key, run: Run, shard_size: int, progress: bool | None
     ) -> None:
@@ -47,19 +47,20 @@ class Member:
         self._shard_size, self._progress = shard_size, progress
         self._parts = Parts(folder.parts, run.chunks)
         self._held: dict[int, Part] = {}
-        patience = run.stall_timeout or _PATIENCE
-        self._watch, self._heartbeat_period = Watch(patience), min(patience, _PATIENCE) / 5
+        timeout = run.stall_timeout or _DEFAULT_TIMEOUT
+        self._watchdog = Watchdog(timeout)
+        self._heartbeat_period = min(timeout, _DEFAULT_TIMEOUT) / 5
         self._last_heartbeat = self._ticked = 0.0
         # Only the writer has these.
-        self._role: BinaryIO | None = None
+        self._writer_lock: BinaryIO | None = None
         self._work: Work | None = None
         self._bar: Bar | None = None
 
     def close(self) -> None:
-        self._resign()
-        self._let_go()
+        self._stop_writing()
+        self._release_parts()
 
-    def _let_go(self) -> None:
+    def _release_parts(self) -> None:
         while self._held:
             with contextlib.suppress(OSError):
                 self._held.popitem()[1].file.close()
@@ -67,7 +68,7 @@ class Member:
     def _heartbeat(self) -> None:
         if time.monotonic() - self._last_heartbeat >= self._heartbeat_period:
             self._last_heartbeat = time.monotonic()
-            for file in filter(None, [self._role, *(it.file for it in self._held.values())]):
+            for file in filter(None, [self._writer_lock, *(it.file for it in self._held.values())]):
                 with _unless_gone():
                     os.utime(file.fileno())
 
@@ -76,10 +77,10 @@ class Member:
         saved = self._folder.saved_chunks(self._key)
         return self._parts.count if saved is None else self._parts.holding(saved)
 
-    def _survey(self) -> tuple[list[int], int]:
+    def _scan(self) -> tuple[list[int], int]:
         """The unfinished parts that others have begun, and the first that nobody has."""
         with _unless_gone():
-            done, fresh = self._parts.survey()
+            done, fresh = self._parts.scan()
             first = self._first_needed()
             begun = [it for it in range(first, fresh) if it not in done and it not in self._held]
             return begun, max(first, fresh)
@@ -101,7 +102,7 @@ class Member:
         """Parts, each claimed only when it is asked for, until there is none to be had."""
         fresh = 0
         while True:
-            begun, first_fresh = self._survey()
+            begun, first_fresh = self._scan()
             fresh = max(fresh, first_fresh)
             is_last = fresh == self._parts.count
             for number in begun:
@@ -138,14 +139,14 @@ class Member:
                     self._finish_if_whole(self._parts.holding(chunk))
                 if time.monotonic() - self._ticked >= _TICK and not self._tick():
                     break
-        self._let_go()
+        self._release_parts()
 
-    def _resign(self) -> None:
+    def _stop_writing(self) -> None:
         if self._bar:
             self._bar.close()
-        if self._role:
-            self._role.close()
-        self._role = self._work = self._bar = None
+        if self._writer_lock:
+            self._writer_lock.close()
+        self._writer_lock = self._work = self._bar = None
 
     @contextlib.contextmanager
     def _while_writer(self) -> Iterator[None]:
@@ -155,7 +156,7 @@ class Member:
         except OSError:
             if not (self._work and self._work.is_taken_over()):
                 raise
-            self._resign()
+            self._stop_writing()
 
     def _write(self, work: Work) -> None:
         while self._parts.is_done(number := self._parts.holding(work.chunks)):
@@ -175,12 +176,12 @@ class Member:
         """Shows that this process lives, and writes shards if no other does. Is more to be made?"""
         self._heartbeat()
         if self._work and self._work.is_taken_over():
-            self._resign()
+            self._stop_writing()
         if not self._work:
-            self._resign()
+            self._stop_writing()
             with _unless_gone():
-                self._role = claim(self._folder.parts / "writer")
-                self._work = self._folder.take_over(self._key) if self._role else None
+                self._writer_lock = claim(self._folder.parts / "writer")
+                self._work = self._folder.take_over(self._key) if self._writer_lock else None
         if work := self._work:
             with self._while_writer():
                 self._write(work)
@@ -198,15 +199,15 @@ class Member:
         self._bar.update(done)
 
     def _evict_silent(self) -> None:
-        paths = [self._parts.open_path(it) for it in self._survey()[0]]
-        if not self._role:
+        paths = [self._parts.open_path(it) for it in self._scan()[0]]
+        if not self._writer_lock:
             paths.append(self._folder.parts / "writer")
         with _unless_gone():
-            if [it for it in paths if self._watch.evict_if_silent(it)]:
+            if [it for it in paths if self._watchdog.evict_if_silent(it)]:
                 logger.warning("taking over from a silent process in %s", self._folder.path)
-                self._watch.relent()
+                self._watchdog.back_off()
 
-    def take_part(self, check_source: Callable[[], None]) -> None:
+    def run_to_end(self, check_source: Callable[[], None]) -> None:
         """Until the work is published or given up, by whichever process."""
         for count, pause in enumerate(pauses()):
             if self._tick():

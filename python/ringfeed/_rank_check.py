@@ -11,7 +11,7 @@ from typing import Any
 
 # A rank that is busy, say with a checkpoint, may be late. It is seldom all the others that are.
 _WAIT_FOR_ANY_OTHER = 60.0
-_LOOK_INTERVAL = 0.02
+_POLL_INTERVAL = 0.02
 
 
 def default_store() -> Any:
@@ -21,7 +21,7 @@ def default_store() -> Any:
     return None
 
 
-class Attendance:
+class RankCheck:
     """`name` is the same for the same loader on each rank. A store that has gone knows nothing.
 
     A job may make the same loader many times, so events are counted.
@@ -40,13 +40,13 @@ class Attendance:
     def note_start(self) -> None:
         self._count("started", self._rank, 1)
 
-    def check(self, patience: float) -> None:
+    def check(self, timeout: float) -> None:
         began = time.monotonic()
         finished = self._count("finished", self._rank, 1)
         absent = [it for it in self._ranks if it != self._rank]
         while absent := [it for it in absent if self._count("started", it) < finished]:
             waited = time.monotonic() - began
-            is_overdue = waited >= patience or (
+            is_overdue = waited >= timeout or (
                 waited >= _WAIT_FOR_ANY_OTHER
                 and self._rank == 0
                 and all(self._count("made", it) < finished for it in self._ranks[1:])
@@ -57,4 +57,4 @@ class Attendance:
                     f"{absent[0]} hasn't begun its own after {waited:.0f} s. To read everything on "
                     "one rank, give world_size=1; if shares are meant, give rank and world_size"
                 )
-            time.sleep(max(_LOOK_INTERVAL, waited / 20))
+            time.sleep(max(_POLL_INTERVAL, waited / 20))
