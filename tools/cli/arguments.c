@@ -21,7 +21,7 @@ static void print_log(void *context, enum rf_log_level level, const char *messag
 /* Options are batch_size in the library and --batch-size here. */
 static struct phrase respell(const char *name, size_t length, char from, char to)
 {
-	struct phrase spelt = make_phrase("%.*s", (int)MIN(length, FLAG_NAME_MAX), name);
+	struct phrase spelt = phrase_of("%.*s", (int)MIN(length, FLAG_NAME_MAX), name);
 
 	for (char *at = spelt.text; (at = strchr(at, from));)
 		*at = to;

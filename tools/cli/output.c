@@ -16,17 +16,6 @@
 const char *output_path;
 bool output_replaces;
 
-struct phrase make_phrase(const char *format, ...)
-{
-	struct phrase phrase;
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(phrase.text, sizeof(phrase.text), format, arguments);
-	va_end(arguments);
-	return phrase;
-}
-
 void print_line(const char *format, ...)
 {
 	char line[3 * PATH_MAX];

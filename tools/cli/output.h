@@ -6,8 +6,6 @@
 
 #include "base/text.h"
 
-struct phrase make_phrase(const char *format, ...) PRINTF_LIKE(1, 2);
-
 /* Adds the line ending. Names may hold anything, so control characters appear as '?'. */
 void print_line(const char *format, ...) PRINTF_LIKE(1, 2);
 

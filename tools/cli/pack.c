@@ -117,7 +117,7 @@ static void write_member(struct packer *packer, const char *extension, const voi
 
 static void write_sample(struct packer *packer, const char *path, size_t number, int32_t label)
 {
-	struct phrase class = make_phrase("%d", label);
+	struct phrase class = phrase_of("%d", label);
 
 	choose_key(packer, path, number);
 	write_member(packer, ".cls", class.text, strlen(class.text));

@@ -91,9 +91,9 @@ static struct phrase caption_of(const struct rf_batch *batch, size_t row)
 		if (label && !label->offsets && !label->ndim && label->dtype <= RF_FLOAT64 &&
 		    convert_numbers(&number, RF_FLOAT64, rf_field_sample(label, row, NULL),
 				    label->dtype, 1, false) == 0)
-			return make_phrase("%ld: %g", index, number);
+			return phrase_of("%ld: %g", index, number);
 	}
-	return make_phrase("%ld", index);
+	return phrase_of("%ld", index);
 }
 
 /* Other fields may look like images, but the ops' own is the one with a crop after it. */

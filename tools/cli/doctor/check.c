@@ -44,7 +44,7 @@ static void set_figure(struct finding *finding, const char *key, const char *tex
 void finding_set_number(struct finding *finding, const char *key, uint64_t number)
 {
 	if (number != UINT64_MAX)
-		set_figure(finding, key, make_phrase("%lu", number).text, true);
+		set_figure(finding, key, phrase_of("%lu", number).text, true);
 }
 
 void finding_set_text(struct finding *finding, const char *key, const char *text)

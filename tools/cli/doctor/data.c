@@ -74,7 +74,7 @@ static struct phrase file_system_type(int fd)
 	char info[512];
 	size_t capacity = 0;
 
-	sysfile_read("/proc/self/fdinfo", make_phrase("%d", fd).text, info, sizeof(info));
+	sysfile_read("/proc/self/fdinfo", phrase_of("%d", fd).text, info, sizeof(info));
 	while (mounts && getline(&line, &capacity, mounts) > 0) {
 		const char *separator = strstr(line, " - ");
 		const char *at = line;
@@ -82,7 +82,7 @@ static struct phrase file_system_type(int fd)
 
 		if (separator && text_take_number(&at, &id) &&
 		    id == sysfile_value(info, "mnt_id", UINT64_MAX))
-			type = make_phrase("%.*s", (int)strcspn(separator + 3, " "), separator + 3);
+			type = phrase_of("%.*s", (int)strcspn(separator + 3, " "), separator + 3);
 	}
 	return type;
 }

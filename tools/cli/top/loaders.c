@@ -129,7 +129,7 @@ static int examine_descriptor(struct loaders *loaders, const struct member *hold
 
 static int examine_process(struct loaders *loaders, const struct member *member)
 {
-	DIR *descriptors = opendir(make_phrase("/proc/%d/fd", member->pid).text);
+	DIR *descriptors = opendir(phrase_of("/proc/%d/fd", member->pid).text);
 	int folder, err = 0;
 
 	if (!descriptors)

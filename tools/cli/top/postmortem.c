@@ -53,8 +53,8 @@ static void hear_refusal(struct postmortem *postmortem, const struct watch_event
 		return;
 	postmortem->refused[postmortem->refusals++ % MAX_DEATHS] = event->pid;
 	note_shortage(postmortem, shm, EVIDENCE_REFUSAL,
-		      make_phrase(", so %s (pid %d) got no room for a file of %s", event->name,
-				  event->pid, size_phrase(event->file_size).text));
+		      phrase_of(", so %s (pid %d) got no room for a file of %s", event->name,
+				event->pid, size_phrase(event->file_size).text));
 }
 
 static void explain_bus_error(struct postmortem *postmortem, struct death *death,
@@ -62,8 +62,8 @@ static void explain_bus_error(struct postmortem *postmortem, struct death *death
 {
 	const struct watch_event *event = &death->event;
 	bool was_seen = postmortem->sees_bus_errors && event->kind == WATCH_EXITING;
-	struct phrase consequence = make_phrase(", so %s (pid %d) was killed by SIGBUS",
-						event->name, event->pid);
+	struct phrase consequence = phrase_of(", so %s (pid %d) was killed by SIGBUS", event->name,
+					      event->pid);
 
 	for (size_t i = 0; i < MAX_DEATHS; i++)
 		death->lacked_shm |= postmortem->refused[i] == event->pid;
@@ -130,8 +130,8 @@ void postmortem_examine_shm(struct postmortem *postmortem, const struct shm *shm
 		note_shortage(postmortem, shm, EVIDENCE_SEEN_FULL, (struct phrase){ "" });
 	if (refused_tensor)
 		note_shortage(postmortem, shm, EVIDENCE_TENSOR_FILE,
-			      make_phrase(", so torch got no room for a tensor of %s",
-					  size_phrase(refused_tensor).text));
+			      phrase_of(", so torch got no room for a tensor of %s",
+					size_phrase(refused_tensor).text));
 }
 
 struct phrase death_fate(const struct death *death)
@@ -140,19 +140,19 @@ struct phrase death_fate(const struct death *death)
 	struct phrase end = status_phrase(event->status);
 
 	if (death->lacked_shm)
-		return make_phrase("%s: /dev/shm was full", end.text);
+		return phrase_of("%s: /dev/shm was full", end.text);
 	if (death->follows_oom_kill)
-		return make_phrase("%s, perhaps by the OOM killer", end.text);
+		return phrase_of("%s, perhaps by the OOM killer", end.text);
 	if (event->killer == KILLER_OOM)
-		return make_phrase("%s from the OOM killer", end.text);
+		return phrase_of("%s from the OOM killer", end.text);
 	if (event->killer == KILLER_KERNEL)
-		return make_phrase("%s from the kernel", end.text);
+		return phrase_of("%s from the kernel", end.text);
 	if (event->killer == KILLER_PROCESS && event->sender)
-		return make_phrase("%s from %s (pid %d)", end.text, event->sender_name,
-				   event->sender);
+		return phrase_of("%s from %s (pid %d)", end.text, event->sender_name,
+				 event->sender);
 	if (event->killer == KILLER_PROCESS)
-		return make_phrase("%s from %s, outside this PID namespace", end.text,
-				   event->sender_name);
+		return phrase_of("%s from %s, outside this PID namespace", end.text,
+				 event->sender_name);
 	return end;
 }
 

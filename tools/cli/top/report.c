@@ -8,13 +8,13 @@
 static struct phrase time_phrase(double seconds)
 {
 	if (seconds < 1e-3)
-		return make_phrase("%.1f us", seconds * 1e6);
-	return seconds < 1 ? make_phrase("%.1f ms", seconds * 1e3) : make_phrase("%.1f s", seconds);
+		return phrase_of("%.1f us", seconds * 1e6);
+	return seconds < 1 ? phrase_of("%.1f ms", seconds * 1e3) : phrase_of("%.1f s", seconds);
 }
 
 static struct phrase number_or_dash(int64_t number)
 {
-	return make_phrase(number >= 0 ? "%ld" : "-", number);
+	return phrase_of(number >= 0 ? "%ld" : "-", number);
 }
 
 static void report_end_and_cause(struct page *page, const struct watched_job *job)

@@ -22,7 +22,7 @@ static int open_shm_of(pid_t pid)
 	/* If it is a symbolic link, it must lead to the job's folder and not to ours. */
 	struct open_how how = { .flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
 				.resolve = RESOLVE_IN_ROOT };
-	scoped_fd int root = open(make_phrase("/proc/%d/root", pid).text, (int)how.flags);
+	scoped_fd int root = open(phrase_of("/proc/%d/root", pid).text, (int)how.flags);
 	int fd;
 
 	if (root < 0)

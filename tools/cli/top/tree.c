@@ -46,7 +46,7 @@ static bool read_stat(pid_t pid, struct stat_line *line)
 	char text[2048];
 	char *at;
 
-	sysfile_read(make_phrase("/proc/%d", pid).text, "stat", text, sizeof(text));
+	sysfile_read(phrase_of("/proc/%d", pid).text, "stat", text, sizeof(text));
 	name = strchr(text, '(');
 	at = strrchr(text, ')');
 	if (!name || !at || strlen(at) < 3)
@@ -69,7 +69,7 @@ static pid_t innermost_pid(const char *status, pid_t otherwise)
 
 static bool refresh(struct member *member)
 {
-	struct phrase folder = make_phrase("/proc/%d", member->pid);
+	struct phrase folder = phrase_of("/proc/%d", member->pid);
 	uint64_t now = now_ns();
 	struct stat_line line;
 	struct stat namespace;
@@ -103,7 +103,7 @@ bool member_read(struct member *member, pid_t pid)
 {
 	char status[512];
 
-	sysfile_read(make_phrase("/proc/%d", pid).text, "status", status, sizeof(status));
+	sysfile_read(phrase_of("/proc/%d", pid).text, "status", status, sizeof(status));
 	*member = (struct member){ .pid = (pid_t)sysfile_value(status, "Tgid", 0),
 				   .pidfd = -1,
 				   .probed_status = STATUS_UNKNOWN };

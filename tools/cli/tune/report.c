@@ -33,8 +33,8 @@ static struct phrase flags_phrase(const struct setting *setting)
 static struct phrase count_phrase(int64_t asked, int64_t chosen)
 {
 	if (asked != RF_AUTO)
-		return make_phrase("%ld", asked);
-	return make_phrase(chosen > 0 ? "auto (%ld)" : "auto", chosen);
+		return phrase_of("%ld", asked);
+	return phrase_of(chosen > 0 ? "auto (%ld)" : "auto", chosen);
 }
 
 static void print_row(const struct tuning *tuning, const struct candidate *candidate)
