@@ -1,4 +1,5 @@
 /* Has the stores read the records: into the batch where it was planned so, or else to scratch. */
+#include "base/cleanup.h"
 #include "batch/collate.h"
 #include "pipeline/stages.h"
 
@@ -80,6 +81,7 @@ static int read_again(struct builder *builder, const struct table_plan *plan, si
 	struct located *record = &records_of(builder, plan)[row];
 	unsigned store = record->shard->store;
 	struct read read = { .sample = builder->draft.indices.samples.at[row] };
+	scoped(fetch_free) struct fetch fetch = { 0 }; /* parsing still needs the batch's own */
 	uint64_t size;
 	int err;
 
@@ -89,14 +91,13 @@ static int read_again(struct builder *builder, const struct table_plan *plan, si
 		return 1;
 	record->extent.size = size;
 	record->data = arena_take(&builder->draft.scratch, size + 1, LAYOUT_ALIGNMENT);
-	fetch_clear(&builder->fetch);
 	read.to = record->data;
-	if (!read.to || fetch_queue(&builder->fetch, store, &record->extent, &read) < 0)
+	if (!read.to || fetch_queue(&fetch, store, &record->extent, &read) < 0)
 		return -ENOMEM;
-	fetch_submit(&builder->fetch, storage);
-	err = fetch_wait(&builder->fetch, storage);
+	fetch_submit(&fetch, storage);
+	err = fetch_wait(&fetch, storage);
 	if (err == 0)
-		take_result(record, builder->fetch.lists[store].reads.at);
+		take_result(record, fetch.lists[store].reads.at);
 	return err;
 }
 

@@ -91,6 +91,6 @@ int stage_locate(struct builder *builder)
 	if (err < 0 || !builder->is_first_pass || (err = plan_batch(builder, true)) < 0)
 		return err;
 	builder->planned_size = builder->size;
-	builder->size += pipeline->allowance;
+	add_allowance(builder);
 	return 0;
 }

@@ -88,6 +88,15 @@ int fetch_row(struct builder *builder, size_t row);
 /* Has the batch steps size their outputs, and lays out all or the tail. Sets `size`. */
 int plan_batch(struct builder *builder, bool with_front);
 
+/* Spare room saves moving values later, but mustn't be what breaks the budget. */
+static inline void add_allowance(struct builder *builder)
+{
+	uint64_t wanted = builder->planned_size + builder->pipeline->allowance;
+
+	if (wanted <= (uint64_t)builder->pipeline->binding.options->memory / 4)
+		builder->size = MAX(builder->size, wanted);
+}
+
 static inline struct located *records_of(const struct builder *builder,
 					 const struct table_plan *plan)
 {

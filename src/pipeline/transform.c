@@ -117,8 +117,7 @@ static int ask_for_memory(struct builder *builder)
 	if (builder->is_in_place && (err = collate_move_out(&builder->draft)) == 0)
 		err = plan_batch(builder, true);
 	if (builder->is_in_place)
-		builder->size = MAX(builder->size,
-				    builder->planned_size + builder->pipeline->allowance);
+		add_allowance(builder);
 	builder->is_in_place = false;
 	return err ?: NEEDS_MEMORY;
 }

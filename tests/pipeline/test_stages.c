@@ -106,7 +106,43 @@ static void values_survive_a_move_to_a_larger_slot(void **state)
 		assert_contains(joined, text("\"text %d\"", i));
 }
 
-TEST_MAIN(TEST_WITH(no_sample_is_transformed_twice, "ragged", "workers=2"),
+static void a_file_that_has_grown_leaves_widened_tokens_alone(void **state)
+{
+	const char *command = "dump im=d tok=t.npy --batch-size 2 "
+			      "--dtype tok:int64 --engine %s";
+	const char *mapped;
+
+	write_text("d/a/0.jpg", "first");
+	write_text("d/a/1.jpg", "second");
+	write_npy("t.npy", "{'descr': '<u2', 'fortran_order': False, 'shape': (2, 4)}",
+		  "0123456789abcdef", 16);
+	assert_string_equal(ringfeed(command, "mmap").err, "");
+	overwrite(scratch("d/a/1.jpg"), 6, " has grown", 10);
+	mapped = ringfeed(command, "mmap").out;
+	assert_contains(mapped, "\"shape\": [16]");
+	assert_string_equal(mapped, ringfeed(command, "pread").out);
+}
+
+static void spare_room_does_not_break_the_budget(void **state)
+{
+	scoped_stream FILE *stream = create_file("a.jsonl");
+
+	for (int i = 0; i < 8; i++) {
+		fputs("{\"x\": [1", stream);
+		for (int n = 0; n < 25000 + i; n++)
+			fputs(",1", stream);
+		fputs("]}\n", stream);
+	}
+	fflush(stream);
+	assert_string_equal(
+		ringfeed("dump a.jsonl --batch-size 4 --dtype x:int64 --memory 820K --workers 1")
+			.err,
+		"");
+}
+
+TEST_MAIN(TEST(a_file_that_has_grown_leaves_widened_tokens_alone),
+	  TEST(spare_room_does_not_break_the_budget),
+	  TEST_WITH(no_sample_is_transformed_twice, "ragged", "workers=2"),
 	  TEST_WITH(no_sample_is_transformed_twice, "padded", "pad=0 seal=strict"),
 	  TEST_WITH(no_sample_is_transformed_twice, "inline", "pad=0 workers=0"),
 	  TEST(only_a_damaged_row_is_made_again), TEST(encoded_images_stay_out_of_the_slot),
