@@ -47,6 +47,9 @@ int op_find(const char *name, const struct op_ops **ops)
 		suggestion_offer(&suggestion, table[i]->name);
 		text_append(names, sizeof(names), "%s%s", i ? ", " : "", table[i]->name);
 	}
+	/* By spelling, "vflip" is nearest to the other axis. */
+	if (suggestion.nearest && strchr(name, 'v') && strstr(name, "flip"))
+		suggestion.nearest = op_vertical_flip.name;
 	if (suggestion.nearest)
 		return fail(EINVAL, "unknown op '%s'%s", name, suggestion_phrase(&suggestion).text);
 	return fail(EINVAL, "unknown op '%s'; the ops are %s", name, names);
