@@ -18,6 +18,7 @@ struct cache_item {
 	char name[80];
 	uint64_t size;
 	uint64_t used_ns;
+	bool is_excess;
 };
 
 typedef VEC(struct cache_item) cache_item_vec;
@@ -31,6 +32,7 @@ struct cache {
 	pthread_mutex_t lock; /* guards all below */
 	VEC(void *) holds;
 	bool has_added;
+	_Atomic uint64_t excess; /* bytes that it holds past the limit */
 
 	/* See space.h. */
 	cache_item_vec evictable; /* the least recently used last */

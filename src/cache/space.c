@@ -72,7 +72,8 @@ int cache_list(struct cache *cache, cache_item_vec *items)
 		strcpy(item.name, *name); /* NOLINT(clang-analyzer-security.*): it fits */
 		item.size = is_content(*name) ? align_up((uint64_t)status.st_size, BLOCK) : 0;
 		item.used_ns = from_timespec(is_content(*name) ? status.st_atim : status.st_ctim);
-		cache->used += item.size;
+		item.is_excess = item.size && (status.st_mode & EXCESS_MARK);
+		cache->used += item.is_excess ? 0 : item.size;
 		if (vec_push(items, item) < 0)
 			return -ENOMEM;
 	}
@@ -105,7 +106,7 @@ bool cache_evict(struct cache *cache, const struct cache_item *item)
 	/* A note of a digest is a symlink. */
 	if (fd != -ENOENT && ((fd < 0 && fd != -ELOOP) || unlink(path.text) < 0))
 		return false;
-	cache->used -= MIN(cache->used, item->size);
+	cache->used -= item->is_excess ? 0 : MIN(cache->used, item->size);
 	return true;
 }
 
@@ -121,8 +122,8 @@ static bool is_out_of_date(const cache_item_vec *items, const struct cache_item 
 	uint64_t idle = now - MIN(now, item->used_ns);
 	const char *extension = strrchr(item->name, '.');
 
-	if (idle < SUPERSEDED_KEPT)
-		return false;
+	if (item->is_excess || idle < SUPERSEDED_KEPT)
+		return item->is_excess;
 	if (!is_content(item->name) || (idle > COPY_KEPT && same_text(extension, ".data")))
 		return true;
 	for (int step = -1; step <= 1; step += 2)
@@ -146,7 +147,7 @@ static void look(struct cache *cache)
 	vec_each (item, &items)
 		if (item->used_ns < cache->opened_ns &&
 		    !(is_out_of_date(&items, item, now) && cache_evict(cache, item)) &&
-		    item->size && vec_push(&cache->evictable, *item) < 0)
+		    item->size && !item->is_excess && vec_push(&cache->evictable, *item) < 0)
 			break;
 	vec_free(&items);
 	if (cache->evictable.count)
@@ -158,39 +159,55 @@ static void look(struct cache *cache)
 static bool evict_down_to(struct cache *cache, uint64_t size)
 {
 	while (cache->used > size && cache->evictable.count)
-		cache_evict(cache, &cache->evictable.at[--cache->evictable.count]);
+		if (cache->evictable.at[--cache->evictable.count].size)
+			cache_evict(cache, &cache->evictable.at[cache->evictable.count]);
 	return cache->used <= size;
 }
 
-/* Nothing is evicted for what wouldn't fit anyway. */
-static bool make_room(struct cache *cache, uint64_t bytes, enum cache_claim claim)
+/* Whether that much can go. What proves to be held isn't considered again until the next look. */
+static bool can_free(struct cache *cache, uint64_t bytes)
 {
-	uint64_t taken = cache->drafted + bytes, freeable = 0;
+	uint64_t freeable = 0;
 
-	if (claim == CLAIM_FOR_COPY)
-		taken += MIN(cache->kept_for_indexes, cache->limit / 2);
-	if (cache->used + taken <= cache->limit)
-		return true;
 	vec_each (item, &cache->evictable)
 		freeable += item->size;
-	if (claim != CLAIM_PAST_LIMIT && cache->used + taken > cache->limit + freeable)
-		return false;
-	return evict_down_to(cache, cache->limit - MIN(cache->limit, taken)) ||
-	       claim == CLAIM_PAST_LIMIT;
+	for (uint64_t i = cache->evictable.count, found = 0; freeable >= bytes && found < bytes;) {
+		struct cache_item *item = &cache->evictable.at[--i];
+
+		if (item->size && cache_item_is_held(cache, item)) {
+			freeable -= item->size;
+			item->size = 0;
+		}
+		found += item->size;
+	}
+	return freeable >= bytes;
+}
+
+/* Nothing is evicted for what wouldn't fit anyway. */
+static bool make_room(struct cache *cache, uint64_t taken)
+{
+	return cache->used + taken <= cache->limit ||
+	       (taken <= cache->limit && can_free(cache, cache->used + taken - cache->limit) &&
+		evict_down_to(cache, cache->limit - taken));
 }
 
 bool cache_reserve(struct cache_draft *draft, uint64_t size, enum cache_claim claim)
 {
-	uint64_t more = align_up(size, BLOCK) - MIN(align_up(size, BLOCK), draft->reserved);
 	struct cache *cache = draft->cache;
+	uint64_t drafted, spared;
 	bool fits;
 
+	size = align_up(size, BLOCK);
 	pthread_mutex_lock(&cache->lock);
 	if (now_ns() >= cache->list_again_at)
 		look(cache);
-	fits = make_room(cache, more, claim);
-	cache->drafted += fits ? more : 0;
-	draft->reserved += fits ? more : 0;
+	drafted = cache->drafted - draft->reserved + size;
+	spared = claim == CLAIM_FOR_COPY ? MIN(cache->kept_for_indexes, cache->limit / 2) : 0;
+	fits = size <= draft->reserved || make_room(cache, drafted + spared);
+	if (fits) {
+		cache->drafted = drafted;
+		draft->reserved = size;
+	}
 	pthread_mutex_unlock(&cache->lock);
 	return fits;
 }

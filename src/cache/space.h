@@ -9,10 +9,13 @@
 enum cache_claim {
 	CLAIM_FOR_INDEX,
 	CLAIM_FOR_COPY, /* which leaves `kept_for_indexes` free */
-	CLAIM_PAST_LIMIT,
 };
 
-/* Makes room for a draft to grow to `size`, evicting the least recently used. False if it can't. */
+/* In the mode of a file that there was no room for. It isn't counted, and goes when it isn't held.
+ */
+#define EXCESS_MARK S_IXUSR
+
+/* Sets the room that a draft has to `size`, evicting the least recently used. False if it can't. */
 bool cache_reserve(struct cache_draft *draft, uint64_t size, enum cache_claim claim);
 
 /* Removes what is out of date, and evicts down to the limit. False if the rest is in use. */

@@ -206,7 +206,8 @@ static int take_given_options(struct opening *opening)
 			err = rf_options_set(&opening->options, name, value);
 		at += strlen(name) + strlen(value) + 2;
 	}
-	return err;
+	opening->catalog->options.count = 0;
+	return err ?: index_options(&opening->options, &opening->catalog->options);
 }
 
 /* It also keeps room in the cache for the indexes of files that won't fit there unpacked. */
@@ -222,7 +223,8 @@ static int scan_rest(struct opening *opening)
 			continue;
 		opening->total += (uint64_t)status.st_size;
 		if (source->path[unpacked_name_length(source->path)])
-			opening->catalog->cache.kept_for_indexes += (uint64_t)status.st_size / 8;
+			opening->catalog->cache.kept_for_indexes += (uint64_t)status.st_size / 8 +
+								    4 * KIB;
 	}
 	result = open_all(opening, true);
 	return MIN(result, 0);
@@ -297,31 +299,37 @@ static void settle_cache(const struct opening *opening)
 	struct catalog *catalog = opening->catalog;
 	const struct logger *log = &opening->opener->log;
 	struct cache *cache = &catalog->cache;
-	size_t chunked = 0;
+	uint64_t chunked = 0;
 
 	vec_each (entry, &catalog->entries)
-		chunked += entry->file.load_chunk && entry->validators.rewritings.count;
+		if (entry->file.load_chunk && entry->validators.rewritings.count)
+			chunked += entry->file.size;
 	if (cache->has_added || cache->wanted_size != RF_AUTO)
 		catalog->is_over_cache_size = !cache_trim(cache);
 	if (catalog->is_over_cache_size)
-		log_line(log, RF_LOG_WARNING,
-			 "the cache holds %s, past its cache_size of %s, until the files that are "
-			 "in "
-			 "use are closed",
-			 size_phrase(cache->used).text, size_phrase(cache->limit).text);
-	if (chunked)
 		log_line(
 			log, RF_LOG_WARNING,
-			"%zu of %zu files aren't unpacked in the cache, for want of room, so each "
-			"is "
-			"unpacked as it is read, which is slow under shuffle; raise cache_size, or "
-			"set shuffle_block",
-			chunked, catalog->entries.count);
+			"the cache holds %s, past its cache_size of %s, until its files are closed",
+			size_phrase(cache->used).text, size_phrase(cache->limit).text);
+	if (cache->excess)
+		log_line(log, RF_LOG_WARNING,
+			 "the cache is past its cache_size while the loader is open, by %s that "
+			 "every run must unpack again; raise cache_size by that, or compress with "
+			 "pzstd or gzip, which can be read in place",
+			 size_phrase(cache->excess).text);
+	if (chunked)
+		log_line(log, RF_LOG_WARNING,
+			 "the cache has no room for %s of compressed files' content, which is "
+			 "unpacked as it is read; that is slower, so raise cache_size by as much%s",
+			 size_phrase(chunked).text,
+			 opening->options.shuffle && !opening->options.shuffle_block
+				 ? ", or set shuffle_block"
+				 : "");
 	if (opening->plan.why_not_cached)
 		log_line(log,
 			 now_ns() - opening->began > NOTICEABLE_SCAN ? RF_LOG_WARNING : RF_LOG_INFO,
-			 "the index cannot be cached, so every run will scan (%s); set cache_dir "
-			 "or index",
+			 "the index cannot be cached, so every run will scan (%s); set cache_dir, "
+			 "cache_size or index",
 			 opening->plan.why_not_cached);
 }
 
@@ -374,7 +382,7 @@ int catalog_open(struct catalog *catalog, source_vec *sources, const struct open
 	if (err == 0 && !opener->handed)
 		settle_cache(&opening);
 	catalog->is_over_cache_size |= err < 0 && catalog->cache.has_added;
-	free(opening.plan.why_not_cached);
+	catalog->why_not_cached = opening.plan.why_not_cached;
 	vec_each (entry, &catalog->entries) {
 		report_findings(entry, opener);
 		prefer_huge_pages(entry->shard.offsets.at, entry->shard.offsets.capacity
@@ -402,7 +410,8 @@ void catalog_close(struct catalog *catalog)
 	index_file_close(&catalog->handed);
 	index_file_close(&catalog->list);
 	cache_release_holds(&catalog->cache);
-	if (catalog->is_over_cache_size)
+	free(catalog->why_not_cached);
+	if (catalog->is_over_cache_size || catalog->cache.excess)
 		cache_trim(&catalog->cache);
 	cache_free(&catalog->cache);
 }

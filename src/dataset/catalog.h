@@ -8,6 +8,7 @@ struct catalog {
 	struct cache cache;
 	byte_vec options;		       /* as an index records them */
 	struct index_file handed, given, list; /* see struct entry_plan */
+	char *why_not_cached;		       /* if some index couldn't be */
 	bool is_over_cache_size;
 };
 

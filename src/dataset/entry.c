@@ -128,9 +128,10 @@ static int find_content(struct scanner *scanner, const struct entry_plan *plan,
 		return result;
 	result = format_by_name(indexed->format, &format)
 			 ?: unpack_use_chunks(scanner->file, indexed->chunks, format);
-	if (result < 0 || plan->opener->handed || plan->given->map ||
+	if (result < 0 || plan->opener->handed || !then->rewritings.count ||
 	    (plan->may_scan && !cached_copy_would_fit(scanner->cache, scanner->file->size)))
 		return result ?: 1;
+	scanner->copy_size = scanner->file->size;
 	return file_set_copy(scanner->file, -1, scanner->file->identity.size, NULL);
 }
 
@@ -284,7 +285,6 @@ int entry_open(struct entry *entry, struct source *source, size_t position, stru
 	       struct heartbeat *heartbeat)
 {
 	const struct handed_source *handed = handoff_find(plan->opener->handed, position);
-	bool uses_cache = !plan->given->map && !plan->opener->on_damage;
 	scoped(scanner_free) struct scanner scanner = {
 		.options = plan->opener->options,
 		.tolerance = tolerance_of(plan->opener),
@@ -296,6 +296,7 @@ int entry_open(struct entry *entry, struct source *source, size_t position, stru
 		.fd = file_open_or_folder(&entry->file, source->path),
 	};
 	int indexed = 0, err = MIN(scanner.fd, 0);
+	bool may_cache;
 
 	if (err == 0 && source->known && !entry->file.is_folder)
 		err = file_identity_verify(source->path, &source->identity, &entry->file.identity);
@@ -306,7 +307,9 @@ int entry_open(struct entry *entry, struct source *source, size_t position, stru
 		indexed = use_handed(entry, &scanner, plan, handed);
 	else if (plan->given->map)
 		indexed = use_given(entry, &scanner, source, plan, position);
-	else if (uses_cache)
+	/* A given index may lack the chunks that this cache makes necessary. */
+	may_cache = !handed && !plan->opener->on_damage && !entry->validators.warnings.count;
+	if (!indexed && may_cache)
 		indexed = use_cached(entry, &scanner, source, plan, position);
 	err = indexed;
 	if (!indexed && !plan->may_scan) {
@@ -317,7 +320,7 @@ int entry_open(struct entry *entry, struct source *source, size_t position, stru
 		err = scan(entry, &scanner, source);
 	if (err >= 0 && !handed)
 		err = check_shapes(&entry->shard, entry->file.size);
-	if (err >= 0 && !indexed && uses_cache)
+	if (err >= 0 && !indexed && may_cache && (!plan->given->map || entry->file.load_chunk))
 		put_in_cache(entry, source, plan);
 	if (err >= 0 && !(handed && handed->file != NO_HANDED_FILE))
 		err = cached_copy_settle(scanner.cache, &entry->file, &entry->shard);

@@ -17,9 +17,9 @@
 
 struct copy_writer {
 	int fd;
-	struct cache_draft *draft; /* NULL in memory */
-	enum cache_claim claim;
-	uint64_t size, room;
+	struct cache_draft *draft; /* NULL if no room is to be reserved */
+	uint64_t expected, size, room;
+	bool knows_size;
 	uint32_t checksum;
 	int error; /* from writing, and not from making the content */
 	byte_vec buffer;
@@ -105,6 +105,7 @@ static int find_in_cache(struct scanner *scanner, const byte_vec *key)
 	     status.st_mtime != untouched_time(&trailer.source).tv_sec) &&
 	    !has_checksum(scanner, fd, &trailer))
 		return 0;
+	scanner->cache->excess += status.st_mode & EXCESS_MARK ? trailer.size : 0;
 	return adopt(scanner, take_fd(&fd), trailer.size, path.text) < 0 ? -ENOMEM : 1;
 }
 
@@ -160,7 +161,9 @@ int cached_copy_find(struct scanner *scanner, const struct validators *then)
 static int write_out(struct copy_writer *copy, const void *data, size_t size)
 {
 	bool fits = size <= copy->room - copy->size &&
-		    (!copy->draft || cache_reserve(copy->draft, copy->size + size, copy->claim));
+		    (!copy->draft ||
+		     cache_reserve(copy->draft, MAX(copy->size + size, copy->expected),
+				   CLAIM_FOR_COPY));
 
 	copy->error = fits ? write_fully(copy->fd, data, size) : -ENOSPC;
 	if (copy->error)
@@ -188,12 +191,19 @@ int copy_write(struct copy_writer *copy, const void *data, size_t size)
 				   : bytes_append(&copy->buffer, data, size);
 }
 
+void copy_expect(struct copy_writer *copy, uint64_t size)
+{
+	if (!copy->knows_size)
+		copy->expected = size;
+}
+
 static int run_fill(struct scanner *scanner, struct copy_writer *copy, copy_fill *fill,
 		    void *context)
 {
 	int err;
 
 	copy->room = MIN(copy->room, memfd_size_limit());
+	copy_expect(copy, scanner->file->size);
 	err = fill(scanner, copy, context);
 	if (err == 0)
 		err = flush(copy);
@@ -208,7 +218,7 @@ enum {
 };
 
 /* Returns one of those, or an error. */
-static int make_in_cache(struct scanner *scanner, const byte_vec *key, enum cache_claim claim,
+static int make_in_cache(struct scanner *scanner, const byte_vec *key, bool may_exceed,
 			 copy_fill *fill, void *context)
 {
 	struct cache_path path = copies_path(scanner->cache, key);
@@ -221,17 +231,23 @@ static int make_in_cache(struct scanner *scanner, const byte_vec *key, enum cach
 
 	if (!cache_draft_open(&draft, scanner->cache, path.text) || fstatvfs(draft.fd, &disk) < 0)
 		return NO_CACHE;
-	copy = (struct copy_writer){ draft.fd, &draft, claim,
-				     .room = disk.f_bavail * disk.f_frsize / 10 * 9 };
+	copy = (struct copy_writer){ draft.fd, may_exceed ? NULL : &draft, scanner->copy_size,
+				     .room = disk.f_bavail * disk.f_frsize / 10 * 9,
+				     .knows_size = scanner->copy_size };
 	err = run_fill(scanner, &copy, fill, context);
 	if (err < 0)
 		return copy.error ? CACHE_IS_FULL : err;
+	copy.expected = 0;
 	trailer.size = copy.size;
 	trailer.checksum = crc32c(copy.checksum, &trailer.source, sizeof(trailer.source));
 	memcpy(trailer.magic, TRAILER_MAGIC, sizeof(trailer.magic));
 	if (write_out(&copy, key->at, key->count) < 0 ||
 	    write_out(&copy, &trailer, sizeof(trailer)) < 0 || fdatasync(draft.fd) < 0)
 		return CACHE_IS_FULL;
+	if (may_exceed && !cache_reserve(&draft, copy.size, CLAIM_FOR_COPY)) {
+		fchmod(draft.fd, S_IRUSR | S_IWUSR | EXCESS_MARK);
+		scanner->cache->excess += copy.size;
+	}
 	futimens(draft.fd, times);
 	if (!copies_source_is_unchanged(scanner)) {
 		path.text[0] = '\0';
@@ -280,7 +296,7 @@ int cached_copy_use(struct scanner *scanner, const char *how, copy_fill *fill, v
 	int result = bytes_append(rewritings, how, strlen(how) + 1)
 			     ?: find_or_digest(scanner, rewritings)
 			     ?: make_key(scanner->file, rewritings, &key)
-			     ?: make_in_cache(scanner, &key, CLAIM_FOR_COPY, fill, context);
+			     ?: make_in_cache(scanner, &key, false, fill, context);
 
 	if (result == CACHE_IS_FULL && chunked && is_as_stored) {
 		int err = chunked->index(scanner, NULL);
@@ -289,7 +305,7 @@ int cached_copy_use(struct scanner *scanner, const char *how, copy_fill *fill, v
 			return err;
 	}
 	if (result == CACHE_IS_FULL)
-		result = make_in_cache(scanner, &key, CLAIM_PAST_LIMIT, fill, context);
+		result = make_in_cache(scanner, &key, true, fill, context);
 	if (result < 0 || result == MADE)
 		return MIN(result, 0);
 	return make_in_memory(scanner, how, fill, context);
@@ -302,7 +318,7 @@ bool cached_copy_would_fit(struct cache *cache, uint64_t size)
 
 	return statvfs(cache->folder, &disk) == 0 && size < disk.f_bavail * disk.f_frsize / 2 &&
 	       size < memfd_size_limit() / 2 &&
-	       cache_reserve(&draft, size + size / 16 + PATH_MAX, CLAIM_FOR_COPY);
+	       cache_reserve(&draft, size + PATH_MAX, CLAIM_FOR_COPY);
 }
 
 static int move_to_shared(struct cache *cache, struct file *file, struct shard *shard)

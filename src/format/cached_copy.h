@@ -23,6 +23,9 @@ bool cached_copy_would_fit(struct cache *cache, uint64_t size);
 
 int copy_write(struct copy_writer *copy, const void *data, size_t size);
 
+/* Guesses the final size, if not the source's. Nothing is evicted for a copy that won't fit. */
+void copy_expect(struct copy_writer *copy, uint64_t size);
+
 /* Uses what the cache has of earlier rewritings. Returns 1, or 0 if it has nothing sound. */
 int cached_copy_find(struct scanner *scanner, const struct validators *then);
 

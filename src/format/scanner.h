@@ -32,7 +32,8 @@ struct scanner {
 	struct validators *validators;
 	struct cache *cache;
 	struct heartbeat *heartbeat;
-	unsigned threads; /* that this scan may use */
+	unsigned threads;   /* that this scan may use */
+	uint64_t copy_size; /* of the unpacked content, if an earlier scan found that */
 	int fd;
 	byte_vec window;
 	uint64_t window_start;

@@ -10,6 +10,7 @@
 
 #define PIECE (256 * KIB)
 #define SNIFFED 512
+#define ENOUGH_TO_GUESS (4 * MIB) /* of the stored bytes, to tell the unpacked size */
 
 /* A shuffled record costs half of this in inflating, and each costs the index about 11 KiB. */
 #define DEFLATE_CHUNK (512 * KIB)
@@ -172,8 +173,11 @@ static int run_pass(struct scanner *scanner, struct pass *pass)
 {
 	scoped_free uint8_t *piece = malloc(PIECE);
 	struct flow flow = { .out = piece };
+	uint64_t size = scanner->file->size;
 	int err = piece ? 0 : fail_no_memory();
 
+	if (pass->copy)
+		copy_expect(pass->copy, 0);
 	while (err == 0 &&
 	       (err = scanner_next(scanner, pass->offset, &flow.in, &flow.in_size)) == 0) {
 		if (flow.at_end && !flow.in_size)
@@ -183,6 +187,9 @@ static int run_pass(struct scanner *scanner, struct pass *pass)
 			pass->offset++;
 		else
 			err = take_turn(pass, &flow);
+		if (pass->copy && pass->offset > MIN(size / 32, ENOUGH_TO_GUESS))
+			copy_expect(pass->copy, (uint64_t)((double)pass->made /
+							   (double)pass->offset * (double)size));
 	}
 	return err;
 }

@@ -240,7 +240,46 @@ static void one_long_frame_passes_the_size_only_while_in_use(void **state)
 	assert_true(usage_of("*.data").bytes > 9 * MIB);
 	rf_dataset_close(dataset);
 	assert_true(usage_of("*").bytes <= MIB);
-	assert_contains(ringfeed("info a.txt.zst --cache-size 1M").err, "past its cache_size of 1");
+	assert_contains(ringfeed("info a.txt.zst --cache-size 1M").err, "past its cache_size");
+}
+
+static void nothing_is_evicted_for_what_cannot_fit(void **state)
+{
+	const struct packing *packing = *state;
+
+	write_shard("b.txt.gz", 700 * KIB);
+	write_shard("c.txt.gz", 700 * KIB);
+	write_shard("d.txt.gz", 100 * KIB);
+	write_packed(packing->name, make_lines(9 * MIB, 1), packing->piece);
+	require(scans("b.txt.gz c.txt.gz --cache-size 3M"));
+	assert_true(scans(text("%s d.txt.gz --cache-size 3M", packing->name)));
+	assert_false(scans("b.txt.gz c.txt.gz d.txt.gz --cache-size 3M"));
+	assert_true(usage_of("*").bytes <= 3 * MIB);
+}
+
+static void an_index_file_suits_a_cache_of_any_size(void **state)
+{
+	write_shard("a.txt.gz", 2 * MIB);
+	assert_int_equal(ringfeed("index a.txt.gz -o roomy --cache-dir one").status, 0);
+	assert_int_equal(
+		ringfeed("index a.txt.gz -o tight --cache-dir two --cache-size 99K").status, 0);
+	assert_true(scans("a.txt.gz --index roomy --cache-size 200K"));
+	assert_false(scans("a.txt.gz --index roomy --cache-size 200K"));
+	assert_false(scans("a.txt.gz --index tight --cache-size 200K"));
+	assert_int_equal(usage_of("*.data").files, 0);
+	assert_null(strstr(ringfeed("info a.txt.gz --index tight").err, "as it is read"));
+	assert_int_equal(usage_of("*.data").files, 1);
+	assert_false(scans("a.txt.gz --index tight"));
+}
+
+static void indexing_fails_if_nothing_can_be_kept(void **state)
+{
+	struct outcome outcome;
+
+	write_text("a.txt", make_lines(MIB, 1));
+	outcome = ringfeed("index a.txt --cache-size 1K");
+	assert_int_equal(outcome.status, 1);
+	assert_contains(outcome.err, "is full at its cache_size");
 }
 
 #define PACKED(label, name, piece) \
@@ -255,4 +294,10 @@ TEST_MAIN(TEST(the_least_recently_used_go_first), TEST(what_a_loader_uses_is_not
 	  PACKED("zstd frames", "a.txt.zst", 100000),
 	  TEST(shards_fill_the_cache_and_the_rest_are_read_in_chunks),
 	  TEST(a_chunked_file_that_changes_ends_the_run),
+	  TEST_WITH(nothing_is_evicted_for_what_cannot_fit, "gzip",
+		    (&(struct packing){ "a.txt.gz", 9 * MIB })),
+	  TEST_WITH(nothing_is_evicted_for_what_cannot_fit, "zstd",
+		    (&(struct packing){ "a.txt.zst", 9 * MIB })),
+	  TEST(an_index_file_suits_a_cache_of_any_size),
+	  TEST(indexing_fails_if_nothing_can_be_kept),
 	  TEST(one_long_frame_passes_the_size_only_while_in_use))

@@ -42,7 +42,9 @@ static void show(const struct cache *cache, cache_item_vec *items)
 			count(&held, item);
 	}
 	print_line("%-10s%s", "folder", cache->folder);
-	printf("%-10s%s\n", "limit", cache->limit ? size_phrase(cache->limit).text : "auto");
+	if (cache->limit)
+		printf("%-10s%s, %s\n", "limit", size_phrase(cache->limit).text,
+		       size ? "as given here" : "for a loader that sets no cache_size");
 	print_total("indexes", indexes);
 	print_total("unpacked", copies);
 	print_total("in use", held);
@@ -105,8 +107,8 @@ static int run_cache(const struct invocation *invocation)
 const struct command command_cache = {
 	.name = "cache",
 	.operands = "[ACTION]",
-	.summary = "Show the cache. The ACTION clear removes all that no loader uses, and trim its "
-		   "excess",
+	.summary =
+		"Show the cache. With the ACTION clear, empty it, or with trim, evict to its size",
 	.flags =
 		(const struct flag[]){
 			{ "cache_dir", FLAG_TEXT, (void *)&folder,

@@ -54,6 +54,10 @@ static int run_index(const struct invocation *invocation)
 	    open_catalog(&catalog, invocation) < 0 ||
 	    (output_path && write_index(&output, &catalog) < 0))
 		return report_failure();
+	if (!output_path && catalog.why_not_cached) {
+		error_set("the index cannot be cached: %s", catalog.why_not_cached);
+		return report_failure();
+	}
 	vec_each (entry, &catalog.entries) {
 		records += entry->shard.count;
 		packed += entry->validators.rewritings.count > 0;
