@@ -43,7 +43,7 @@ void fork_forget(const struct rf_batch *batch);
 PyObject *batch_fields(PyObject *self, PyObject *recipe, bool must_copy);
 
 /* As Loader.next(). */
-PyObject *loader_answer(PyObject *self, uint64_t deadline);
+PyObject *loader_answer(PyObject *object, uint64_t deadline);
 
 /* What a loader and a dataset share: one call at a time, made without the GIL, and its log. */
 struct handle {

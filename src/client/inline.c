@@ -181,7 +181,7 @@ static int produce(struct rf_loader *loader, struct slot **slot)
 static int lend(struct rf_loader *loader, struct slot *slot, struct delivery *delivery)
 {
 	struct inline_feed *feed = loader->feed_state;
-	bool is_new = slot->fd >= 0;
+	bool is_new = slot->fd >= 0; /* NOLINT(clang-analyzer-core.*): a batch is never empty */
 	scoped_fd int fd = is_new ? slot_share(slot, loader->options.seal) : -1;
 	int err;
 

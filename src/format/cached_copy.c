@@ -98,7 +98,8 @@ static int find_in_cache(struct scanner *scanner, const byte_vec *key)
 		return 0;
 	memcpy(&trailer, tail + tail_size - sizeof(trailer), sizeof(trailer));
 	if (memcmp(trailer.magic, TRAILER_MAGIC, sizeof(trailer.magic)) != 0 ||
-	    !is_copy_of(&trailer, scanner->file) || memcmp(tail, key->at, key->count) != 0 ||
+	    !is_copy_of(&trailer, scanner->file) ||
+	    !same_bytes(&(byte_vec){ .at = tail, .count = key->count }, key) ||
 	    trailer.size != (uint64_t)status.st_size - tail_size)
 		return 0;
 	if ((scanner->cache->is_distrusted ||

@@ -108,12 +108,13 @@ static inline __attribute__((always_inline)) int read_list_add(struct read_list 
 							       struct read *read, uint64_t length)
 {
 	while (length) {
-		struct read *last = list->reads.count ? &list->reads.at[list->reads.count - 1]
-						      : NULL;
+		struct read *reads = list->reads.at;
+		size_t count = list->reads.count;
 
 		read->length = (uint32_t)MIN(length, READ_PIECE);
-		if (last && read_continues(last, read) && last->length + read->length <= READ_PIECE)
-			last->length += read->length;
+		if (count && read_continues(&reads[count - 1], read) &&
+		    reads[count - 1].length + read->length <= READ_PIECE)
+			reads[count - 1].length += read->length;
 		else if (read_list_push(list, read) < 0)
 			return -ENOMEM;
 		read->offset += read->length;

@@ -22,7 +22,8 @@ static int faulty_open(struct rf_plugin_setup *setup, void **state)
 /* Adds a byte to the file that PLUGIN_CALLS names. */
 static void count_call(void)
 {
-	FILE *stream = getenv("PLUGIN_CALLS") ? fopen(getenv("PLUGIN_CALLS"), "ae") : NULL;
+	const char *path = getenv("PLUGIN_CALLS");
+	FILE *stream = path ? fopen(path, "ae") : NULL;
 
 	if (stream) {
 		fputc('.', stream);

@@ -42,9 +42,10 @@ static const struct encoding {
 
 bool mds_array_dtype(uint8_t code, enum rf_dtype *dtype)
 {
-	if (numbers[code] != RF_BOOL)
-		*dtype = numbers[code];
-	return numbers[code] != RF_BOOL;
+	if (numbers[code] == RF_BOOL)
+		return false;
+	*dtype = numbers[code];
+	return true;
 }
 
 static bool number_by_name(const char *name, size_t length, enum rf_dtype *dtype)
