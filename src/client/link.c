@@ -8,6 +8,9 @@
 #include "client/fork_guard.h"
 #include "wire/opening.h"
 
+#define MIN_PREFETCH_TO_WAIT 16
+#define LONGEST_WAIT_TO_SEND (MILLISECOND / 2)
+
 static int poll_for(const struct link *link, int operation, int fd)
 {
 	struct epoll_event event = { .events = EPOLLIN };
@@ -24,9 +27,28 @@ void link_send(struct link *link)
 	if (session->taken != session->taken_reported)
 		channel_queue_value(&link->channel, MESSAGE_TAKEN, session->taken);
 	session->taken_reported = session->taken;
+	session->sent_at = now_ns();
 	/* What is left goes at the next tick, and a dead server shows when receiving. */
 	if (link->channel.fd >= 0)
 		channel_flush(&link->channel);
+}
+
+/*
+ * Each packet wakes the server and then a worker, which costs a tenth of a quick batch. So while
+ * small batches come quickly and plenty are ahead, the news of several goes together.
+ */
+void link_send_soon(struct link *link)
+{
+	const struct rf_stats *stats = &link->loader->stats;
+	const struct session *session = &link->session;
+
+	if (link->kind != &private_server || link->epoll >= 0 || link->loader->options.submit ||
+	    stats->prefetch < MIN_PREFETCH_TO_WAIT ||
+	    stats->memory_used > stats->memory_budget / 2 ||
+	    session->taken == session->taken_reported ||
+	    session->taken - session->taken_reported >= stats->prefetch / 4 ||
+	    now_ns() - session->sent_at > LONGEST_WAIT_TO_SEND)
+		link_send(link);
 }
 
 /* The rest wait here: a list costs the server time at every step, and a long one a descriptor. */
@@ -77,7 +99,7 @@ bool link_report_progress(struct link *link)
 
 	pthread_mutex_lock(&link->loader->slot_map->lock);
 	queue_submissions(link);
-	link_send(link);
+	link_send_soon(link);
 	is_starved = session->is_starved && session->starved.releases == session->releases;
 	pthread_mutex_unlock(&link->loader->slot_map->lock);
 	return is_starved;
@@ -176,10 +198,14 @@ int link_receive(struct link *link, uint64_t deadline, struct message **message)
 		uint64_t now = now_ns();
 		int result;
 
-		/* A caller that polls has already waited, and would pay for both calls. */
-		result = deadline <= now ? 1 : await_socket(link, MIN(deadline, link->next_tick));
-		if (result > 0)
-			result = receive(link, message);
+		if ((result = receive(link, message)) == 0) {
+			pthread_mutex_lock(&link->loader->slot_map->lock);
+			link_send(link);
+			pthread_mutex_unlock(&link->loader->slot_map->lock);
+			if (deadline > now &&
+			    (result = await_socket(link, MIN(deadline, link->next_tick))) > 0)
+				result = receive(link, message);
+		}
 		if (result < 0 && result != -EINTR)
 			return result;
 		now = now_ns();

@@ -37,6 +37,7 @@ enum link_phase {
 struct session {
 	enum link_phase phase;
 	uint64_t taken, taken_reported;
+	uint64_t sent_at;
 	uint64_t releases;
 	uint64_t worker_restarts;
 	bool is_starved;
@@ -91,6 +92,9 @@ void link_queue_start(struct link *link);
 
 /* Sends what is queued, and the count of batches taken. Needs the lock. */
 void link_send(struct link *link);
+
+/* The same, unless it can wait for the next batches. It is sent before any wait. */
+void link_send_soon(struct link *link);
 
 /* Tells the server how far the caller has got. Returns whether only a release can bring a batch. */
 bool link_report_progress(struct link *link);

@@ -378,7 +378,7 @@ static void remote_returned(void *context, uint64_t slot, enum return_kind kind)
 				    kind == RETURN_FORFEITED ? MESSAGE_FORFEIT : MESSAGE_RELEASE,
 				    slot);
 	link->session.releases++;
-	link_send(link);
+	link_send_soon(link);
 }
 
 const struct feed feed_remote = { remote_open,	   remote_start, remote_submit, remote_next,
