@@ -9,6 +9,9 @@
 /* A smaller batch is better left in the cache, for whoever reads it next. */
 #define SMALLEST_GATHER (512 * KIB)
 
+/* Of a later record. The processor follows a longer one by itself. */
+#define FETCHED_AHEAD KIB
+
 struct mapper {
 	struct engine engine;
 	size_t mapped;
@@ -102,6 +105,16 @@ static bool is_worth_gathering(const struct mapper *mapper, const struct read_li
 	return bytes >= SMALLEST_GATHER && mapper->engine.config.files->count <= MAX_MAPPED;
 }
 
+/* A slot has left this core's cache since it was last filled, so the later rows are fetched too. */
+static inline void copy_small(uint8_t *to, const uint8_t *from, size_t length, const uint8_t *next)
+{
+	for (size_t at = 0; at < MIN(length, FETCHED_AHEAD); at += CACHE_LINE) {
+		__builtin_prefetch(next + at, 0, 2);
+		__builtin_prefetch(to + 2 * length + at, 1);
+	}
+	memcpy(to, from, length);
+}
+
 static int copy_all(struct mapper *mapper, struct read_list *list)
 {
 	bool gathers = is_worth_gathering(mapper, list);
@@ -142,9 +155,7 @@ static int copy_all(struct mapper *mapper, struct read_list *list)
 		} else if (length == 1) {
 			*to = *from; /* a label, as a rule */
 		} else {
-			__builtin_prefetch(next);
-			__builtin_prefetch(next + CACHE_LINE);
-			memcpy(to, from, length);
+			copy_small(to, from, length, next);
 		}
 	}
 	gather_finish(&gather);
