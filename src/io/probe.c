@@ -15,6 +15,10 @@
 /* A device reads these at random about as fast as in order. */
 #define LARGE_RECORD (64 * KIB)
 
+/* Page tables may take one part in this many of the free memory. */
+#define PAGE_TABLE_SHARE 32
+#define MIN_PAGE_TABLES (16 * MIB)
+
 struct read_plan read_plan_simple(void)
 {
 	return (struct read_plan){ .engine = RF_ENGINE_PREAD, .alignment = CACHE_LINE, .depth = 1 };
@@ -143,11 +147,20 @@ static int probe_named(struct read_plan *plan, const file_vec *files)
 	return err == 0 && plan->engine == RF_ENGINE_DIRECT ? probe_direct(plan, files) : err;
 }
 
+/* Every worker of every rank comes to have its own page tables for all of the data. */
+static bool can_afford_mapping(uint64_t bytes, int64_t workers, uint64_t room)
+{
+	uint64_t tables = bytes / (uint64_t)getpagesize() * sizeof(uint64_t);
+
+	return tables * (uint64_t)workers * host_local_ranks() <=
+	       MAX(room / PAGE_TABLE_SHARE, MIN_PAGE_TABLES);
+}
+
 static void choose(struct read_plan *plan, const file_vec *files, uint64_t bytes,
-		   uint64_t cache_room)
+		   uint64_t cache_room, bool is_affordable)
 {
 	/* FUSE reads aren't counted as I/O, so the reader couldn't tell when to stop mapping. */
-	bool may_map = plan->in_worker && files->count <= MAX_MAPPED;
+	bool may_map = plan->in_worker && files->count <= MAX_MAPPED && is_affordable;
 	bool has_uring = probe_engine(RF_ENGINE_URING, files, plan->depth) == 0;
 	struct residency residency = { 0 };
 	char why_no_uring[160] = "";
@@ -171,8 +184,9 @@ static void choose(struct read_plan *plan, const file_vec *files, uint64_t bytes
 			    size_phrase(cache_room).text);
 	} else {
 		text_append(plan->reason, sizeof(plan->reason), "%s",
-			    may_map ? "the data isn't known to be in the page cache"
-				    : "the data is read through the page cache, unmapped");
+			    may_map	     ? "the data isn't known to be in the page cache"
+			    : !is_affordable ? "mapping the data would take too many page tables"
+					     : "the data is read through the page cache, unmapped");
 	}
 	text_append(plan->reason, sizeof(plan->reason), "%s", why_no_uring);
 }
@@ -204,7 +218,8 @@ int read_plan_probe(struct read_plan *plan, const file_vec *files, const struct 
 
 		/* Blocks are read whole into the page cache, however little of the data fits. */
 		choose(plan, files, bytes,
-		       options->shuffle_block != RF_NONE ? UINT64_MAX : cache_room);
+		       options->shuffle_block != RF_NONE ? UINT64_MAX : cache_room,
+		       can_afford_mapping(bytes, options->workers, cache_room));
 		/* Workers don't share the steps quite evenly, so each may do half as much again. */
 		if (plan->cold != RF_ENGINE_AUTO && reads_everything(options) &&
 		    bytes < cache_room / 2 && bytes / samples < LARGE_RECORD)

@@ -107,6 +107,24 @@ static void auto_bypasses_a_cache_that_is_too_small(void **state)
 	assert_true(plan.warming_quota >= file.size / 2);
 }
 
+static void data_is_not_mapped_by_more_workers_than_memory_allows(void **state)
+{
+	const struct rf_options few = options_from("workers=2 queue_depth=8");
+	const struct rf_options many = options_from("workers=64 queue_depth=8");
+	scoped(file_free) struct file file;
+	const file_vec files = { &file, 1, 1 };
+	struct read_plan plan;
+
+	require(truncate(write_text("a", ""), 8 * GIB) == 0);
+	require(close(file_open(&file, scratch("a"))) == 0);
+	assert_ok(read_plan_probe(&plan, &files, &few, 1000, 16 * GIB));
+	assert_int_not_equal(plan.cold, RF_ENGINE_AUTO);
+	assert_ok(read_plan_probe(&plan, &files, &many, 1000, 16 * GIB));
+	assert_int_not_equal(plan.engine, RF_ENGINE_MMAP);
+	assert_int_equal(plan.cold, RF_ENGINE_AUTO);
+	assert_contains(plan.reason, "page tables");
+}
+
 static void without_io_uring_the_same_bytes_arrive(void **state)
 {
 	struct records records = { .count = 2000, .least = 10, .most = 9000 };
@@ -232,7 +250,8 @@ static void a_folder_is_read_when_its_ring_is_refused(void **state)
 	}
 }
 
-TEST_MAIN(TEST(auto_falls_back_for_a_file_that_it_did_not_probe),
+TEST_MAIN(TEST(data_is_not_mapped_by_more_workers_than_memory_allows),
+	  TEST(auto_falls_back_for_a_file_that_it_did_not_probe),
 	  TEST_WITH(a_folder_is_read_when_its_ring_is_refused, "at once", SYS_io_uring_setup),
 	  TEST_WITH(a_folder_is_read_when_its_ring_is_refused, "later", SYS_io_uring_enter),
 	  TEST(auto_follows_the_page_cache), TEST(auto_stops_mapping_when_the_cache_is_lost),
