@@ -2,9 +2,9 @@
 
 import gzip
 import os
-import shutil
 import struct
 import sys
+import tarfile
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -29,11 +29,15 @@ class Workload:
     sample_bytes: int = 0
     is_cold: bool = False
     is_read_whole: bool = False  # by the consumer, which otherwise touches each page
+    is_first_epoch: bool = False
+    style: str = ""  # that the photos are given; see peers/restyle.py
     options: dict[str, Any] = field(default_factory=dict)  # ringfeed's
 
     def sources(self, folder: Path) -> list[str]:
         if self.kind == "fashion":
             return [f"{name}={folder / name}" for name in ("image", "label")]
+        if self.style == "web":
+            return [str(folder / "*.tar")]
         return [str(folder / _SOURCES[self.kind])]
 
 
@@ -52,8 +56,15 @@ IN_PYTHON = {
     "dicts": Workload("Python: small dicts of arrays", "dicts", 32),
     "arithmetic": Workload("Python: CPU-bound", "arithmetic", 32),
 }
-_TOKENS_READ = replace(NATIVE["tokens"], title="Token windows, all read", is_read_whole=True)
-WORKLOADS = NATIVE | {"tokens-read": _TOKENS_READ} | IN_PYTHON
+_IMAGES = NATIVE["images"]
+VARIANTS = {
+    "images-first": replace(_IMAGES, title="ImageNet JPEGs, first epoch", is_first_epoch=True),
+    "phone": replace(_IMAGES, title="12-megapixel JPEGs", batch_size=8, samples=384, style="phone"),
+    "web": replace(_IMAGES, title="4:2:0 web JPEGs in tars", style="web"),
+    "tokens-read": replace(NATIVE["tokens"], title="Token windows, all read", is_read_whole=True),
+    "fashion-read": replace(NATIVE["fashion"], title="Fashion-MNIST, all read", is_read_whole=True),
+}
+WORKLOADS = NATIVE | VARIANTS | IN_PYTHON
 
 
 def payload(size: int) -> bytes:
@@ -78,20 +89,26 @@ def _write_tokens(workload: Workload, folder: Path, photos: Path | None) -> None
             data.write(lap[:left])
 
 
-def _link_photos(workload: Workload, folder: Path, photos: Path | None) -> None:
-    """Each class holds every photo, so that any stretch of the folder is like the whole."""
+def find_photos(photos: Path) -> list[Path]:
     found = sorted(it for it in photos.rglob("*") if it.suffix.lower() in (".jpg", ".jpeg"))
-    if not found:
-        sys.exit(f"{photos} holds no JPEGs")
-    found = found[:: max(len(found) // workload.samples, 1)]
-    images = folder / "images"
-    for copy in range(max(workload.samples // len(found), 1)):
-        (images / str(copy)).mkdir(parents=True)
-        for number, photo in enumerate(found):
-            if copy == 0:
-                shutil.copyfile(photo, images / f"0/{number}.jpg")
-            else:
-                os.link(images / f"0/{number}.jpg", images / f"{copy}/{number}.jpg")
+    return found or sys.exit(f"{photos} holds no JPEGs")
+
+
+def _copy_photos(workload: Workload, folder: Path, photos: Path | None) -> None:
+    """Each class holds every photo, so that any stretch of the folder is like the whole.
+
+    A number after its end makes each file's content its own.
+    """
+    found = find_photos(photos)
+    contents = [it.read_bytes() for it in found[:: max(len(found) // workload.samples, 1)]]
+    for copy in range(max(workload.samples // len(contents), 1)):
+        (images := folder / "images" / str(copy)).mkdir(parents=True)
+        for number, content in enumerate(contents):
+            (images / f"{number}.jpg").write_bytes(content + str(copy).encode())
+        if workload.style == "web":
+            with tarfile.open(folder / f"{copy}.tar", "w", format=tarfile.USTAR_FORMAT) as tar:
+                for path in sorted(images.iterdir()):
+                    tar.add(path, f"{copy}-{path.name}")
 
 
 def _unpack_fashion(workload: Workload, folder: Path, photos: Path | None) -> None:
@@ -103,7 +120,7 @@ def _unpack_fashion(workload: Workload, folder: Path, photos: Path | None) -> No
 
 
 _WRITERS: dict[str, Callable[[Workload, Path, Path | None], None]] = {
-    "images": _link_photos,
+    "images": _copy_photos,
     "records": _write_records,
     "tokens": _write_tokens,
     "fashion": _unpack_fashion,

@@ -26,6 +26,11 @@ def touch(batch: Any) -> None:
         batch[:, :: PAGE // batch.itemsize].tobytes()
 
 
+def read_whole(batch: Any) -> None:
+    for part in batch if type(batch) is tuple else [batch]:
+        part.max()
+
+
 def _are_images(batch: np.ndarray, workload: Workload) -> bool:
     has_layout = batch.shape[1:] in ((3, SIDE, SIDE), (SIDE, SIDE, 3)) and batch.flags.c_contiguous
     return has_layout and batch.dtype == "float32" and abs(batch.mean()) < 0.5 < batch.std() < 2

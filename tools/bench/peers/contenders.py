@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from processes import CORES
-from workloads import OPS
 
 RINGFEED = "ringfeed"
 ORIGINAL = "original"  # the folder of the data as it comes; each conversion has one beside it
@@ -38,15 +37,15 @@ def left_out(name: str, reason: str) -> Contender:
 
 
 def for_images() -> list[Contender]:
-    exact = each(image=[f"{OPS}, exact"])
     busy = [CORES, CORES + 1]
-    torch = each(decoder=["torchvision"], workers=busy) + each(decoder=["pillow"], workers=[CORES])
-    spdl = each(decoder=["ffmpeg", "torchvision"], workers=busy)
+    torch = each(decoder=["torchvision"], workers=busy) + each(
+        decoder=["pillow", "draft"], workers=[CORES]
+    )
+    spdl = each(decoder=["ffmpeg", "torchvision"], workers=busy) + torch[-1:]
     dali = each(threads=[CORES, 2 * CORES], fast_idct=[True])
     grain = each(threads=busy, workers=[0]) + each(threads=[0], workers=[CORES])
     mxnet = each(threads=[CORES], interpolation=["bilinear", "area"])
     return [
-        Contender("ringfeed, `exact`", OWN, "with_ringfeed", exact, is_peer=False),
         Contender("torch", "current", "with_torch", torch),
         Contender("DALI on CPU", "dali", "with_dali", dali),
         Contender("SPDL", "current", "with_spdl", spdl),
@@ -111,11 +110,15 @@ def contenders_for(workload: str) -> list[Contender]:
     """ringfeed comes first."""
     peers = {
         "images": for_images(),
+        "images-first": for_images()[:3],
+        "phone": for_images(),
+        "web": for_images(),
         "cached": for_records(is_cold=False),
         "uncached": for_records(is_cold=True),
         "tokens": for_arrays(each(by_row=[False, True])),
         "fashion": for_arrays([{}]),
         "tokens-read": for_arrays(each(by_row=[False, True]))[1:3],
+        "fashion-read": for_arrays([{}])[1:3],
     }
     if workload not in peers:
         return for_python()
@@ -124,11 +127,16 @@ def contenders_for(workload: str) -> list[Contender]:
 
 # Ratios to the fastest of those whose names begin so, or with "" of all the peers.
 TARGETS = {
-    "images": {"": 2},
+    "images": {"": 4},
+    "images-first": {"": 3.3},
+    "phone": {"": 4},
+    "web": {"": 4},
     "cached": {"": 3},
     "uncached": {"": 3},
-    "tokens": {"torch": 5, BY_HAND: 1.5},
-    "fashion": {"torch": 15},
+    "tokens": {"torch": 5, BY_HAND: 1.3},
+    "tokens-read": {BY_HAND: 1.1},
+    "fashion": {"torch": 15, BY_HAND: 1.2},
+    "fashion-read": {BY_HAND: 1.2},
     "tensors": {"": 6},
     "dicts": {"": 6},
     "arithmetic": {"": 1},

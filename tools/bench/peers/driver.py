@@ -102,6 +102,14 @@ def run_in_group(command: list[Any]) -> tuple[int, str, str]:
         return status, output.read(), errors.read()
 
 
+def photos_for(workload: Workload, folder: Path, args: argparse.Namespace) -> Path | None:
+    if not workload.style:
+        return args.photos
+    command = [args.peers / "current/bin/python", Path(__file__).with_name("restyle.py")]
+    subprocess.run([*command, workload.style, args.photos, folder / "photos"], check=True)
+    return folder / "photos"
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argument_parser(__doc__, rounds=5, seconds=2)
     parser.add_argument("--peers", type=Path, required=True, help="holds the environments")
@@ -112,9 +120,9 @@ def parse_arguments() -> argparse.Namespace:
     args = parser.parse_args()
     if args.rounds < 1 or args.scale < 1:
         parser.error("rounds and scale must be at least 1")
-    if "images" in args.workloads and not args.photos:
-        print("images: left out, for want of a folder of JPEGs (PHOTOS=DIR)", file=sys.stderr)
-        args.workloads.remove("images")
+    for name in [it for it in args.workloads if WORKLOADS[it].kind == "images" and not args.photos]:
+        print(f"{name}: left out, for want of a folder of JPEGs (PHOTOS=DIR)", file=sys.stderr)
+        args.workloads.remove(name)
     return args
 
 
@@ -132,7 +140,7 @@ def main() -> None:
         ]
         with scratch_folder(args.folder) as folder:
             (folder / ORIGINAL).mkdir()
-            write_files(workload, folder / ORIGINAL, args.photos)
+            write_files(workload, folder / ORIGINAL, photos_for(workload, folder, args))
             Contest(args, workload, folder).hold(contenders)
         print(results.table(name, contenders), flush=True)
         if args.results:

@@ -1,5 +1,6 @@
 """Augmenting with torchvision.io or Pillow. Pixels stay uint8 until they reach the trainer."""
 
+import functools
 import io
 import random
 from collections.abc import Callable, Iterator
@@ -22,9 +23,14 @@ def with_torchvision(data: bytes) -> torch.Tensor:
     return image.contiguous().flip(-1) if random.getrandbits(1) else image
 
 
-def with_pillow(data: bytes) -> torch.Tensor:
+def with_pillow(data: bytes, drafts: bool = False) -> torch.Tensor:
+    """A draft is decoded as small as still leaves the crop the output's size."""
     image = Image.open(io.BytesIO(data))
     left, top, width, height = a.random_box(*image.size)
+    if drafts and (spare := min(width, height) // a.SIDE) > 1:
+        full = image.width
+        scale = image.draft("RGB", (image.width // spare, image.height // spare))[1][2] / full
+        left, top, width, height = (int(it * scale) for it in (left, top, width, height))
     if image.mode != "RGB":
         image = image.convert("RGB")
     box = (left, top, left + width, top + height)
@@ -34,7 +40,11 @@ def with_pillow(data: bytes) -> torch.Tensor:
     return functional.pil_to_tensor(image)
 
 
-DECODERS = {"torchvision": with_torchvision, "pillow": with_pillow}
+DECODERS = {
+    "torchvision": with_torchvision,
+    "pillow": with_pillow,
+    "draft": functools.partial(with_pillow, drafts=True),
+}
 
 
 def make_batch(

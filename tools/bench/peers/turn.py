@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import consumer
-import numpy as np
 import processes
 from contenders import ORIGINAL
 from workloads import Workload, cache, evict
@@ -69,7 +68,7 @@ def measure(
     module: Any, workload: Workload, folder: Path, seconds: float, settings: dict[str, Any]
 ) -> dict[str, float]:
     load = getattr(module, workload.kind)
-    use = np.ndarray.max if workload.is_read_whole else consumer.touch
+    use = consumer.read_whole if workload.is_read_whole else consumer.touch
     group = min(settings.get("workers") or settings.get("threads") or 1, 4)
     cpu, began = cpu_seconds(), time.perf_counter()
     meter = Meter(load(workload, folder, **settings), use, group)
@@ -114,6 +113,8 @@ def main() -> None:
         module.convert(workload, folder.with_name(ORIGINAL), folder)
         figures = {}
     else:
+        if hasattr(module, "prepare"):
+            module.prepare(workload, folder, **request["settings"])
         prepare_page_cache(workload, folder)
         figures = measure(module, workload, folder, request["seconds"], request["settings"])
     # Some peers hang or crash at exit, so the driver ends the process group.
