@@ -104,12 +104,12 @@ $(call objects,$(AUGMENT_SOURCES)): ALL_CFLAGS += -ffp-contract=off -fno-trappin
 
 # At -O2 gcc vectorises no loop whose length it cannot foresee.
 $(call objects,$(addprefix src/batch/,padding.c model_inputs.c) src/simd/convert.c \
-	src/simd/shrink.c src/io/widen.c $(AUGMENT_SOURCES)): \
+	src/simd/shrink.c src/simd/jpeg_plain.c src/codec/jpeg/planes.c src/io/widen.c $(AUGMENT_SOURCES)): \
 	ALL_CFLAGS += $(if $(filter -O2,$(CFLAGS)),-O3)
 
 $(call objects,src/client/locate.c): $(BUILD)/generated/paths.h
-$(call objects,$(patsubst %,src/codec/%.c,avif gif jpeg/huffman library tiff) \
-	tests/codec/test_jpeg.c tests/codec/test_libraries.c): $(BUILD)/generated/libraries.h
+$(call objects,$(patsubst %,src/codec/%.c,avif gif library tiff) \
+	tests/codec/test_libraries.c): $(BUILD)/generated/libraries.h
 
 LIBRARY_PAGES := $(wildcard man/*.3)
 # A page is also installed under each function that its NAME section lists.

@@ -15,10 +15,10 @@ _ringfeed_flags() {
 			--length-field --fields --dtype --image --image-field --sample-seeds
 			--plugin --plugin-args --format --survey --record-header --ragged-labels
 			--classes --root --token-dtype --seq-len --stride --encoding --delimiter
-			--quote --header --skip-rows --decimal --cache-dir --cache-size --index
-			--workers --threads --prefetch --engine --queue-depth --seal --writable
-			--memory --max-held --stall-timeout --on-error --max-errors --bpf
-			--trace --metrics'
+			--quote --header --skip-rows --decimal --cache-dir --cache-size
+			--jpeg-hints --index --workers --threads --prefetch --engine
+			--queue-depth --seal --writable --memory --max-held --stall-timeout
+			--on-error --max-errors --bpf --trace --metrics'
 	# end generated
 
 	case $1 in

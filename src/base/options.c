@@ -123,6 +123,8 @@ const struct option_spec option_specs[] = {
 	{ NAMED(cache_size, OPTION_SIZE), .scope = SCOPE_SERVER, .initial = "auto", .least = 1,
 	  .most = INT64_MAX,
 	  .help = "the most that they take; auto is half of the room on their disk" },
+	{ NAMED(jpeg_hints, OPTION_FLAG), .scope = SCOPE_SERVER, .initial = "true",
+	  .help = "keep places within JPEGs there too, so that later epochs decode only the crop" },
 	{ MEMBER(index, OPTION_TEXT), .placeholder = "FILE", .scope = SCOPE_SERVER,
 	  .may_be_path = true,
 	  .help = "an index from 'ringfeed index', so that nothing is scanned" },

@@ -15,6 +15,7 @@
 /* Options that have no member of their own, so that rf_options needn't grow. Only append. */
 struct named_options {
 	int64_t cache_size;
+	bool jpeg_hints;
 } __attribute__((may_alias));
 
 static inline struct named_options *named_options(const struct rf_options *options)

@@ -76,9 +76,9 @@ static bool hold(int fd)
 	return flock(fd, LOCK_SH | LOCK_NB) == 0 || errno != EWOULDBLOCK;
 }
 
-int cache_get(const char *path)
+static int open_held(const char *path, int access_mode)
 {
-	scoped_fd int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	scoped_fd int fd = open(path, access_mode | O_CLOEXEC | O_NONBLOCK);
 	struct stat status;
 
 	/* `ringfeed cache` locks a file for a moment, to learn whether it is held. */
@@ -91,6 +91,16 @@ int cache_get(const char *path)
 	if (fd < 0 || fstat(fd, &status) < 0 || !status.st_nlink || fcntl(fd, F_SETFL, 0) < 0)
 		return -1;
 	return take_fd(&fd);
+}
+
+int cache_get(const char *path)
+{
+	return open_held(path, O_RDONLY);
+}
+
+int cache_get_writable(const char *path)
+{
+	return open_held(path, O_RDWR | O_NOFOLLOW);
 }
 
 /* A mapping keeps the file open, and so locked, and doesn't count against ulimit -n. */

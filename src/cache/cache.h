@@ -64,6 +64,7 @@ struct cache_path cache_path(const struct cache *cache, const byte_vec *key, con
 
 /* Opens a file and marks it as used. It is held while the descriptor or a mapping lasts. Or -1. */
 int cache_get(const char *path);
+int cache_get_writable(const char *path);
 
 /* Makes a hold last until the cache is freed, or until this. */
 void cache_hold_without_fd(struct cache *cache, int fd);

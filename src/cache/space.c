@@ -20,7 +20,7 @@
 /* The folder may be one that the user keeps other files in. */
 static bool is_own_name(const char *name)
 {
-	static const char *const kinds[] = { "index", "data", "digest", "lock" };
+	static const char *const kinds[] = { "index", "data", "hints", "digest", "lock" };
 	const char *hex = "0123456789abcdef";
 	bool has_kind = false;
 
@@ -43,7 +43,8 @@ static bool is_own_name(const char *name)
 /* Any other is a lock or a named draft, which a kill may have left, or a note of a digest. */
 static bool is_content(const char *name)
 {
-	return text_ends_with(name, ".index") || text_ends_with(name, ".data");
+	return text_ends_with(name, ".index") || text_ends_with(name, ".data") ||
+	       text_ends_with(name, ".hints");
 }
 
 static void set_limit(struct cache *cache)
@@ -124,7 +125,7 @@ static bool is_out_of_date(const cache_item_vec *items, const struct cache_item 
 
 	if (item->is_excess || idle < SUPERSEDED_KEPT)
 		return item->is_excess;
-	if (!is_content(item->name) || (idle > COPY_KEPT && same_text(extension, ".data")))
+	if (!is_content(item->name) || (idle > COPY_KEPT && !same_text(extension, ".index")))
 		return true;
 	for (int step = -1; step <= 1; step += 2)
 		for (size_t i = (size_t)(item - items->at + step);

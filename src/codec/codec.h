@@ -11,6 +11,16 @@ struct image_facts {
 	uint32_t orientation; /* EXIF's, from 1 to 8 */
 };
 
+/*
+ * What a codec noted of an image when it last decoded it, in order to be quicker. It may be zeroes,
+ * damaged or of another image, and the result never depends on it.
+ */
+struct hints {
+	/* Gives them and their room, or NULL. store() then keeps that many of the same bytes. */
+	uint8_t *(*load)(struct hints *hints, size_t *room);
+	void (*store)(struct hints *hints, size_t size);
+};
+
 /* One thread's decoders and buffers, kept from image to image. */
 struct decoding {
 	const struct codec_ops *codec;
@@ -20,6 +30,10 @@ struct decoding {
 	void **state; /* the codec's own among `states`, which starts as NULL */
 	void *states[MAX_CODECS];
 	double aliasing;
+
+	/* The caller may set these after decode_begin(). */
+	struct hints *hints;
+	bool may_defer; /* see struct picture */
 
 	/* If header() sets this, decode() is asked for the whole, as a uint16_t for each pixel. */
 	bool is_deep_grey;

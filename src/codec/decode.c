@@ -86,7 +86,8 @@ int decode_begin(struct decoding **decoding, const uint8_t *data, size_t size,
 	(*decoding)->data = data;
 	(*decoding)->size = size;
 	*facts = (struct image_facts){ .most_shrink = 1, .orientation = 1 };
-	(*decoding)->is_deep_grey = false;
+	(*decoding)->is_deep_grey = (*decoding)->may_defer = false;
+	(*decoding)->hints = NULL;
 	err = (*decoding)->codec->header(*decoding, facts);
 	(*decoding)->sides = facts->size;
 	return name_format(*decoding, err);

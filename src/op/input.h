@@ -9,7 +9,8 @@ struct image_input {
 	struct size raw_size;  /* 0 by 0 if it is encoded */
 	uint32_t raw_channels; /* 1, 3 or 4 */
 	bool raw_is_planar;
-	uint64_t key; /* all of its randomness comes from this */
+	uint64_t key;	     /* all of its randomness comes from this */
+	struct hints *hints; /* may be NULL */
 };
 
 static inline uint32_t input_channels(const struct image_input *input)

@@ -245,7 +245,8 @@ static int decode_upright(struct lazy_image *image, uint32_t shrink, struct rect
 }
 
 /* Makes the picture just the pixels that are read, and says what remains to be done to it. */
-static int fetch_at(struct lazy_image *image, uint32_t shrink, struct resampling *resampling)
+static int fetch_at(struct lazy_image *image, uint32_t shrink, bool may_defer,
+		    struct resampling *resampling)
 {
 	uint32_t orientation = image->facts.orientation;
 	struct rect part;
@@ -262,14 +263,17 @@ static int fetch_at(struct lazy_image *image, uint32_t shrink, struct resampling
 	}
 	if (image->input->raw_size.width)
 		return raw_part(image->input, part, lazy_spare(image), &image->picture);
+	image->scratch->decoding->may_defer = may_defer;
+	image->scratch->decoding->hints = image->input->hints;
 	return decode_upright(image, shrink, part);
 }
 
 /* Only decoding tells whether shrinking was safe. The few where it wasn't are read again. */
-static int fetch(struct lazy_image *image, struct resampling *resampling)
+static int fetch(struct lazy_image *image, struct resampling *resampling, bool is_resampled)
 {
 	uint32_t shrink = choose_shrink(image);
-	int err = fetch_at(image, shrink, resampling);
+	bool may_defer = is_resampled && image->facts.orientation == 1;
+	int err = fetch_at(image, shrink, may_defer && shrink == 1, resampling);
 
 	if (err < 0 || shrink == 1 ||
 	    shrunk_is_faithful(&image->picture, decode_aliasing(image->scratch->decoding),
@@ -278,7 +282,7 @@ static int fetch(struct lazy_image *image, struct resampling *resampling)
 	image->picture = (struct picture){ 0 };
 	return decode_begin(&image->scratch->decoding, image->input->data, image->input->size,
 			    &(struct image_facts){ 0 })
-		       ?: fetch_at(image, 1, resampling);
+		       ?: fetch_at(image, 1, may_defer, resampling);
 }
 
 static int resample_to_spare(struct lazy_image *image, const struct resampling *resampling)
@@ -294,9 +298,10 @@ static int resample_to_spare(struct lazy_image *image, const struct resampling *
 int lazy_evaluate(struct lazy_image *image, bool needs_color)
 {
 	struct resampling resampling;
-	int err = fetch(image, &resampling);
+	bool is_resampled = resizes(image) || image->flips;
+	int err = fetch(image, &resampling, is_resampled);
 
-	if (err == 0 && (resizes(image) || image->flips))
+	if (err == 0 && is_resampled)
 		err = resample_to_spare(image, &resampling);
 	if (err == 0 && needs_color && image->picture.pixel_size == 1)
 		err = make_colored(&image->picture, lazy_spare(image));
@@ -307,7 +312,7 @@ int lazy_evaluate(struct lazy_image *image, bool needs_color)
 int lazy_write(struct lazy_image *image, const struct tensor *tensor)
 {
 	struct resampling resampling;
-	int err = fetch(image, &resampling);
+	int err = fetch(image, &resampling, true);
 
 	if (err < 0)
 		return err;

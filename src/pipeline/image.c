@@ -1,6 +1,8 @@
 /* The step that runs a chain of ops on a field of images. */
+#include "base/options.h"
 #include "base/parallel.h"
 #include "batch/step.h"
+#include "dataset/hint_file.h"
 #include "format/images/image_folder.h"
 #include "op/chain.h"
 
@@ -14,6 +16,14 @@ struct image_step {
 	struct image_output output;
 	long pixels, dims, crop; /* the outputs; the last two may be NO_FIELD */
 	struct image_scratch *scratches[MAX_PARALLEL_THREADS];
+	struct hint_file hint_file; /* zeroed if there is to be none */
+};
+
+struct sample_hints {
+	struct hints hints; /* first, for its callbacks to find the rest */
+	struct hint_file *file;
+	uint64_t sample;
+	uint8_t *data;
 };
 
 static bool is_channel_count(uint64_t extent)
@@ -194,6 +204,8 @@ static int bind(struct pipeline_step *step, const struct step_binding *binding)
 		return err;
 	it->output.is_ragged &= binding->for_batches;
 	step->table = dataset->columns.at[it->columns.at[0]].table;
+	if (named_options(options)->jpeg_hints && !it->layout.raw_channels)
+		it->hint_file.dataset = dataset;
 	step->is_cheap = it->layout.raw_channels;
 	return add_outputs(it, binding->schema);
 }
@@ -204,6 +216,7 @@ static void close_step(struct pipeline_step *step)
 
 	for (size_t i = 0; i < MAX_PARALLEL_THREADS; i++)
 		image_scratch_free(it->scratches[i]);
+	hint_file_close(&it->hint_file);
 	vec_free(&it->columns);
 	free(it->chain);
 }
@@ -247,6 +260,7 @@ static int plan(struct pipeline_step *step, struct draft *draft, size_t row)
 	uint64_t shape[3];
 	int err;
 
+	hint_file_prefetch(&it->hint_file, (uint64_t)draft->indices.samples.at[row]);
 	if (it->output.size.width || (row && !pixels->is_ragged))
 		return 0;
 	if ((err = find_input(it, draft, row, &input)) < 0 ||
@@ -267,13 +281,34 @@ static void *output_of(const struct draft *draft, long field, size_t row)
 	return field == NO_FIELD ? NULL : draft_value(&draft->fields.at[field], row).data;
 }
 
+static uint8_t *load_hints(struct hints *hints, size_t *room)
+{
+	struct sample_hints *it = (struct sample_hints *)hints;
+
+	*room = hint_file_read(it->file, it->sample, it->data);
+	return *room ? it->data : NULL;
+}
+
+static void store_hints(struct hints *hints, size_t size)
+{
+	const struct sample_hints *it = (struct sample_hints *)hints;
+
+	hint_file_write(it->file, it->sample, it->data, size);
+}
+
 static int run(struct pipeline_step *step, struct draft *draft, size_t row, unsigned thread)
 {
 	struct image_step *it = (struct image_step *)step;
 	uint64_t *dims = output_of(draft, it->dims, row);
+	uint8_t buffer[MAX_HINTS];
+	struct sample_hints hints = { { load_hints, store_hints },
+				      &it->hint_file,
+				      (uint64_t)draft->indices.samples.at[row],
+				      buffer };
 	struct image_input input;
 	int err = find_input(it, draft, row, &input);
 
+	input.hints = it->hint_file.dataset ? &hints.hints : NULL;
 	if (err < 0 || (dims && (err = measure(it, &input, thread, dims)) < 0))
 		return err;
 	return chain_run(it->chain, &it->scratches[thread], &input,

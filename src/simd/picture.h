@@ -17,12 +17,19 @@ struct rect {
 	uint32_t left, top, width, height;
 };
 
+/* Makes rows in colour as they are wanted. It writes three planes, to a multiple of 32 pixels. */
+struct row_source {
+	void (*fill)(struct row_source *source, size_t x, size_t y, size_t count, uint8_t *to,
+		     size_t plane_gap);
+};
+
 /* It borrows its pixels. */
 struct picture {
 	uint8_t *data;
 	size_t stride;
 	uint32_t width, height;
-	uint32_t pixel_size; /* 1 for grey, or 4 for red, green, blue and a spare byte */
+	uint32_t pixel_size;	     /* 1 for grey, or 4 for red, green, blue and a spare byte */
+	struct row_source *deferred; /* in place of `data`, which only resample() allows */
 };
 
 /* Points a picture at `storage`, which grows to fit and is kept for the next. */

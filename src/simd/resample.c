@@ -23,7 +23,7 @@ struct job {
 	const struct picture *picture;
 	const struct tensor *tensor;
 	const struct row_filter *filter; /* NULL if columns are only cropped */
-	const uint8_t *source;		 /* the first column that is read */
+	size_t left;			 /* the first column that is read */
 	size_t source_width, width, height, planes;
 	bool flips;
 
@@ -60,17 +60,25 @@ void resampler_free(struct resampler *resampler)
 	free(resampler);
 }
 
+static const uint8_t *source_row(const struct job *job, size_t row)
+{
+	return job->picture->data + row * job->picture->stride +
+	       job->left * job->picture->pixel_size;
+}
+
 static void row_across(const struct job *job, size_t row, uint8_t *to, size_t gap)
 {
 	const struct resample_kernels *kernels = job->kernels;
-	const uint8_t *from = job->source + row * job->picture->stride;
+	struct row_source *deferred = job->picture->deferred;
 	bool is_done = !job->filter && !job->flips;
 	struct planes line = is_done ? (struct planes){ to, gap } : job->line;
 
-	if (job->planes == 3)
-		kernels->split(line.data, line.gap, from, job->source_width);
+	if (deferred)
+		deferred->fill(deferred, job->left, row, job->source_width, line.data, line.gap);
+	else if (job->planes == 3)
+		kernels->split(line.data, line.gap, source_row(job, row), job->source_width);
 	else
-		memcpy(line.data, from, job->source_width);
+		memcpy(line.data, source_row(job, row), job->source_width);
 	if (is_done)
 		return;
 	if (job->filter && !job->filter->is_wide) {
@@ -171,10 +179,11 @@ static bool run_directly(const struct job *job)
 {
 	const struct tensor *tensor = job->tensor;
 	size_t stride = job->picture->stride, row_size = job->width * job->picture->pixel_size;
-	const uint8_t *from = job->source + job->next_row * stride;
+	const uint8_t *from;
 
-	if (job->filter || job->ring_rows || job->flips)
+	if (job->filter || job->ring_rows || job->flips || job->picture->deferred)
 		return false;
+	from = source_row(job, job->next_row);
 	if (!job->normalize && tensor->channels == job->picture->pixel_size) {
 		for (size_t row = 0; row < job->height; row++)
 			memcpy((uint8_t *)tensor->data + row * row_size, from + row * stride,
@@ -282,7 +291,7 @@ static int plan(struct job *job, struct resampler *resampler, const struct resam
 		left = job->filter->low;
 		job->source_width = job->filter->high - left;
 	}
-	job->source = picture->data + left * picture->pixel_size;
+	job->left = left;
 
 	job->ring_rows = 0;
 	job->next_row = (size_t)MAX(y->start, 0) + y->first;

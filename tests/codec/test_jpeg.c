@@ -1,8 +1,7 @@
 /* libjpeg writes the images, and its plain decoding of the whole of each is the reference. */
 #include <glob.h>
 
-#include "codec/jpeg/aliasing.h"
-#include "libraries.h"
+#include "simd/jpeg_check.h"
 #include "support/decoded.h"
 #include "support/files.h"
 
@@ -94,7 +93,10 @@ static struct rgb reference(struct encoded image, uint32_t shrink)
 
 static void check_at_each_scale(struct encoded image)
 {
-	for (uint32_t shrink = 1; shrink <= (aliasing_can_be_measured() ? 4 : 1); shrink *= 2)
+	struct image_facts facts;
+
+	assert_ok(read_facts(image, &facts));
+	for (uint32_t shrink = 1; shrink <= facts.most_shrink; shrink *= 2)
 		check_decodes_to(image, shrink, reference(image, shrink));
 }
 
@@ -131,6 +133,43 @@ static void parts_match_for_every_kind(void **state)
 		recipe.arithmetic = !recipe.optimized && !rng_below(&rng, 6);
 		check_at_each_scale(encode(recipe, size));
 	}
+}
+
+static void every_instruction_set_gives_the_same_bits(void **state)
+{
+	struct jpeg_kernels kernels;
+
+	if (!jpeg_kernels_avx2(&kernels) && !jpeg_kernels_neon(&kernels))
+		skip_because("this processor has only the plain kernels");
+	assert_null(check_jpeg_kernels(&kernels));
+}
+
+static void hints_are_noted_once_and_never_trusted(void **state)
+{
+	struct encoded image = encode((struct recipe){ JCS_YCbCr, 2, 2, 90, .restart = 5 },
+				      (struct size){ 150, 130 });
+	struct rgb expected = reference(image, 1);
+	struct rect corner = { 140, 120, 10, 10 };
+	struct picture picture;
+
+	for (test_hints.room = 1; test_hints.room < 600; test_hints.room += 37) {
+		test_hints.stores = 0;
+		for (int i = 0; i < 2; i++)
+			assert_ok(try_part(image, 1, corner, &picture));
+		assert_true(test_hints.stores <= 1);
+		for (size_t at = 0; at < MIN(test_hints.room, 40); at += 3) {
+			test_hints.data[at] ^= 4;
+			check_decodes_to(image, 1, expected);
+		}
+	}
+	memset(test_hints.data, 0, test_hints.room);
+	test_hints.stores = 0;
+	assert_ok(try_part(image, 1, corner, &picture));
+	assert_int_equal(test_hints.stores, 1);
+
+	/* Damage that hints would jump over is found all the same. */
+	memcpy(image.data + find_marker(image, SOS) + 14, "\xff\0\xff\0\xff", 6);
+	assert_fails(try_part(image, 1, corner, &picture), EBADMSG, "bad Huffman code");
 }
 
 static void channels_may_have_a_scan_each(void **state)
@@ -173,11 +212,9 @@ static void corruption_is_refused(void **state)
 	image = encode(usual, small);
 	assert_fails(try_whole(replace_bytes(image, image.size - 50, 48, "", 0)), EBADMSG,
 		     "premature end");
-#ifdef HAVE_JPEGINT_H
 	assert_fails(try_whole(replace_bytes(image, find_marker(image, SOS) + 14, 0,
 					     "\xff\0\xff\0\xff\0", 6)),
 		     EBADMSG, "bad Huffman code");
-#endif
 }
 
 static void harmless_oddities_are_read(void **state)
@@ -311,9 +348,10 @@ static void real_photos_match(void **state)
 	globfree(&found);
 }
 
-TEST_MAIN(TEST(parts_match_for_every_kind), TEST(channels_may_have_a_scan_each),
-	  TEST(truncation_is_refused_whatever_the_part), TEST(corruption_is_refused),
-	  TEST(harmless_oddities_are_read), TEST(tables_are_not_taken_from_the_image_before),
-	  TEST(bombs_are_refused), TEST(orientation_is_read_unless_damaged),
-	  TEST(xmp_counts_where_exif_has_no_orientation), TEST(other_processes_are_named),
-	  TEST(real_photos_match))
+TEST_MAIN(TEST(every_instruction_set_gives_the_same_bits),
+	  TEST(hints_are_noted_once_and_never_trusted), TEST(parts_match_for_every_kind),
+	  TEST(channels_may_have_a_scan_each), TEST(truncation_is_refused_whatever_the_part),
+	  TEST(corruption_is_refused), TEST(harmless_oddities_are_read),
+	  TEST(tables_are_not_taken_from_the_image_before), TEST(bombs_are_refused),
+	  TEST(orientation_is_read_unless_damaged), TEST(xmp_counts_where_exif_has_no_orientation),
+	  TEST(other_processes_are_named), TEST(real_photos_match))

@@ -29,6 +29,31 @@ static int decode(struct decoding *decoding, uint32_t shrink, struct rect part,
 	return 0;
 }
 
+static uint8_t hint_bytes[300];
+
+static uint8_t *load_hints(struct hints *hints, size_t *room)
+{
+	*room = sizeof(hint_bytes);
+	return hint_bytes;
+}
+
+static void store_hints(struct hints *hints, size_t size)
+{
+	check(size <= sizeof(hint_bytes));
+}
+
+/* A second time, it has the hints of the first. */
+static int decode_with_hints(struct decoding **decoding, const struct fuzz_part *image,
+			     uint32_t shrink, struct rect part, struct picture *picture)
+{
+	static struct hints hints = { load_hints, store_hints };
+
+	check(decode_begin(decoding, image->data, image->size, &(struct image_facts){ 0 }) == 0);
+	decode_set_grey_bits(*decoding, 16);
+	(*decoding)->hints = &hints;
+	return decode(*decoding, shrink, part, picture);
+}
+
 static void check_same(const struct picture *a, const struct picture *b)
 {
 	check(a->pixel_size == b->pixel_size);
@@ -61,10 +86,10 @@ void fuzz_images(const struct fuzz_target *target, struct fuzz_part *parts)
 	part.width = 1 + rng_below(&rng, all.width - part.left);
 	part.height = 1 + rng_below(&rng, all.height - part.top);
 
-	check(decode_begin(&second, parts->data, parts->size, &facts) == 0);
 	decode_set_grey_bits(first, 16);
-	decode_set_grey_bits(second, 16);
-	err = decode(second, shrink, part, &picture);
+	memset(hint_bytes, 0, sizeof(hint_bytes));
+	err = decode_with_hints(&second, parts, shrink, part, &picture);
+	check(decode_with_hints(&second, parts, shrink, part, &picture) == err);
 	if (decode(first, shrink, all, &whole) < 0)
 		return;
 	check(err == 0);

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <math.h>
+#include <stdio.h>
 
 #include "base/half.h"
-#include "codec/jpeg/aliasing.h"
+#include "codec/decode.h"
 #include "op/chain.h"
 #include "op/rng.h"
 #include "support/test.h"

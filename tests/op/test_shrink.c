@@ -25,7 +25,7 @@ static void shrinking_keeps_the_geometry_in_every_orientation(void **state)
 				     side - 3);
 			double mean = shrinking_error(ops, jpeg);
 
-			if ((mean > 0) != aliasing_can_be_measured() || mean > 1)
+			if (mean == 0 || mean > 1)
 				fail_test("%s is off by %g in orientation %d", ops, mean,
 					  orientation);
 		}
@@ -39,7 +39,7 @@ static void shrinking_needs_room_on_both_axes(void **state)
 	require(shrinking_error("resize([34, 10])", jpeg) == 0);
 	require(shrinking_error("resize([10, 34])", jpeg) == 0);
 	require(shrinking_error("resize(8, nearest)", jpeg) == 0);
-	require((shrinking_error("resize(33)", jpeg) > 0) == aliasing_can_be_measured());
+	require(shrinking_error("resize(33)", jpeg) > 0);
 }
 
 /* Noise is rough, and red marks on white are clipped. */

@@ -6,7 +6,8 @@ NEON_CC ?= aarch64-linux-gnu-gcc
 NEON_RUN ?= qemu-aarch64
 endif
 
-NEON_SOURCES := tests/simd/check_neon.c src/simd/filter.c $(wildcard src/simd/resample*.c) \
+NEON_SOURCES := tests/simd/check_neon.c src/simd/filter.c \
+	$(wildcard src/simd/resample*.c src/simd/jpeg*.c) \
 	$(addprefix src/base/,dtype.c error.c text.c vec.c)
 
 .PHONY: test-neon

@@ -4,6 +4,20 @@
 
 static struct decoding *decoding;
 
+struct test_hints test_hints = { .room = sizeof(test_hints.data) };
+
+static uint8_t *load_hints(struct hints *hints, size_t *room)
+{
+	*room = test_hints.room;
+	return test_hints.data;
+}
+
+static void store_hints(struct hints *hints, size_t size)
+{
+	require(size <= test_hints.room);
+	test_hints.stores++;
+}
+
 __attribute__((destructor)) static void free_decoding(void)
 {
 	decoding_free(decoding);
@@ -47,10 +61,14 @@ int read_facts(struct encoded image, struct image_facts *facts)
 
 int try_part(struct encoded image, uint32_t shrink, struct rect part, struct picture *picture)
 {
+	static struct hints hints = { load_hints, store_hints };
 	struct image_facts facts;
 	int err = read_facts(image, &facts);
 
-	return err < 0 ? err : decode_part(decoding, shrink, part, picture);
+	if (err < 0)
+		return err;
+	decoding->hints = &hints;
+	return decode_part(decoding, shrink, part, picture);
 }
 
 int try_whole(struct encoded image)

@@ -17,6 +17,12 @@ struct rgb {
 	struct size size;
 };
 
+/* Every part is decoded with these, whichever image they were last for. */
+extern struct test_hints {
+	uint8_t data[2000];
+	size_t room, stores;
+} test_hints;
+
 /* Smooth in places and noisy in others. */
 struct rgb make_scene(struct size size, uint64_t seed);
 struct encoded copy_encoded(const void *data, size_t size);

@@ -28,7 +28,7 @@ _MAX_SHARD_SIZE = 2**30
 # These decide how the work is done, and never what comes of it. An index counts with the source.
 _RUNNING = {
     *("workers", "threads", "prefetch", "engine", "queue_depth", "seal", "memory", "max_held"),
-    *("stall_timeout", "max_errors", "bpf", "cache_dir", "cache_size", "index"),
+    *("stall_timeout", "max_errors", "bpf", "cache_dir", "cache_size", "jpeg_hints", "index"),
 }
 
 # These are for the Loader that reads the result.

@@ -1,16 +1,6 @@
 #include "codec/jpeg/aliasing.h"
 
-#include "libraries.h"
-
-#ifdef HAVE_JPEGINT_H
 #include <math.h>
-
-#include <jpegint.h>
-
-#if JPEG_LIB_VERSION >= 70
-#define DCT_scaled_size DCT_h_scaled_size
-#define min_DCT_scaled_size min_DCT_h_scaled_size
-#endif
 
 /* In the first channel, at about 100 ns each. */
 #define BLOCKS_MEASURED 1024
@@ -27,25 +17,6 @@
 /* A level of either chroma channel moves red, green and blue by this, on average. */
 #define CHROMA_WEIGHT 0.7
 
-struct channel {
-	inverse_DCT_method_ptr transform;
-	float weights[DCTSIZE2]; /* for the squares of the stored coefficients */
-	uint32_t first_column, end_column;
-	uint32_t phase, measured;
-	double sum;
-};
-
-struct watch {
-	struct jpeg_inverse_dct hooks; /* first, for them to find the rest */
-	uint32_t share;		       /* of 2^32 */
-	struct channel channels[MAX_COMPONENTS];
-};
-
-bool aliasing_can_be_measured(void)
-{
-	return true;
-}
-
 /* Harm along one axis outlasts the resize only if the wave is slow along the other. */
 static float slowness(int frequency)
 {
@@ -57,7 +28,7 @@ static float harm(int frequency, int size, bool is_stretched)
 {
 	float gain = (float)size / 2; /* a smaller box damps less */
 
-	if (size == DCTSIZE)
+	if (size == 8)
 		return frequency ? UNSMOOTHED_GAIN : 0;
 	if (frequency >= 3 * size / 2)
 		return gain;
@@ -65,90 +36,40 @@ static float harm(int frequency, int size, bool is_stretched)
 	return is_stretched && frequency >= size / 2 ? gain / 2 : 0;
 }
 
-static void measure(struct channel *channel, const JCOEF *block)
+void aliasing_begin(struct aliasing *aliasing, const int16_t *steps, uint32_t size,
+		    const bool is_stretched[2], double blocks)
 {
-	float squares = 0;
+	*aliasing = (struct aliasing){ .share = (uint32_t)(MIN(BLOCKS_MEASURED / blocks, 1) *
+							   UINT32_MAX) };
+	for (int i = 0; i < BLOCK_TERMS; i++) {
+		float step = (uint16_t)steps[TERM_PLACE(i)];
+		float across = harm(i % 8, (int)size, is_stretched[0]);
+		float down = harm(i / 8, (int)size, is_stretched[1]);
 
-	for (int i = 0; i < DCTSIZE2; i++)
-		squares += channel->weights[i] * (float)(block[i] * block[i]);
-	channel->sum += sqrtf(squares) / DCTSIZE;
-	channel->measured++;
-}
-
-static void transform(j_decompress_ptr info, jpeg_component_info *component, JCOEFPTR block,
-		      JSAMPARRAY rows, JDIMENSION column)
-{
-	struct watch *watch = (struct watch *)info->idct;
-	struct channel *channel = &watch->channels[component->component_index];
-
-	if (channel->phase <= watch->share && column >= channel->first_column &&
-	    column < channel->end_column)
-		measure(channel, block);
-	channel->phase += GOLDEN_STEP;
-	channel->transform(info, component, block, rows, column);
-}
-
-static void watch_channel(j_decompress_ptr info, const jpeg_component_info *component,
-			  struct rect part, struct channel *channel)
-{
-	int size = component->DCT_scaled_size;
-	uint32_t own = (uint32_t)(component->h_samp_factor * size);
-	uint32_t output = (uint32_t)(info->max_h_samp_factor * info->min_DCT_scaled_size);
-	bool is_stretched_down = component->v_samp_factor * size <
-				 info->max_v_samp_factor * info->min_DCT_scaled_size;
-
-	channel->first_column = (uint32_t)align_down(part.left * own / output, (uint64_t)size);
-	channel->end_column = (uint32_t)divide_up((uint64_t)(part.left + part.width) * own, output);
-	for (int i = 0; i < DCTSIZE2; i++) {
-		float step = component->quant_table->quantval[i];
-		float across = harm(i % DCTSIZE, size, own < output);
-		float down = harm(i / DCTSIZE, size, is_stretched_down);
-
-		channel->weights[i] = step * step *
-				      (across * slowness(i / DCTSIZE) +
-				       down * slowness(i % DCTSIZE) + across * down * BOX_GAIN);
+		aliasing->weights[TERM_PLACE(i)] = step * step *
+						   (across * slowness(i / 8) +
+						    down * slowness(i % 8) +
+						    across * down * BOX_GAIN);
 	}
 }
 
-void aliasing_watch(j_decompress_ptr info, struct rect part)
+void aliasing_add(struct aliasing *aliasing, int16_t *pairs, size_t first, size_t end)
 {
-	struct watch *watch = info->mem->alloc_small((j_common_ptr)info, JPOOL_IMAGE,
-						     sizeof(*watch));
-	double blocks = (double)part.width * part.height * info->scale_denom * info->scale_denom /
-			DCTSIZE2;
+	for (size_t x = first; x < end; x++, aliasing->phase += GOLDEN_STEP) {
+		const int16_t *block = block_in_row(pairs, x);
+		float squares = 0;
 
-	*watch = (struct watch){ *info->idct,
-				 (uint32_t)(MIN(BLOCKS_MEASURED / blocks, 1) * UINT32_MAX) };
-	for (int i = 0; i < info->num_components; i++) {
-		watch->channels[i].transform = watch->hooks.inverse_DCT[i];
-		watch->hooks.inverse_DCT[i] = transform;
-		watch_channel(info, &info->comp_info[i], part, &watch->channels[i]);
+		if (aliasing->phase > aliasing->share)
+			continue;
+		for (size_t run = 0; run < PAIR_TERMS; run += (size_t)2 * SECOND_BLOCK)
+			for (size_t i = run; i < run + SECOND_BLOCK; i++)
+				squares += aliasing->weights[i] * (float)(block[i] * block[i]);
+		aliasing->sum += sqrtf(squares) / 8;
+		aliasing->measured++;
 	}
-	info->idct = &watch->hooks;
 }
 
-double aliasing_strength(j_decompress_ptr info)
+double aliasing_strength(const struct aliasing *aliasing, bool is_chroma)
 {
-	const struct channel *channels = ((struct watch *)info->idct)->channels;
-	double strength = 0;
-
-	for (int i = 0; i < info->num_components; i++)
-		strength += channels[i].sum / MAX(channels[i].measured, 1) *
-			    (i && info->jpeg_color_space == JCS_YCbCr ? CHROMA_WEIGHT : 1);
-	return strength;
+	return aliasing->sum / MAX(aliasing->measured, 1) * (is_chroma ? CHROMA_WEIGHT : 1);
 }
-#else
-bool aliasing_can_be_measured(void)
-{
-	return false;
-}
-
-void aliasing_watch(j_decompress_ptr info, struct rect part)
-{
-}
-
-double aliasing_strength(j_decompress_ptr info)
-{
-	return 0;
-}
-#endif

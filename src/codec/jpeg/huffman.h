@@ -1,17 +1,21 @@
-/*
- * Huffman decoding of sequential JPEG, in place of libjpeg's, where most of the time goes. It
- * passes over blocks outside the crop without working out their values, and reports codes that
- * libjpeg would take for zeros.
- */
+/* Tables that settle one or two of a JPEG's Huffman codes, with their values, in one lookup. */
 #pragma once
 
 #include <stdio.h>
 
 #include <jpeglib.h>
 
-#include "base/vec.h"
+#include "base/util.h"
 
 #define LOOKUP_BITS 10
+#define LONGEST_CODE 16
+
+/* Two such steps and a lookup fit in the 56 bits that a refill leaves. */
+#define LONGEST_QUICK_STEP 22
+
+/* As advances. */
+#define END_OF_BLOCK 128
+#define BAD_CODE 255
 
 /* A symbol and the bits that follow it. */
 struct step {
@@ -27,33 +31,20 @@ struct leap {
 	JCOEF first_value;
 };
 
+/* Starts zeroed, and is kept for the next image, which often has the same. */
 struct code_table {
 	struct step steps[1 << LOOKUP_BITS];
 	struct leap leaps[1 << LOOKUP_BITS];
 
-	/* By length: the first code that is too great, and a code's distance to its symbol. */
-	uint32_t ends[17], offsets[17];
+	/* By length: the first 16 bits that are too great for it, and a code's way to its symbol.
+	 */
+	uint32_t ends[LONGEST_CODE + 1], offsets[LONGEST_CODE + 1];
 	JHUFF_TBL source;
+	bool is_sound;
 };
 
-struct bit_reader {
-	const uint8_t *at;
-	uint64_t bits; /* the next is the highest */
-	uint64_t count;
-};
+/* False if there is no such table, or libjpeg would refuse it. */
+bool code_table_build(struct code_table *table, const JHUFF_TBL *source, bool is_dc);
 
-/* Starts zeroed. */
-struct huffman {
-	struct code_table dc[NUM_HUFF_TBLS], ac[NUM_HUFF_TBLS];
-	byte_vec interval; /* the data up to the next marker, without its stuffing */
-	struct bit_reader reader;
-	uint32_t means[MAX_COMPS_IN_SCAN];
-	uint32_t units_left, intervals;
-	uint32_t column, first_column, end_column;
-};
-
-/*
- * Follows jpeg_start_decompress() and any crop, whose first column is `left`. It leaves other kinds
- * of JPEG to libjpeg, and all kinds in a build without jpegint.h. Damage goes to the error handler.
- */
-int huffman_take_over(struct huffman *huffman, j_decompress_ptr info, uint32_t left);
+/* For a code that no lookup settles, at the top of `bits`. */
+struct step code_table_search(const struct code_table *table, uint64_t bits);

@@ -1,9 +1,11 @@
-/* JPEG, through libjpeg-turbo. */
+/*
+ * libjpeg-turbo reads every JPEG's header, and decodes the rare kinds. Of a progressive one it only
+ * finds the terms.
+ */
+#include <math.h>
 #include <setjmp.h>
 
-#include "codec/codec.h"
-#include "codec/jpeg/aliasing.h"
-#include "codec/jpeg/huffman.h"
+#include "codec/jpeg/planes.h"
 
 #include <jerror.h>
 
@@ -13,6 +15,10 @@
 /* Chroma is interpolated from its neighbours, so the outer columns of a crop are not exact. */
 #define CHROMA_MARGIN 4
 
+/* The share of the units down to its last row that a crop must be under, to use entry points. */
+#define WORTH_JUMPING 0.95
+
+#define SMOOTHED_TERMS 10
 #define ROWS_AT_ONCE 16
 #define START_OF_SCAN 0xda
 
@@ -22,7 +28,8 @@ struct jpeg_reader {
 	struct jpeg_progress_mgr progress;
 	jmp_buf escape;
 	int err;
-	struct huffman huffman;
+	struct scan scan;
+	struct planes_reader planes;
 };
 
 static _Noreturn void escape(j_common_ptr info, int err)
@@ -74,7 +81,8 @@ static void free_reader(void *state)
 	struct jpeg_reader *reader = state;
 
 	jpeg_destroy_decompress(&reader->info);
-	bytes_free(&reader->huffman.interval);
+	scan_free(&reader->scan);
+	bytes_free(&reader->planes.storage);
 	free(reader);
 }
 
@@ -176,7 +184,7 @@ static int read_header(struct decoding *decoding, struct image_facts *facts)
 	jpeg_read_header(info, TRUE);
 	facts->size = (struct size){ info->image_width, info->image_height };
 	/* 8 keeps only the means of blocks, which hide text and ringing. */
-	facts->most_shrink = aliasing_can_be_measured() ? 4 : 1;
+	facts->most_shrink = planes_can_read(info) ? 4 : 1;
 
 	err = check_pixel_count(facts->size);
 	if (err < 0)
@@ -256,8 +264,8 @@ static bool lacks_a_channel(const struct jpeg_decompress_struct *info)
 	return false;
 }
 
-static int read_part(struct decoding *decoding, uint32_t shrink, struct rect part,
-		     struct picture *picture)
+static int read_by_libjpeg(struct decoding *decoding, uint32_t shrink, struct rect part,
+			   struct picture *picture)
 {
 	struct jpeg_decompress_struct *info = &reader_of(decoding)->info;
 	struct picture decoded;
@@ -271,22 +279,121 @@ static int read_part(struct decoding *decoding, uint32_t shrink, struct rect par
 	if (lacks_a_channel(info))
 		return fail_truncated();
 	left = crop_columns(info, part);
-	if (huffman_take_over(&reader_of(decoding)->huffman, info, left) < 0)
-		return -ENOMEM;
 	if (picture_make(&decoded, &decoding->pixels,
 			 (struct size){ info->output_width, part.height },
 			 (uint32_t)info->output_components) < 0)
 		return -ENOMEM;
 	jpeg_skip_scanlines(info, part.top);
 	part = (struct rect){ part.left - left, 0, part.width, part.height };
-	if (shrink > 1)
-		aliasing_watch(info, part);
 	read_rows(info, &decoded);
-	decoding->aliasing = shrink > 1 ? aliasing_strength(info) : 0;
+	decoding->aliasing = shrink > 1 ? INFINITY : 0; /* for all that is known */
 	*picture = picture_part(&decoded, part);
 	if (info->out_color_space == JCS_CMYK)
 		convert_cmyk(picture);
 	return 0;
+}
+
+/* Returns 1, or 0 if it isn't one plain scan. */
+static int read_scan(struct jpeg_reader *reader, const struct decoding *decoding)
+{
+	struct jpeg_decompress_struct *info = &reader->info;
+	struct planes_reader *planes = &reader->planes;
+	struct size all = planes->all_units;
+	struct rect units = planes->units;
+	int result;
+
+	for (uint32_t channel = 0; channel < planes->count; channel++) {
+		uint32_t table = (uint32_t)info->comp_info[channel].quant_tbl_no;
+
+		if (table >= NUM_QUANT_TBLS || !info->quant_tbl_ptrs[table])
+			return 0;
+		planes_set_steps(planes, channel, info->quant_tbl_ptrs[table]);
+	}
+	result = scan_begin(&reader->scan, info);
+	if (result <= 0)
+		return result;
+	if ((uint64_t)units.width * units.height <
+	    all.width * (units.top + units.height) * WORTH_JUMPING)
+		scan_load_hints(&reader->scan, all.width * all.height, decoding);
+	for (uint32_t y = 0; result >= 0 && y < units.height; y++) {
+		result = scan_read(&reader->scan, (units.top + y) * all.width + units.left,
+				   units.width, &planes->rows);
+		planes_add_row(planes, y);
+	}
+	scan_store_hints(&reader->scan, decoding);
+	return result < 0 ? result : 1;
+}
+
+/* libjpeg smooths the blocks of an image whose scans leave the slower terms unfinished. */
+static bool is_unfinished(const struct jpeg_decompress_struct *info)
+{
+	for (int i = 0; info->progressive_mode && i < info->num_components; i++)
+		for (int term = 0; term < SMOOTHED_TERMS; term++)
+			if (info->coef_bits[i][term])
+				return true;
+	return false;
+}
+
+static void take_terms(int16_t *pairs, JBLOCKROW blocks, size_t count)
+{
+	for (size_t x = 0; x < count; x++) {
+		int16_t *block = block_in_row(pairs, x);
+
+#pragma GCC unroll 64
+		for (int i = 0; i < BLOCK_TERMS; i++)
+			block[TERM_PLACE(i)] = blocks[x][i];
+	}
+}
+
+/* Returns 1, or 0 if libjpeg has to make the pixels too. */
+static int read_terms(struct jpeg_reader *reader)
+{
+	struct jpeg_decompress_struct *info = &reader->info;
+	jvirt_barray_ptr *arrays = jpeg_read_coefficients(info);
+	struct planes_reader *planes = &reader->planes;
+	struct rect units = planes->units;
+
+	if (lacks_a_channel(info))
+		return fail_truncated();
+	if (is_unfinished(info))
+		return 0;
+	for (uint32_t channel = 0; channel < planes->count; channel++)
+		planes_set_steps(planes, channel, info->comp_info[channel].quant_table);
+	for (uint32_t y = 0; y < units.height; y++) {
+		for (uint32_t channel = 0; channel < planes->count; channel++) {
+			const struct plane *plane = &planes->planes[channel];
+			JBLOCKARRAY rows = info->mem->access_virt_barray(
+				(j_common_ptr)info, arrays[channel], (units.top + y) * plane->down,
+				plane->down, FALSE);
+
+			for (uint32_t row = 0; row < plane->down; row++)
+				take_terms(planes->rows.pairs[channel][row],
+					   rows[row] + (size_t)units.left * plane->across,
+					   (size_t)units.width * plane->across);
+		}
+		planes_add_row(planes, y);
+	}
+	return 1;
+}
+
+static int read_part(struct decoding *decoding, uint32_t shrink, struct rect part,
+		     struct picture *picture)
+{
+	struct jpeg_reader *reader = reader_of(decoding);
+	int result;
+
+	if (!planes_can_read(&reader->info))
+		return read_by_libjpeg(decoding, shrink, part, picture);
+	result = planes_begin(&reader->planes, &reader->info, shrink, part)
+			 ?: read_scan(reader, decoding)
+			 ?: read_terms(reader);
+	if (result == 0)
+		return read_header(decoding, &(struct image_facts){ 0 })
+			       ?: read_by_libjpeg(decoding, shrink, part, picture);
+	decoding->aliasing = planes_aliasing(&reader->planes);
+	return result < 0 ? result
+			  : planes_finish(&reader->planes, decoding->may_defer, &decoding->pixels,
+					  picture);
 }
 
 static int decode(struct decoding *decoding, uint32_t shrink, struct rect part,
