@@ -31,6 +31,17 @@ static inline int16_t *block_in_row(int16_t *pairs, size_t block)
 typedef void idct_kernel(uint8_t *to, size_t stride, int16_t *pairs, const int16_t *steps,
 			 size_t count);
 
+/* Defines one in terms of the file's idct_block(). */
+#define IDCT_BY_BLOCK(size) \
+	static void idct_##size(uint8_t *to, size_t stride, int16_t *pairs, const int16_t *steps, \
+				size_t count) \
+	{ \
+		for (size_t block = 0; block < 2 * count; block++) \
+			idct_block(to + block * (size), stride, block_in_row(pairs, block), steps, \
+				   size); \
+		memset(pairs, 0, count * PAIR_TERMS * sizeof(*pairs)); \
+	}
+
 /* Colour is converted this many pixels at a time, so as many may be read and written past a row. */
 #define COLOR_STEP 32
 

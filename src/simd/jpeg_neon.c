@@ -86,19 +86,9 @@ SPECIALIZED void idct_block(uint8_t *to, size_t stride, const int16_t *block, co
 	}
 }
 
-#define IDCT(size) \
-	static void idct_##size(uint8_t *to, size_t stride, int16_t *pairs, const int16_t *steps, \
-				size_t count) \
-	{ \
-		for (size_t block = 0; block < 2 * count; block++) \
-			idct_block(to + block * (size), stride, block_in_row(pairs, block), steps, \
-				   size); \
-		memset(pairs, 0, count * PAIR_TERMS * sizeof(*pairs)); \
-	}
-
-IDCT(2)
-IDCT(4)
-IDCT(8)
+IDCT_BY_BLOCK(2)
+IDCT_BY_BLOCK(4)
+IDCT_BY_BLOCK(8)
 
 SPECIALIZED int16x4_t green_sums(int16x4_t blue, int16x4_t red)
 {

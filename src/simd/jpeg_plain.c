@@ -43,19 +43,9 @@ static inline void idct_block(uint8_t *to, size_t stride, const int16_t *block,
 	}
 }
 
-#define IDCT(size) \
-	static void idct_##size(uint8_t *to, size_t stride, int16_t *pairs, const int16_t *steps, \
-				size_t count) \
-	{ \
-		for (size_t block = 0; block < 2 * count; block++) \
-			idct_block(to + block * (size), stride, block_in_row(pairs, block), steps, \
-				   size); \
-		memset(pairs, 0, count * PAIR_TERMS * sizeof(*pairs)); \
-	}
-
-IDCT(2)
-IDCT(4)
-IDCT(8)
+IDCT_BY_BLOCK(2)
+IDCT_BY_BLOCK(4)
+IDCT_BY_BLOCK(8)
 
 static void to_rgb(uint8_t *to, size_t plane_gap, const uint8_t *luma, const uint8_t *blue,
 		   const uint8_t *red, size_t count)
