@@ -217,6 +217,32 @@ static void corruption_is_refused(void **state)
 		     EBADMSG, "bad Huffman code");
 }
 
+static struct encoded with_bad_code(struct encoded image)
+{
+	size_t scan = find_marker(image, SOS);
+
+	return replace_bytes(image, scan + 2 + image.data[scan + 3], 0, "\xff\0\xff\0\xff\0", 6);
+}
+
+/* They are large enough for libjpeg's quicker path. */
+static void a_bad_code_is_refused_in_every_kind(void **state)
+{
+	static const jpeg_scan_info scans[] = { { 1, { 0 }, 0, 63 }, { 2, { 1, 2 }, 0, 63 } };
+	static const struct recipe recipes[] = { { JCS_RGB, 1, 1, 95 },
+						 { JCS_CMYK, 1, 1, 95 },
+						 { JCS_YCbCr, 4, 1, 95 },
+						 { JCS_YCbCr, 1, 1, 95, .scans = scans, 2 } };
+	const struct size large = { 200, 200 };
+	struct encoded frame = encode(usual, large);
+	size_t tables = find_marker(frame, DHT);
+
+	for (size_t i = 0; i < ARRAY_SIZE(recipes); i++)
+		assert_fails(try_whole(with_bad_code(encode(recipes[i], large))), EBADMSG,
+			     "bad Huffman code");
+	frame = replace_bytes(frame, tables, find_marker(frame, SOS) - tables, "", 0);
+	assert_fails(try_whole(with_bad_code(frame)), EBADMSG, "bad Huffman code");
+}
+
 static void harmless_oddities_are_read(void **state)
 {
 	struct encoded image = encode(usual, small);
@@ -348,7 +374,8 @@ static void real_photos_match(void **state)
 	globfree(&found);
 }
 
-TEST_MAIN(TEST(every_instruction_set_gives_the_same_bits),
+TEST_MAIN(TEST(a_bad_code_is_refused_in_every_kind),
+	  TEST(every_instruction_set_gives_the_same_bits),
 	  TEST(hints_are_noted_once_and_never_trusted), TEST(parts_match_for_every_kind),
 	  TEST(channels_may_have_a_scan_each), TEST(truncation_is_refused_whatever_the_part),
 	  TEST(corruption_is_refused), TEST(harmless_oddities_are_read),

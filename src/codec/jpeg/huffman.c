@@ -79,9 +79,10 @@ bool code_table_build(struct code_table *table, const JHUFF_TBL *source, bool is
 
 	if (!source)
 		return false;
-	if (memcmp(table->source.bits, source->bits, sizeof(source->bits)) == 0 &&
+	if (table->is_sound &&
+	    memcmp(table->source.bits, source->bits, sizeof(source->bits)) == 0 &&
 	    memcmp(table->source.huffval, source->huffval, sizeof(source->huffval)) == 0)
-		return table->is_sound;
+		return true;
 	table->source = *source;
 	table->is_sound = is_sound(source, is_dc);
 	if (!table->is_sound)

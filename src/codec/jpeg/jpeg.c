@@ -18,6 +18,9 @@
 /* The share of the units down to its last row that a crop must be under, to use entry points. */
 #define WORTH_JUMPING 0.95
 
+/* With more in hand, libjpeg-turbo takes a quicker path, on which a bad code is a zero. */
+#define CHECKED_PIECE 511
+
 #define SMOOTHED_TERMS 10
 #define ROWS_AT_ONCE 16
 #define START_OF_SCAN 0xda
@@ -28,6 +31,7 @@ struct jpeg_reader {
 	struct jpeg_progress_mgr progress;
 	jmp_buf escape;
 	int err;
+	const uint8_t *given, *end; /* of the data, once libjpeg is given it in pieces */
 	struct scan scan;
 	struct planes_reader planes;
 };
@@ -264,6 +268,28 @@ static bool lacks_a_channel(const struct jpeg_decompress_struct *info)
 	return false;
 }
 
+static boolean give_next_piece(j_decompress_ptr info)
+{
+	struct jpeg_reader *reader = (struct jpeg_reader *)info;
+
+	if (reader->given == reader->end)
+		escape((j_common_ptr)info, fail_truncated());
+	info->src->next_input_byte = reader->given;
+	info->src->bytes_in_buffer = MIN((size_t)(reader->end - reader->given), CHECKED_PIECE);
+	reader->given += info->src->bytes_in_buffer;
+	return TRUE;
+}
+
+static void have_codes_checked(struct jpeg_reader *reader)
+{
+	struct jpeg_source_mgr *source = reader->info.src;
+
+	reader->given = source->next_input_byte;
+	reader->end = reader->given + source->bytes_in_buffer;
+	source->bytes_in_buffer = 0;
+	source->fill_input_buffer = give_next_piece;
+}
+
 static int read_by_libjpeg(struct decoding *decoding, uint32_t shrink, struct rect part,
 			   struct picture *picture)
 {
@@ -275,6 +301,7 @@ static int read_by_libjpeg(struct decoding *decoding, uint32_t shrink, struct re
 		info->out_color_space = JCS_EXT_RGBX;
 	info->scale_num = 1;
 	info->scale_denom = shrink;
+	have_codes_checked(reader_of(decoding));
 	jpeg_start_decompress(info);
 	if (lacks_a_channel(info))
 		return fail_truncated();
@@ -293,8 +320,21 @@ static int read_by_libjpeg(struct decoding *decoding, uint32_t shrink, struct re
 	return 0;
 }
 
+/* Frames of video leave out the standard tables, which libjpeg supplies as it starts to decode. */
+static int begin_scan(struct jpeg_reader *reader, struct decoding *decoding)
+{
+	struct jpeg_decompress_struct *info = &reader->info;
+	int result = scan_begin(&reader->scan, info);
+
+	if (result || info->dc_huff_tbl_ptrs[0] || info->arith_code ||
+	    jpeg_has_multiple_scans(info))
+		return result;
+	jpeg_start_decompress(info);
+	return scan_begin(&reader->scan, info) ?: read_header(decoding, &(struct image_facts){ 0 });
+}
+
 /* Returns 1, or 0 if it isn't one plain scan. */
-static int read_scan(struct jpeg_reader *reader, const struct decoding *decoding)
+static int read_scan(struct jpeg_reader *reader, struct decoding *decoding)
 {
 	struct jpeg_decompress_struct *info = &reader->info;
 	struct planes_reader *planes = &reader->planes;
@@ -309,7 +349,7 @@ static int read_scan(struct jpeg_reader *reader, const struct decoding *decoding
 			return 0;
 		planes_set_steps(planes, channel, info->quant_tbl_ptrs[table]);
 	}
-	result = scan_begin(&reader->scan, info);
+	result = begin_scan(reader, decoding);
 	if (result <= 0)
 		return result;
 	if ((uint64_t)units.width * units.height <
@@ -349,10 +389,12 @@ static void take_terms(int16_t *pairs, JBLOCKROW blocks, size_t count)
 static int read_terms(struct jpeg_reader *reader)
 {
 	struct jpeg_decompress_struct *info = &reader->info;
-	jvirt_barray_ptr *arrays = jpeg_read_coefficients(info);
 	struct planes_reader *planes = &reader->planes;
 	struct rect units = planes->units;
+	jvirt_barray_ptr *arrays;
 
+	have_codes_checked(reader);
+	arrays = jpeg_read_coefficients(info);
 	if (lacks_a_channel(info))
 		return fail_truncated();
 	if (is_unfinished(info))
