@@ -124,7 +124,8 @@ const struct option_spec option_specs[] = {
 	  .most = INT64_MAX,
 	  .help = "the most that they take; auto is half of the room on their disk" },
 	{ NAMED(jpeg_hints, OPTION_FLAG), .scope = SCOPE_SERVER, .initial = "true",
-	  .help = "keep places within JPEGs there too, so that later epochs decode only the crop" },
+	  .help = "keep places within JPEGs there too, for later epochs to jump to; =false turns "
+		  "it off" },
 	{ MEMBER(index, OPTION_TEXT), .placeholder = "FILE", .scope = SCOPE_SERVER,
 	  .may_be_path = true,
 	  .help = "an index from 'ringfeed index', so that nothing is scanned" },

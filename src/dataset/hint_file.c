@@ -41,21 +41,35 @@ static struct cache_path path_of(const struct dataset *dataset)
 			  &(byte_vec){ .at = (uint8_t *)key, .count = sizeof(key) }, "hints");
 }
 
-/* The room is a power of two, so that no sample's lies across more pages than it must. */
+static uint64_t free_room(struct cache *cache)
+{
+	cache_item_vec items = { 0 };
+	int err = cache_list(cache, &items);
+
+	vec_free(&items);
+	return err < 0 ? 0 : cache->limit - MIN(cache->limit, cache->used);
+}
+
+/*
+ * Anything else in the cache saves more, so hints evict nothing, and leave as much as they take.
+ * The room is a power of two, so that no sample's lies across more pages than it must.
+ */
 static void create(struct dataset *dataset, const char *path)
 {
 	scoped(cache_draft_close) struct cache_draft draft = { .fd = -1 };
-	uint64_t most = MIN(dataset->bytes / SHARE_OF_DATA, memfd_size_limit()) / dataset->samples;
+	struct cache *cache = &dataset->catalog.cache;
+	uint64_t most = MIN(dataset->bytes / SHARE_OF_DATA, memfd_size_limit());
+	uint64_t room = MAX_HINTS;
+	uint64_t spare = most / dataset->samples < MIN_HINTS ? 0 : free_room(cache) / 2;
 
-	if (most < MIN_HINTS || !cache_draft_open(&draft, &dataset->catalog.cache, path))
-		return;
-	for (uint64_t room = MAX_HINTS; room >= MIN_HINTS; room /= 2) {
-		if (room > most || !cache_reserve(&draft, room * dataset->samples, CLAIM_FOR_COPY))
-			continue;
-		if (ftruncate(draft.fd, (off_t)(room * dataset->samples)) == 0)
-			cache_put(&draft, path, false);
-		return;
-	}
+	most = MIN(most, spare);
+	while (room > most / dataset->samples)
+		room /= 2;
+	/* Another job may have taken the same room. */
+	if (room >= MIN_HINTS && cache_draft_open(&draft, cache, path) &&
+	    ftruncate(draft.fd, (off_t)(room * dataset->samples)) == 0 &&
+	    cache_put(&draft, path, false) && !free_room(cache))
+		unlink(path);
 }
 
 static bool open_or_create(struct hint_file *file)

@@ -96,24 +96,28 @@ static void an_image_that_is_replaced_gets_new_hints(void **state)
 	assert_string_equal(dump(""), dump("--jpeg-hints=false"));
 }
 
-static void hints_keep_to_the_cache_size(void **state)
+static void hints_take_only_spare_room(void **state)
 {
 	const char *path;
 	size_t size = 0;
 
 	write_photos();
-	assert_string_equal(dump("--cache-size 12K"), dump("--jpeg-hints=false"));
+	write_gzip("a.txt.gz", "line\n", 5);
+	assert_int_equal(ringfeed("info a.txt.gz").status, 0);
+	assert_string_equal(dump("--cache-size 28K"), dump("--jpeg-hints=false"));
 	if ((path = find_hint_file()))
 		read_file(path, &size);
 	assert_true(size <= 8 * KIB);
+	assert_null(strstr(ringfeed("info -v a.txt.gz").err, "scanned"));
 }
 
-static void whole_images_need_no_hints(void **state)
+static void whole_images_and_verify_need_no_hints(void **state)
 {
 	write_photos();
 	assert_int_equal(ringfeed("dump d --image resize([24,24])").status, 0);
+	assert_int_equal(ringfeed("verify d --image center_crop(24)").status, 0);
 	assert_null(find_hint_file());
 }
 
 TEST_MAIN(TEST(pixels_do_not_depend_on_the_hints), TEST(an_image_that_is_replaced_gets_new_hints),
-	  TEST(hints_keep_to_the_cache_size), TEST(whole_images_need_no_hints))
+	  TEST(hints_take_only_spare_room), TEST(whole_images_and_verify_need_no_hints))

@@ -62,6 +62,7 @@ static void print_option(const struct option_spec *spec)
 		[OPTION_SEED] = " N",	 [OPTION_SECONDS] = " S", [OPTION_CHOICE] = "",
 		[OPTION_TEXT] = " TEXT",
 	};
+	bool is_on = spec->type == OPTION_FLAG && same_text(spec->initial, "true");
 	char syntax[128] = "";
 
 	if (spec->heading)
@@ -71,7 +72,7 @@ static void print_option(const struct option_spec *spec)
 		    spec->placeholder ? spec->placeholder : "");
 	for (size_t i = 0; spec->choices && spec->choices[i]; i++)
 		text_append(syntax, sizeof(syntax), "%c%s", i ? '|' : ' ', spec->choices[i]);
-	print_entry(syntax, spec->help, spec->type == OPTION_FLAG ? NULL : spec->initial);
+	print_entry(syntax, spec->help, spec->type == OPTION_FLAG && !is_on ? NULL : spec->initial);
 }
 
 static void print_help(const struct command *command)

@@ -1,4 +1,5 @@
 #include "base/cleanup.h"
+#include "base/options.h"
 #include "cli/scanning.h"
 #include "dataset/open.h"
 #include "pipeline/direct.h"
@@ -58,7 +59,7 @@ static int verify_all(struct verifier *verifier, struct rf_options options)
 
 	/* Decoded images may be large, and each of its own size. */
 	rows = options.image ? 1 : rows;
-	options.workers = options.shuffle = 0;
+	options.workers = options.shuffle = named_options(&options)->jpeg_hints = false;
 	options.queue_depth = options.queue_depth == RF_AUTO ? 64 : options.queue_depth;
 	err = read_plan_probe(&plan, &dataset->files, &options, dataset->samples, UINT64_MAX);
 	if (err == 0)
