@@ -352,7 +352,7 @@ static int read_scan(struct jpeg_reader *reader, struct decoding *decoding)
 	result = begin_scan(reader, decoding);
 	if (result <= 0)
 		return result;
-	if ((uint64_t)units.width * units.height <
+	if ((double)units.width * units.height <
 	    all.width * (units.top + units.height) * WORTH_JUMPING)
 		scan_load_hints(&reader->scan, all.width * all.height, decoding);
 	for (uint32_t y = 0; result >= 0 && y < units.height; y++) {

@@ -165,7 +165,7 @@ VECTORISED static void stretch_across(uint8_t *restrict to, const uint8_t *own, 
 				      size_t count, uint16_t even_bias, uint16_t odd_bias)
 {
 	for (size_t x = 0; x < align_up(count, COLOR_STEP); x++) {
-		uint16_t before = (uint16_t)(3 * own[x - 1] + near[x - 1]);
+		uint16_t before = (uint16_t)(3 * (own - 1)[x] + (near - 1)[x]);
 		uint16_t here = (uint16_t)(3 * (3 * own[x] + near[x]));
 		uint16_t after = (uint16_t)(3 * own[x + 1] + near[x + 1]);
 
