@@ -221,6 +221,8 @@ def accelerate_job(folder, order, steps, resumes):
     model, loader = accelerator.prepare(model, training_loader(folder, order))
     if resumes:
         accelerator.load_state(folder / "state")
+        # These steps sync nothing, so one rank could save over what the other is still loading.
+        accelerator.wait_for_everyone()
     seen = []
     for epoch in range(loader.epoch, EPOCHS):
         for batch in loader:
