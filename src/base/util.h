@@ -11,6 +11,13 @@
 #define CLAMP(value, low, high) MIN(MAX(value, low), high)
 #define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
 
+#ifdef __x86_64__
+/* BMI2's need no particular register, and leave the flags alone. */
+#define WITH_QUICK_SHIFTS __attribute__((target_clones("arch=x86-64-v3", "default")))
+#else
+#define WITH_QUICK_SHIFTS
+#endif
+
 #define CACHE_LINE 64
 
 #define KIB ((uint64_t)1 << 10)

@@ -6,7 +6,7 @@
 
 #include "dataset/dataset.h"
 
-#define MAX_HINTS (32 * KIB)
+#define MAX_HINTS (64 * KIB)
 
 /* Starts as { dataset }. Nothing is made until a sample's hints are read. Threads may share it. */
 struct hint_file {

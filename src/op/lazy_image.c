@@ -273,7 +273,7 @@ static int fetch(struct lazy_image *image, struct resampling *resampling, bool i
 {
 	uint32_t shrink = choose_shrink(image);
 	bool may_defer = is_resampled && image->facts.orientation == 1;
-	int err = fetch_at(image, shrink, may_defer && shrink == 1, resampling);
+	int err = fetch_at(image, shrink, may_defer, resampling);
 
 	if (err < 0 || shrink == 1 ||
 	    shrunk_is_faithful(&image->picture, decode_aliasing(image->scratch->decoding),

@@ -28,8 +28,9 @@ struct picture {
 	uint8_t *data;
 	size_t stride;
 	uint32_t width, height;
-	uint32_t pixel_size;	     /* 1 for grey, or 4 for red, green, blue and a spare byte */
-	struct row_source *deferred; /* in place of `data`, which only resample() allows */
+	uint32_t pixel_size; /* 1 for grey, or 4 for red, green, blue and a spare byte */
+	struct row_source
+		*deferred; /* in place of `data`, for resample() and the test of shrinking */
 };
 
 /* Points a picture at `storage`, which grows to fit and is kept for the next. */

@@ -19,6 +19,8 @@
 #define MAX_BILINEAR_ALIASING 3.0
 #define MAX_BICUBIC_ALIASING 1.8
 
+#define PIECE 2048
+
 /* Sums over the steps that were looked at. */
 struct steps {
 	uint64_t all, clipped;
@@ -34,19 +36,34 @@ static INLINED void add_step(uint8_t from, uint8_t to, uint32_t *all, uint32_t *
 }
 
 /* To the right and downwards. A spare byte is the same in every pixel, or else is an ink. */
-VECTORISED static void add_row(struct steps *steps, const struct picture *picture, size_t y)
+VECTORISED static void add_row(struct steps *steps, const uint8_t *row, const uint8_t *below,
+			       size_t size, size_t pixel_size)
 {
-	const uint8_t *row = picture_row(picture, y), *below = picture_row(picture, y + 1);
-	const uint8_t *right = row + picture->pixel_size;
-	size_t count = row_bytes(picture) - picture->pixel_size;
+	const uint8_t *right = row + pixel_size;
 	uint32_t all = 0, clipped = 0;
 
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < size - pixel_size; i++) {
 		add_step(row[i], right[i], &all, &clipped);
 		add_step(row[i], below[i], &all, &clipped);
 	}
 	steps->all += all;
 	steps->clipped += clipped;
+}
+
+/* Each piece begins with the last one's last pixel. */
+static void add_deferred_row(struct steps *steps, const struct picture *picture, size_t y)
+{
+	uint8_t rows[2][3][PIECE];
+
+	for (size_t x = 0; x + 1 < picture->width; x += PIECE - 1) {
+		size_t count = MIN(picture->width - x, PIECE);
+
+		for (size_t i = 0; i < 2; i++)
+			picture->deferred->fill(picture->deferred, x, y + i, count,
+						(uint8_t *)rows[i], PIECE);
+		for (size_t plane = 0; plane < 3; plane++)
+			add_row(steps, rows[0][plane], rows[1][plane], count, 1);
+	}
 }
 
 bool shrunk_is_faithful(const struct picture *shrunk, double aliasing, double ratio,
@@ -59,7 +76,11 @@ bool shrunk_is_faithful(const struct picture *shrunk, double aliasing, double ra
 								       : MAX_BILINEAR_ALIASING))
 		return false;
 	for (size_t y = 0; y + 1 < shrunk->height; y += ROW_STEP) {
-		add_row(&steps, shrunk, y);
+		if (shrunk->deferred)
+			add_deferred_row(&steps, shrunk, y);
+		else
+			add_row(&steps, picture_row(shrunk, y), picture_row(shrunk, y + 1),
+				row_bytes(shrunk), shrunk->pixel_size);
 		count += 2.0 * (shrunk->width - 1) * MIN(shrunk->pixel_size, 3);
 	}
 	return (double)steps.all <= MAX_STEP_AT_RATIO_1 * ratio * ratio * count &&

@@ -7,7 +7,7 @@
 
 #include "base/util.h"
 
-#define LOOKUP_BITS 10
+#define LOOKUP_BITS 11
 #define LONGEST_CODE 16
 
 /* Two such steps and a lookup fit in the 56 bits that a refill leaves. */

@@ -109,21 +109,12 @@ INLINE void take_leap(struct bit_reader *reader, const struct code_table *table,
 }
 
 /* Looking up before the refill keeps the refill off the path from one lookup to the next. */
-INLINE size_t read_coefficients(struct bit_reader *reader, const struct code_table *table,
-				JCOEF *block)
+INLINE size_t peek_and_refill(struct bit_reader *reader)
 {
-	size_t position = 1;
+	size_t lookup = peek(reader);
 
-	do {
-		size_t lookup = peek(reader);
-
-		refill(reader);
-		take_leap(reader, table, lookup, &position, block);
-		if (position >= DCTSIZE2)
-			break;
-		take_leap(reader, table, peek(reader), &position, block);
-	} while (position < DCTSIZE2);
-	return position;
+	refill(reader);
+	return lookup;
 }
 
 /* A block ends at its last term, or by a code from any before that. */
@@ -132,71 +123,144 @@ INLINE bool is_bad_end(size_t position)
 	return position > DCTSIZE2 && position - END_OF_BLOCK >= DCTSIZE2 + LONGEST_CODE;
 }
 
+/* Returns the position after the mean. */
+INLINE size_t begin_block(struct bit_reader *reader, const struct unit_block *it, uint32_t *means,
+			  JCOEF *block)
+{
+	size_t position = 0;
+
+	means[it->channel] += take_step(reader, it->dc, peek_and_refill(reader), &position);
+	if (block)
+		*block = (JCOEF)means[it->channel];
+	return unlikely(position == BAD_CODE) ? BAD_CODE : 1;
+}
+
+/* Returns whether the block was sound. */
+INLINE bool end_block(struct bit_reader *reader, const struct code_table *table, size_t position,
+		      JCOEF *block)
+{
+	while (position < DCTSIZE2) {
+		take_leap(reader, table, peek_and_refill(reader), &position, block);
+		if (position >= DCTSIZE2)
+			break;
+		take_leap(reader, table, peek(reader), &position, block);
+	}
+	return !is_bad_end(position);
+}
+
+INLINE JCOEF *block_of(const struct term_rows *rows, const struct unit_block *it, size_t column)
+{
+	JCOEF *block = block_in_row(rows->pairs[it->channel][it->y], column * it->across + it->x);
+
+	if (!block)
+		__builtin_unreachable();
+	return block;
+}
+
 static size_t bit_of(const struct scan *scan, const struct bit_reader *reader)
 {
 	return (size_t)(reader->at - scan->data.at) * 8 - reader->count;
 }
 
+static size_t end_of_interval(const struct scan *scan)
+{
+	return scan->ends.at[scan->cursor.unit / scan->interval] * 8;
+}
+
+#define fail_bad_code() fail(EBADMSG, "Corrupt JPEG data: bad Huffman code")
+#define fail_overrun() fail(EBADMSG, "Corrupt JPEG data: premature end of data segment")
+
 /* They lie within one restart interval. With no `rows`, they are only passed over. */
 INLINE int read_units(struct scan *scan, uint32_t count, const struct term_rows *rows,
 		      size_t column)
 {
-	size_t end = scan->ends.at[scan->unit / scan->interval] * 8;
-	struct bit_reader reader = scan->reader;
+	struct bit_reader reader = scan->cursor.reader;
+	size_t end = end_of_interval(scan);
 
-	for (scan->unit += count; count; count--, column++) {
+	for (scan->cursor.unit += count; count; count--, column++) {
 		for (const struct unit_block *it = scan->blocks;
 		     it < scan->blocks + scan->block_count; it++) {
-			int16_t *block = rows ? block_in_row(rows->pairs[it->channel][it->y],
-							     column * it->across + it->x)
-					      : NULL;
-			size_t lookup = peek(&reader), position = 0;
+			JCOEF *block = rows ? block_of(rows, it, column) : NULL;
+			size_t position = begin_block(&reader, it, scan->cursor.means, block);
 
-			refill(&reader);
-			scan->means[it->channel] += take_step(&reader, it->dc, lookup, &position);
-			if (rows) {
-				if (!block)
-					__builtin_unreachable();
-				*block = (int16_t)scan->means[it->channel];
-			}
-			if (unlikely(position == BAD_CODE ||
-				     is_bad_end(read_coefficients(&reader, it->ac, block))))
-				return fail(EBADMSG, "Corrupt JPEG data: bad Huffman code");
+			if (unlikely(!end_block(&reader, it->ac, position, block)))
+				return fail_bad_code();
 		}
 		if (unlikely(bit_of(scan, &reader) > end))
-			return fail(EBADMSG, "Corrupt JPEG data: premature end of data segment");
+			return fail_overrun();
 	}
-	scan->reader = reader;
+	scan->cursor.reader = reader;
 	return 0;
 }
 
-#ifdef __x86_64__
-/* Its shifts need no particular register, and leave the flags alone. */
-__attribute__((target_clones("arch=x86-64-v3", "default")))
-#endif
-static int read_run(struct scan *scan, uint32_t count, const struct term_rows *rows, size_t column)
+WITH_QUICK_SHIFTS static int read_run(struct scan *scan, uint32_t count,
+				      const struct term_rows *rows, size_t column)
 {
 	return rows ? read_units(scan, count, rows, column) : read_units(scan, count, NULL, 0);
 }
 
-static void go_to_bit(struct scan *scan, size_t bit)
+/*
+ * Reads a row's first `count` units, and at once the next as many from `later`, where it ends up.
+ * Each lookup waits for the one before, so a second stream fills the processor's idle time.
+ */
+WITH_QUICK_SHIFTS static int read_two_runs(struct scan *scan, struct cursor *later, uint32_t count,
+					   const struct term_rows *rows)
 {
-	scan->reader = (struct bit_reader){ scan->data.at + bit / 8 };
-	refill(&scan->reader);
-	drop(&scan->reader, bit % 8);
+	struct bit_reader left = scan->cursor.reader, right = later->reader;
+	size_t end = end_of_interval(scan);
+
+	for (size_t column = 0; column < count; column++) {
+		for (const struct unit_block *it = scan->blocks;
+		     it < scan->blocks + scan->block_count; it++) {
+			JCOEF *left_block = block_of(rows, it, column);
+			JCOEF *right_block = block_of(rows, it, column + count);
+			size_t left_at = begin_block(&left, it, scan->cursor.means, left_block);
+			size_t right_at = begin_block(&right, it, later->means, right_block);
+			const struct code_table *ac = it->ac;
+
+			while ((left_at | right_at) < DCTSIZE2) {
+				take_leap(&left, ac, peek_and_refill(&left), &left_at, left_block);
+				take_leap(&right, ac, peek_and_refill(&right), &right_at,
+					  right_block);
+				if ((left_at | right_at) >= DCTSIZE2)
+					break;
+				take_leap(&left, ac, peek(&left), &left_at, left_block);
+				take_leap(&right, ac, peek(&right), &right_at, right_block);
+			}
+			if (unlikely(!end_block(&left, ac, left_at, left_block) ||
+				     !end_block(&right, ac, right_at, right_block)))
+				return fail_bad_code();
+		}
+		if (unlikely(MAX(bit_of(scan, &left), bit_of(scan, &right)) > end))
+			return fail_overrun();
+	}
+	later->reader = right;
+	later->unit += count;
+	scan->cursor = *later;
+	return 0;
+}
+
+static struct bit_reader reader_at(const struct scan *scan, size_t bit)
+{
+	struct bit_reader reader = { scan->data.at + bit / 8 };
+
+	refill(&reader);
+	drop(&reader, bit % 8);
+	return reader;
 }
 
 static int restart(struct scan *scan)
 {
-	uint32_t interval = scan->unit / scan->interval;
+	uint32_t interval = scan->cursor.unit / scan->interval;
 
 	if (interval == scan->ends.count && scan->last_marker < 0)
 		return fail_truncated();
 	if (interval == scan->ends.count)
 		return fail(EBADMSG, "Corrupt JPEG data: found marker 0x%02x instead of RST%u",
 			    scan->last_marker, (interval - 1) % 8);
-	go_to_bit(scan, interval ? scan->ends.at[interval - 1] * 8 : 0);
-	memset(scan->means, 0, sizeof(scan->means));
+	scan->cursor = (struct cursor){
+		reader_at(scan, interval ? scan->ends.at[interval - 1] * 8 : 0), scan->cursor.unit
+	};
 	return 0;
 }
 
@@ -209,53 +273,71 @@ static void note_entry_point(struct scan *scan)
 {
 	struct entry_point *entry = &entry_points(scan)[scan->entries++];
 
-	entry->bit = (uint32_t)bit_of(scan, &scan->reader);
+	entry->bit = (uint32_t)bit_of(scan, &scan->cursor.reader);
 	for (size_t i = 0; i < MAX_CHANNELS; i++)
-		entry->means[i] = (uint16_t)scan->means[i];
+		entry->means[i] = (uint16_t)scan->cursor.means[i];
 }
 
-/* Goes as near to `unit` as an entry point does. The checksum stops accidents, and no more. */
-static void jump_towards(struct scan *scan, uint32_t unit)
+/* Moves as near to `unit` as an entry point does. The checksum stops accidents, and no more. */
+static void jump_towards(const struct scan *scan, struct cursor *cursor, uint32_t unit)
 {
 	uint32_t number = MIN(unit / scan->spacing, scan->entries);
 	const struct entry_point *entry;
 
-	if (number * scan->spacing <= scan->unit)
+	if (number * scan->spacing <= cursor->unit)
 		return;
 	entry = &entry_points(scan)[number - 1];
-	if (entry->bit / 8 > scan->data.count ||
-	    (number * scan->spacing - 1) / scan->interval >= scan->ends.count)
-		return;
-	scan->unit = number * scan->spacing;
-	go_to_bit(scan, entry->bit);
-	for (size_t i = 0; i < MAX_CHANNELS; i++)
-		scan->means[i] = entry->means[i];
+	if (entry->bit / 8 <= scan->data.count &&
+	    (number * scan->spacing - 1) / scan->interval < scan->ends.count)
+		*cursor = (struct cursor){ reader_at(scan, entry->bit),
+					   number * scan->spacing,
+					   { entry->means[0], entry->means[1], entry->means[2] } };
 }
 
-static int read_until(struct scan *scan, uint32_t end, const struct term_rows *rows)
+/* `rows` begin at unit `first`. */
+static int read_until(struct scan *scan, uint32_t end, const struct term_rows *rows, uint32_t first)
 {
-	for (uint32_t first = scan->unit; scan->unit < end;) {
-		uint32_t into_interval = scan->unit % scan->interval;
+	for (uint32_t unit; (unit = scan->cursor.unit) < end;) {
+		uint32_t into_interval = unit % scan->interval;
 		uint32_t next_entry = scan->entries < scan->most_entries
 					      ? (scan->entries + 1) * scan->spacing
 					      : UINT32_MAX;
-		uint32_t count = MIN(MIN(end, next_entry) - scan->unit,
-				     scan->interval - into_interval);
+		uint32_t count = MIN(MIN(end, next_entry) - unit, scan->interval - into_interval);
 		int err = into_interval ? 0 : restart(scan);
 
-		if (err < 0 || (err = read_run(scan, count, rows, scan->unit - first)) < 0)
+		if (err < 0 || (err = read_run(scan, count, rows, unit - first)) < 0)
 			return err;
-		if (scan->unit == next_entry)
+		if (scan->cursor.unit == next_entry)
 			note_entry_point(scan);
 	}
 	return 0;
 }
 
+/* Reads most of a row as two halves, if it lies in one restart interval and its entries are known.
+ */
+static int read_halves(struct scan *scan, uint32_t count, const struct term_rows *rows)
+{
+	struct cursor later = scan->cursor;
+	uint32_t first = later.unit, into_interval = first % scan->interval;
+	int err;
+
+	if ((first + count) / scan->spacing > scan->entries ||
+	    count > scan->interval - into_interval)
+		return 0;
+	jump_towards(scan, &later, first + count / 2);
+	err = into_interval ? 0 : restart(scan);
+	return err < 0 || later.unit == first
+		       ? err
+		       : read_two_runs(scan, &later, later.unit - first, rows);
+}
+
 int scan_read(struct scan *scan, uint32_t first, uint32_t count, const struct term_rows *rows)
 {
 	if (scan->entries)
-		jump_towards(scan, first);
-	return read_until(scan, first, NULL) ?: read_until(scan, first + count, rows);
+		jump_towards(scan, &scan->cursor, first);
+	return read_until(scan, first, NULL, 0)
+		       ?: (scan->entries ? read_halves(scan, count, rows) : 0)
+		       ?: read_until(scan, first + count, rows, first);
 }
 
 static uint32_t checksum_of_hints(const struct scan *scan, uint32_t entries)
@@ -358,7 +440,7 @@ int scan_begin(struct scan *scan, j_decompress_ptr info)
 	    unstuff(scan, data, data + size, info->restart_interval) < 0)
 		return -ENOMEM;
 	scan->interval = info->restart_interval ?: UINT32_MAX;
-	scan->unit = scan->entries = scan->stored_entries = scan->most_entries = 0;
+	scan->cursor.unit = scan->entries = scan->stored_entries = scan->most_entries = 0;
 	return 1;
 }
 

@@ -16,6 +16,13 @@ struct bit_reader {
 	uint64_t count;
 };
 
+/* A place in the scan. */
+struct cursor {
+	struct bit_reader reader;
+	uint32_t unit; /* the next */
+	uint32_t means[MAX_CHANNELS];
+};
+
 struct unit_block {
 	const struct code_table *dc, *ac;
 	uint32_t channel;
@@ -33,9 +40,7 @@ struct scan {
 	int last_marker;   /* which ended the last of them, or -1 */
 	uint32_t interval; /* in units */
 
-	struct bit_reader reader;
-	uint32_t unit; /* the next */
-	uint32_t means[MAX_CHANNELS];
+	struct cursor cursor;
 
 	uint8_t *hints;
 	uint32_t fingerprint, spacing;
