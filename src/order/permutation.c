@@ -32,40 +32,48 @@ static inline uint64_t scramble(uint64_t half, uint64_t key, unsigned bits)
 	return (mixed ^ mixed >> 32) * 0x94d049bb133111eb >> (64 - bits);
 }
 
-static inline uint64_t encipher(const struct permutation *permutation, uint64_t value)
+/* Round by round, so that the values' multiplications overlap. */
+static inline void encipher(const struct permutation *permutation, uint64_t *values, size_t count)
 {
 	unsigned high_bits = permutation->high_bits;
 	unsigned low_bits = permutation->low_bits;
-	uint64_t high = value >> low_bits;
-	uint64_t low = value & (((uint64_t)1 << low_bits) - 1);
+	uint64_t high[CHUNK], *low = values;
 
-	for (int round = 0; round < ROUNDS; round += 2) {
-		high ^= scramble(low, permutation->keys[round], high_bits);
-		low ^= scramble(high, permutation->keys[round + 1], low_bits);
+	for (size_t i = 0; i < count; i++) {
+		high[i] = values[i] >> low_bits;
+		low[i] &= ((uint64_t)1 << low_bits) - 1;
 	}
-	return high << low_bits | low;
+	for (int round = 0; round < ROUNDS; round += 2) {
+		for (size_t i = 0; i < count; i++) {
+			high[i] ^= scramble(low[i], permutation->keys[round], high_bits);
+			low[i] ^= scramble(high[i], permutation->keys[round + 1], low_bits);
+		}
+	}
+	for (size_t i = 0; i < count; i++)
+		values[i] |= high[i] << low_bits;
 }
 
 /* Every walk takes a step before any takes its next, so they overlap and no branch is a guess. */
-static void fill_chunk(const struct permutation *shared, uint64_t first, size_t count,
-		       int64_t *values)
+WITH_QUICK_SHIFTS static void fill_chunk(const struct permutation *shared, uint64_t first,
+					 size_t count, int64_t *values)
 {
 	const struct permutation permutation = *shared;
-	uint8_t walking[CHUNK];
+	uint64_t walking[CHUNK];
+	uint8_t rows[CHUNK];
 
 	for (size_t row = 0; row < count; row++) {
-		values[row] = (int64_t)(first + row);
-		walking[row] = (uint8_t)row;
+		walking[row] = first + row;
+		rows[row] = (uint8_t)row;
 	}
 	while (count) {
 		size_t still_walking = 0;
 
-		for (size_t i = 0; i < count; i++)
-			values[walking[i]] = (int64_t)encipher(&permutation,
-							       (uint64_t)values[walking[i]]);
+		encipher(&permutation, walking, count);
 		for (size_t i = 0; i < count; i++) {
+			values[rows[i]] = (int64_t)walking[i];
+			rows[still_walking] = rows[i];
 			walking[still_walking] = walking[i];
-			still_walking += (uint64_t)values[walking[i]] >= permutation.size;
+			still_walking += walking[i] >= permutation.size;
 		}
 		count = still_walking;
 	}

@@ -62,8 +62,9 @@ struct fetch {
 void fetch_clear(struct fetch *fetch);
 
 /* `read` has all but its source and length. */
-static inline int fetch_queue(struct fetch *fetch, unsigned store, const struct extent *extent,
-			      struct read *read)
+static inline __attribute__((always_inline)) int fetch_queue(struct fetch *fetch, unsigned store,
+							     const struct extent *extent,
+							     struct read *read)
 {
 	read->file = extent->file;
 	read->offset = extent->offset;
