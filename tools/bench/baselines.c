@@ -23,7 +23,6 @@ double run_fio(const struct records *records, const struct contender *contender)
 	const char *column = line;
 	FILE *output;
 
-	records_evict(records);
 	/* Each job has its own part of the file, so that none reads what another has cached. */
 	snprintf(command, sizeof(command),
 		 "fio --name=baseline --filename='%s' --readonly --rw=randread --ioengine=io_uring "

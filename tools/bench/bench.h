@@ -36,7 +36,7 @@ struct contender {
 
 /* Prints each contender's median, and its ratio to the best baseline. Ends at one with no name. */
 void contest(const char *title, const struct records *records, const struct contender *contenders,
-	     int rounds);
+	     int rounds, bool is_cold);
 
 double run_fio(const struct records *records, const struct contender *contender);
 double run_memcpy(const struct records *records, const struct contender *contender);

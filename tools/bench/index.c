@@ -115,7 +115,7 @@ static void bench_scans(const char *name, record_writer *write, int rounds)
 			(struct contender[]){ { "sequential read", run_read, true, setting },
 					      { "scan", run_scan, false, setting },
 					      { 0 } },
-			rounds);
+			rounds, false);
 	}
 	unlink(records.path.text);
 }

@@ -79,11 +79,9 @@ static double drain(struct rf_loader *loader, uint64_t samples, double seconds)
 /* One epoch from a cold cache, the making of slots included. */
 double run_uncached(const struct records *records, const struct contender *contender)
 {
-	struct rf_loader *loader;
+	struct rf_loader *loader = open_loader(records, contender->setting);
 	double rate;
 
-	records_evict(records);
-	loader = open_loader(records, contender->setting);
 	if (!loader)
 		return 0;
 	rate = drain(loader, records->count, 60);

@@ -4,10 +4,16 @@
 #include <unistd.h>
 
 #include "base/host.h"
+#include "base/sysfile.h"
 #include "bench.h"
 
 #define FILE_BYTES ((uint64_t)3000 * 1000 * 1000)
 #define MAX_CONTENDERS 12
+
+/* In /proc/stat. */
+#define BUSY_COLUMNS 7
+#define IDLE_COLUMN 3
+#define IOWAIT_COLUMN 4
 
 struct spread {
 	double median, least, most;
@@ -74,15 +80,34 @@ void print_spread(const char *what, const double *values, int rounds)
 	printf("  %-52s%8.2f (%.2f to %.2f)\n", what, spread.median, spread.least, spread.most);
 }
 
-void contest(const char *title, const struct records *records, const struct contender *contenders,
-	     int rounds)
+/* The whole machine's, since much of a read's work is done in interrupts. */
+static double busy_seconds(void)
 {
-	double rates[MAX_CONTENDERS][MAX_ROUNDS] = { 0 };
+	char stat[256], *at = stat + strlen("cpu");
+	double ticks = 0;
+
+	if (!sysfile_read("/proc", "stat", stat, sizeof(stat)))
+		err(1, "/proc/stat");
+	for (int column = 0; column < BUSY_COLUMNS; column++)
+		ticks += strtod(at, &at) * (column != IDLE_COLUMN && column != IOWAIT_COLUMN);
+	return ticks / (double)sysconf(_SC_CLK_TCK);
+}
+
+void contest(const char *title, const struct records *records, const struct contender *contenders,
+	     int rounds, bool is_cold)
+{
+	double rates[MAX_CONTENDERS][MAX_ROUNDS] = { 0 }, busy[MAX_CONTENDERS][MAX_ROUNDS] = { 0 };
 	size_t best = 0;
 
-	for (int round = 0; round < rounds; round++)
-		for (size_t i = 0; contenders[i].name; i++)
+	for (int round = 0; round < rounds; round++) {
+		for (size_t i = 0; contenders[i].name; i++) {
+			if (is_cold)
+				records_evict(records);
+			busy[i][round] = -busy_seconds();
 			rates[i][round] = contenders[i].run(records, &contenders[i]);
+			busy[i][round] += busy_seconds();
+		}
+	}
 	for (size_t i = 0; contenders[i].is_baseline; i++)
 		if (spread_of(rates[i], rounds).median > spread_of(rates[best], rounds).median)
 			best = i;
@@ -97,8 +122,12 @@ void contest(const char *title, const struct records *records, const struct cont
 		for (int round = 0; round < rounds; round++)
 			ratios[round] = rates[i][round] / rates[best][round];
 		ratio = spread_of(ratios, rounds);
-		printf("  %-24s%12.0f%8.2f   %.3f (%.2f to %.2f)\n", contenders[i].name, rate,
+		printf("  %-24s%12.0f%8.2f   %.3f (%.2f to %.2f)", contenders[i].name, rate,
 		       rate * (double)records->size / 1e9, ratio.median, ratio.least, ratio.most);
+		if (is_cold)
+			printf("   %.2f us of CPU each",
+			       spread_of(busy[i], rounds).median * 1e6 / (double)records->count);
+		putchar('\n');
 	}
 	fflush(stdout);
 }
@@ -124,13 +153,13 @@ int main(int argc, char **argv)
 	     records++) {
 		records_create(records, FILE_BYTES);
 		if (strstr(chosen, "uncached"))
-			contest("Uncached", records, uncached, rounds);
+			contest("Uncached", records, uncached, rounds, true);
 		records_evict(records);
 		records_cache(records);
 		if (runs_cached)
-			contest("Cached", records, cached, rounds);
+			contest("Cached", records, cached, rounds, false);
 		if (strstr(chosen, "probes"))
-			contest("The cost of the probes, cached", records, probes, rounds);
+			contest("The cost of the probes, cached", records, probes, rounds, false);
 		unlink(records->path.text);
 	}
 	return 0;

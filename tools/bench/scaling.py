@@ -10,17 +10,23 @@ from harness import argument_parser, scratch_folder, spread
 from workloads import NATIVE, write_files
 
 WORKLOAD = NATIVE["fashion"]
-WORKERS = (2, 16, 64)
 PAUSE = 0.0005
+
+# Few cores let the server deal with many batches at each waking. Pauses take that away.
+CASES = [
+    (2, 1, 0.0),
+    *((workers, WORKLOAD.batch_size, pause) for pause in (0, PAUSE) for workers in (2, 16, 64)),
+]
 
 
 def nanoseconds_run(pid: int) -> int:
     return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0])
 
 
-def costs(folder: Path, workers: int, pause: float, seconds: float) -> tuple[float, ...]:
+def costs(folder: Path, case: tuple[int, int, float], seconds: float) -> tuple[float, ...]:
     """Batches a second, and the server's and the trainer's CPU µs for each."""
-    options = {"batch_size": WORKLOAD.batch_size, "shuffle": True, "workers": workers}
+    workers, batch_size, pause = case
+    options = {"batch_size": batch_size, "shuffle": True, "workers": workers}
     with ringfeed.Loader(WORKLOAD.sources(folder), **options) as loader:
         batches = itertools.chain.from_iterable(itertools.repeat(loader))
         for _ in itertools.islice(batches, 4 * loader.stats()["prefetch"]):
@@ -39,18 +45,14 @@ def costs(folder: Path, workers: int, pause: float, seconds: float) -> tuple[flo
 
 def main() -> None:
     args = argument_parser(__doc__, rounds=5, seconds=1.5).parse_args()
-    # Few cores let the server deal with many batches at each waking. Pauses take that away.
-    cases = list(itertools.product((0, PAUSE), WORKERS))
     with scratch_folder(args.folder) as folder:
         write_files(WORKLOAD, folder)
-        rounds = [
-            [costs(folder, workers, pause, args.seconds) for pause, workers in cases]
-            for _ in range(args.rounds)
-        ]
-    print("| Trainer | Workers | Batches/s | Server, µs a batch | Trainer, µs |\n|-|-|-|-|-|")
-    for (pause, workers), turns in zip(cases, zip(*rounds, strict=True), strict=True):
-        cells = map(spread, zip(*turns, strict=True))
-        print(f"| {'Pausing' if pause else 'Flat out'} | {workers} | {' | '.join(cells)} |")
+        rounds = [[costs(folder, it, args.seconds) for it in CASES] for _ in range(args.rounds)]
+    print("| Trainer | Workers | Batch | Batches/s | Server, µs a batch | Trainer, µs |")
+    print("|-|-|-|-|-|-|")
+    for (workers, batch_size, pause), turns in zip(CASES, zip(*rounds, strict=True), strict=True):
+        cells = " | ".join(map(spread, zip(*turns, strict=True)))
+        print(f"| {'Pausing' if pause else 'Flat out'} | {workers} | {batch_size} | {cells} |")
 
 
 if __name__ == "__main__":
