@@ -33,7 +33,7 @@ LIBRARY_LIBS := -luring -lzstd -ljson-c -ljpeg -lpng -lwebp -lz -lm -ldl -pthrea
 SERVER_LIBS := $(BPF_LIBS) $(LIBRARY_LIBS)
 
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
-SERVER_SOURCES := $(wildcard src/watch/*.c src/server/*.c src/share/*.c) $(addprefix src/worker/,worker.c crash.c zygote.c external.c)
+SERVER_SOURCES := $(wildcard src/watch/*.c src/server/*.c src/share/*.c) $(addprefix src/worker/,worker.c crash.c zygote.c external.c numa.c)
 LIBRARY_SOURCES := $(filter-out $(SERVER_SOURCES),$(wildcard src/*/*.c src/*/*/*.c))
 LIBRARY_OBJECTS := $(call objects,$(LIBRARY_SOURCES))
 COMMAND_OBJECTS := $(call objects,$(wildcard tools/cli/*.c tools/cli/*/*.c))

@@ -16,7 +16,7 @@ _ringfeed_flags() {
 			--plugin --plugin-args --format --survey --record-header --ragged-labels
 			--classes --root --token-dtype --seq-len --stride --encoding --delimiter
 			--quote --header --skip-rows --decimal --cache-dir --cache-size
-			--jpeg-hints --index --workers --threads --prefetch --engine
+			--jpeg-hints --index --workers --threads --numa --prefetch --engine
 			--queue-depth --seal --writable --memory --max-held --stall-timeout
 			--on-error --max-errors --bpf --trace --metrics'
 	# end generated

@@ -179,21 +179,32 @@ uint64_t host_oom_kills(const struct host *host)
 	return sysfile_value(text, "oom_kill", 0);
 }
 
+/* Gives `otherwise` if no launcher has set one from that to 4,096. */
+static unsigned ask_launchers(const char *const *variables, unsigned otherwise)
+{
+	for (; *variables; variables++) {
+		const char *value = getenv(*variables);
+		uint64_t number;
+
+		if (value && text_take_number(&value, &number) && number >= otherwise &&
+		    number <= 4096)
+			return (unsigned)number;
+	}
+	return otherwise;
+}
+
+/* For torchrun, Open MPI, MPICH and srun, whose number is like "8(x2)". */
 unsigned host_local_ranks(void)
 {
-	static const char *const variables[] = {
-		"LOCAL_WORLD_SIZE",	      /* torchrun */
-		"OMPI_COMM_WORLD_LOCAL_SIZE", /* Open MPI */
-		"MPI_LOCALNRANKS",	      /* MPICH */
-		"SLURM_STEP_TASKS_PER_NODE",  /* srun: "8(x2)" */
-	};
+	return ask_launchers((const char *[]){ "LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE",
+					       "MPI_LOCALNRANKS", "SLURM_STEP_TASKS_PER_NODE",
+					       NULL },
+			     1);
+}
 
-	for (size_t i = 0; i < ARRAY_SIZE(variables); i++) {
-		const char *value = getenv(variables[i]);
-		uint64_t ranks;
-
-		if (value && text_take_number(&value, &ranks) && ranks >= 1 && ranks <= 4096)
-			return (unsigned)ranks;
-	}
-	return 1;
+unsigned host_local_rank(void)
+{
+	return ask_launchers((const char *[]){ "LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK",
+					       "MPI_LOCALRANKID", "SLURM_LOCALID", NULL },
+			     0);
 }

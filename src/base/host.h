@@ -34,5 +34,6 @@ uint64_t host_memory_pool(const struct host *host);
 /* How many processes the OOM killer has taken from this cgroup or, lacking one, the host. */
 uint64_t host_oom_kills(const struct host *host);
 
-/* How many ranks the launcher started on this machine. */
+/* How many ranks the launcher started on this machine, and which of them this is. */
 unsigned host_local_ranks(void);
+unsigned host_local_rank(void);

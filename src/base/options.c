@@ -135,6 +135,8 @@ const struct option_spec option_specs[] = {
 	{ MEMBER(threads, OPTION_COUNT), .scope = SCOPE_SERVER, .initial = "auto", .least = 1,
 	  .most = MAX_PARALLEL_THREADS,
 	  .help = "threads that share a batch's image ops and plugin, in each worker" },
+	{ NAMED(numa, OPTION_FLAG), .scope = SCOPE_SERVER, .initial = "true",
+	  .help = "keep a rank's workers and batches on its GPU's NUMA node; =false turns it off" },
 	{ MEMBER(prefetch, OPTION_COUNT), .scope = SCOPE_SERVER, .initial = "auto", .least = 1,
 	  .most = 4096, .help = "batches made ahead, by all workers together" },
 	{ MEMBER(engine, OPTION_CHOICE), .scope = SCOPE_SERVER, .initial = "auto",

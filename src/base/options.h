@@ -16,6 +16,7 @@
 struct named_options {
 	int64_t cache_size;
 	bool jpeg_hints;
+	bool numa;
 } __attribute__((may_alias));
 
 static inline struct named_options *named_options(const struct rf_options *options)

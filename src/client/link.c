@@ -159,15 +159,23 @@ static int tick(struct link *link, uint64_t now)
 		link, was_waiting ? patience_spend(&session->silence, now, link->limits.tick) : 0);
 }
 
-static int start_tick(struct link *link, uint64_t now)
+/* The socket isn't readable for the rest of a packet that has been received, so the timer is. */
+static int set_timer(struct link *link)
 {
-	struct itimerspec timer = { .it_value = to_timespec(now + link->limits.tick) };
+	struct itimerspec timer = { 0 };
 
-	link->next_tick = now + link->limits.tick;
+	link->timer_marks_unread = channel_has_unread(&link->channel);
+	timer.it_value = to_timespec(link->timer_marks_unread ? 1 : link->next_tick);
 	/* Setting the timer also makes it unreadable again. */
 	if (link->timer >= 0 && timerfd_settime(link->timer, TFD_TIMER_ABSTIME, &timer, NULL) < 0)
 		return fail_errno("cannot set a timer");
 	return 0;
+}
+
+static int start_tick(struct link *link, uint64_t now)
+{
+	link->next_tick = now + link->limits.tick;
+	return set_timer(link);
 }
 
 /* Returns 1 if the socket may be readable, 0 if it isn't, or an error. */
@@ -184,12 +192,18 @@ static int await_socket(struct link *link, uint64_t deadline)
 
 static int receive(struct link *link, struct message **message)
 {
-	int result = link->channel.fd < 0 ? 0 : channel_receive(&link->channel, false);
+	int result = channel_has_unread(&link->channel);
 
+	if (!result && link->channel.fd >= 0)
+		result = channel_receive(&link->channel, false);
 	if (result == -EPIPE)
 		return link->kind->lose(link, NULL);
 	link->session.heard |= result > 0;
-	return result > 0 ? channel_next(&link->channel, message) : result;
+	if (result > 0)
+		result = channel_next(&link->channel, message);
+	if (link->timer >= 0 && link->timer_marks_unread != channel_has_unread(&link->channel))
+		return set_timer(link) ?: result;
+	return result;
 }
 
 int link_receive(struct link *link, uint64_t deadline, struct message **message)

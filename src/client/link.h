@@ -79,6 +79,7 @@ struct link {
 	uint64_t next_tick;
 
 	int epoll, timer; /* once the caller asks to poll */
+	bool timer_marks_unread;
 };
 
 /* Takes a socket to a new server, and greets it. `greet` queues OPEN or JOIN, with the lock. */

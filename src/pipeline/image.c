@@ -1,4 +1,5 @@
 /* The step that runs a chain of ops on a field of images. */
+#include "base/cleanup.h"
 #include "base/options.h"
 #include "base/parallel.h"
 #include "batch/step.h"
@@ -16,6 +17,7 @@ struct image_step {
 	struct image_output output;
 	long pixels, dims, crop; /* the outputs; the last two may be NO_FIELD */
 	struct image_scratch *scratches[MAX_PARALLEL_THREADS];
+	unsigned threads;
 	struct hint_file hint_file; /* zeroed if there is to be none */
 };
 
@@ -207,6 +209,7 @@ static int bind(struct pipeline_step *step, const struct step_binding *binding)
 	if (named_options(options)->jpeg_hints && !it->layout.raw_channels)
 		it->hint_file.dataset = dataset;
 	step->is_cheap = it->layout.raw_channels;
+	it->threads = binding->threads;
 	return add_outputs(it, binding->schema);
 }
 
@@ -316,5 +319,15 @@ static int run(struct pipeline_step *step, struct draft *draft, size_t row, unsi
 			 output_of(draft, it->pixels, row), output_of(draft, it->crop, row));
 }
 
-const struct step_ops step_image = { sizeof(struct image_step), bind, .close = close_step,
-				     .plan_sample = plan, .run_sample = run };
+/* A first batch has more threads than those that follow. */
+static void free_spare_scratches(struct pipeline_step *step, struct draft *draft)
+{
+	struct image_step *it = (struct image_step *)step;
+
+	for (size_t i = it->threads; i < MAX_PARALLEL_THREADS; i++)
+		image_scratch_free(take(it->scratches[i]));
+}
+
+const struct step_ops step_image = { sizeof(struct image_step), bind,
+				     .close = close_step,	.plan_sample = plan,
+				     .run_sample = run,		.run_batch = free_spare_scratches };

@@ -43,7 +43,8 @@ struct builder {
 	struct draft draft;
 
 	/* The caller may set these. Without a handler, damage is an error. */
-	bool is_alone; /* one row at a time, so that a crash or a stall has one suspect */
+	bool is_alone;	  /* one row at a time, so that a crash or a stall has one suspect */
+	unsigned threads; /* in place of the pipeline's own, unless 0 */
 	damage_handler *on_damage;
 	void *context;
 

@@ -64,7 +64,7 @@ static void name_oldest_row(void *context)
 
 static unsigned count_threads(const struct builder *builder)
 {
-	unsigned threads = builder->is_alone ? 1 : builder->pipeline->binding.threads;
+	unsigned threads = builder->is_alone ? 1 : builder->threads ?: builder->pipeline->binding.threads;
 
 	vec_each (step, &builder->pipeline->steps)
 		if ((*step)->ops->run_sample && !(*step)->is_cheap)

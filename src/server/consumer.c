@@ -71,7 +71,6 @@ void consumer_init(struct consumer *consumer, int socket)
 {
 	*consumer = (struct consumer){ .peer.on_message = on_message };
 	channel_init(&consumer->peer.channel, socket);
-	consumer->peer.channel.one_message_a_packet = true;
 }
 
 static void send_log(struct consumer *consumer, uint64_t level, const char *line)

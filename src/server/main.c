@@ -12,13 +12,17 @@
 #include "base/process.h"
 #include "server/server.h"
 #include "wire/opening.h"
+#include "worker/numa.h"
 #include "worker/worker.h"
 
 #define HEARTBEAT_INTERVAL (100 * MILLISECOND)
 #define TIME_FOR_WORKERS_TO_DIE (800 * MILLISECOND)
 
-/* A Python loader may start a server for each epoch, and loading probes would slow a short one. */
-#define SHORT_EPOCH_MS 300
+/*
+ * Loading the probes would slow a first batch that has every core, or a short epoch of a Python
+ * loader that starts a server for each.
+ */
+#define PROBES_DELAY (300 * MILLISECOND)
 
 struct startup {
 	struct server *server;
@@ -204,7 +208,7 @@ static int start(struct startup *startup)
 	struct workload *workload = &server->workload;
 	struct message *message;
 	int err = await_message(startup, &message);
-	bool may_be_brief;
+	bool puts_off;
 
 	if (err == 0)
 		err = hello_check(message);
@@ -230,10 +234,12 @@ static int start(struct startup *startup)
 	server->slot_table.typical = workload_slot_size(workload, workload->first_batch_bytes,
 							(uint64_t)workload->options.memory);
 	throttle_start(server);
+	numa_follow_gpu(&workload->options);
 	err = pool_start(server);
-	may_be_brief = server->zygote.pid && workload->options.bpf == RF_BPF_AUTO;
+	puts_off = (server->zygote.pid || workload->first_threads) &&
+		   workload->options.bpf == RF_BPF_AUTO;
 	if (err == 0 && startup->loads_probes_later)
-		err = watch_load_in_background(&server->watch, may_be_brief ? SHORT_EPOCH_MS : 0);
+		err = watch_load_in_background(&server->watch, puts_off ? PROBES_DELAY : 0);
 	return err < 0 ? err : send_opened(startup);
 }
 

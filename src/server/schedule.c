@@ -46,6 +46,8 @@ static int add_job(struct schedule *schedule, enum ticket_kind kind, struct posi
 		.strikes = { .crashed_on = NO_SAMPLE, .stalled_on = NO_SAMPLE },
 	};
 
+	job.ticket.threads = schedule->first_threads;
+	schedule->first_threads = 0;
 	return vec_push(&schedule->jobs, job);
 }
 
@@ -125,6 +127,7 @@ int schedule_start(struct server *server, const struct wire_start *start)
 	schedule->any_order = start->submitted && start->any_order;
 	schedule->halted = err < 0;
 	schedule->next = started.at;
+	schedule->first_threads = server->zygote.pid ? 0 : server->workload.first_threads;
 	channel_queue_value_and_text(&server->consumer.peer.channel, MESSAGE_STARTED, started,
 				     cause);
 	return 0;
@@ -377,6 +380,9 @@ static int dispatch(struct server *server)
 			if (send_ticket(server, job, worker) < 0)
 				return -ENOMEM;
 		}
+		/* It has the other workers' cores. */
+		if (job->ticket.threads && job->worker && !job_is_stale(schedule, job))
+			return 0;
 		slots_promised += job->worker && !job->slot;
 		ahead += !job_is_stale(schedule, job);
 	}

@@ -47,6 +47,7 @@ struct schedule {
 	bool submitted, any_order;
 	bool halted; /* the order has led to a failure, which is as far as the consumer gets */
 	struct position next;
+	uint16_t first_threads; /* until the generation has a job */
 	uint64_t most_held;
 	struct {
 		uint64_t ticket, releases;

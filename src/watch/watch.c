@@ -1,7 +1,6 @@
 #include "watch/watch.h"
 
 #include <malloc.h>
-#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
@@ -79,15 +78,17 @@ static int open_probes(struct watch *watch, enum rf_bpf mode)
 static void *load_and_announce(void *argument)
 {
 	struct probe_load *load = argument;
+	struct timespec until = to_timespec(now_ns() + load->delay);
 
-	if (poll(&(struct pollfd){ .fd = load->done, .events = POLLIN }, 1, load->delay_ms) > 0)
+	sem_clockwait(&load->go, CLOCK_MONOTONIC, &until);
+	if (load->is_cancelled)
 		return NULL;
 	load_probes(load);
 	eventfd_write(load->done, 1);
 	return NULL;
 }
 
-int watch_load_in_background(struct watch *watch, int delay_ms)
+int watch_load_in_background(struct watch *watch, uint64_t delay)
 {
 	struct probe_load *load = &watch->load;
 
@@ -99,7 +100,8 @@ int watch_load_in_background(struct watch *watch, int delay_ms)
 	if (load->done < 0)
 		return fail_errno("cannot watch for events");
 	explain_no_probes(watch, "the probes are still being loaded");
-	load->delay_ms = delay_ms;
+	load->delay = delay;
+	sem_init(&load->go, false, 0);
 	load->has_thread = pthread_create(&load->thread, NULL, load_and_announce, load) == 0;
 	if (!load->has_thread)
 		load_and_announce(load);
@@ -108,8 +110,10 @@ int watch_load_in_background(struct watch *watch, int delay_ms)
 
 void watch_join_thread(struct watch *watch)
 {
-	if (watch->load.has_thread)
-		pthread_join(watch->load.thread, NULL);
+	if (!watch->load.has_thread)
+		return;
+	sem_post(&watch->load.go);
+	pthread_join(watch->load.thread, NULL);
 	watch->load.has_thread = false;
 }
 
@@ -134,8 +138,7 @@ void watch_close(struct watch *watch)
 {
 	if (!watch->host)
 		return;
-	if (watch->load.has_thread)
-		eventfd_write(watch->load.done, 1);
+	watch->load.is_cancelled = true;
 	watch_join_thread(watch);
 	probes_close(take(watch->load.probes));
 	probes_close(take(watch->probes));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <semaphore.h>
 
 #include "base/host.h"
 #include "ringfeed.h"
@@ -16,8 +17,10 @@ struct probe_load {
 
 	pthread_t thread;
 	bool has_thread;
-	int delay_ms;
-	int done; /* an eventfd, which also cuts the delay short */
+	uint64_t delay;
+	sem_t go; /* cuts that short */
+	_Atomic bool is_cancelled;
+	int done; /* an eventfd */
 };
 
 struct watch {
@@ -49,7 +52,7 @@ void watch_close(struct watch *watch);
  * detached, the kernel makes that wait for a grace period. WATCH_LOADED follows, unless the
  * watch is closed within the delay.
  */
-int watch_load_in_background(struct watch *watch, int delay_ms);
+int watch_load_in_background(struct watch *watch, uint64_t delay);
 
 /* Returns once the process has no such thread, and so may fork. */
 void watch_join_thread(struct watch *watch);

@@ -101,7 +101,7 @@ void channel_queue(struct channel *channel, struct outgoing message)
 	bytes_append(queue, &(uint64_t){ 0 }, align_up(frame.size, 8) - frame.size);
 }
 
-/* A packet takes as many messages as fit, with one descriptor at most. */
+/* A packet takes as many messages as fit. Only the first has a descriptor, so none lies unread. */
 static int send_packet(struct channel *channel)
 {
 	struct iovec part = { .iov_base = channel->outgoing.at + channel->outgoing_sent };
@@ -112,7 +112,8 @@ static int send_packet(struct channel *channel)
 	do {
 		struct frame *frame = queued_frame(channel, channel->outgoing_sent + part.iov_len);
 
-		if (part.iov_len + frame_extent(frame) > PACKET_MAX || (fd && frame->fd >= 0))
+		if (part.iov_len + frame_extent(frame) > PACKET_MAX ||
+		    (part.iov_len && frame->fd >= 0))
 			break;
 		fd = frame->fd >= 0 ? &frame->fd : fd;
 		part.iov_len += frame_extent(frame);

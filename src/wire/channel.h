@@ -24,7 +24,7 @@ struct message {
 
 struct channel {
 	int fd;
-	/* Keeps the peer's socket readable for as long as a message is unread. */
+	/* Lets the socket's queue show whether the peer has read every message. */
 	bool one_message_a_packet;
 
 	byte_vec outgoing;
@@ -74,6 +74,11 @@ int channel_flush(struct channel *channel);
 
 /* Reads one packet: 1, 0 if there is none and `wait` is off, -EPIPE at the end, or an error. */
 int channel_receive(struct channel *channel, bool wait);
+
+static inline bool channel_has_unread(const struct channel *channel)
+{
+	return channel->packet_read < channel->packet.count;
+}
 
 /* The packet's next message: 1, 0 if it has no more, or an error. */
 int channel_next(struct channel *channel, struct message **message);

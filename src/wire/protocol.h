@@ -25,7 +25,7 @@
 #include "order/state.h"
 
 #define PROTOCOL_MAGIC 0x64656566676e6972 /* "ringfeed" */
-#define PROTOCOL_VERSION 4
+#define PROTOCOL_VERSION 5
 
 /* Where a private server finds its socket, and the hidden subcommand that runs it. */
 #define SERVER_SOCKET_FD 3
@@ -177,8 +177,9 @@ struct wire_ticket {
 	uint32_t generation;
 	uint32_t kind;
 	struct position at;
-	int32_t worker; /* the one that must take it, or ANY_WORKER */
-	uint32_t alone; /* one sample at a time and nothing else, so a fault has one suspect */
+	int32_t worker;	  /* the one that must take it, or ANY_WORKER */
+	uint16_t alone;	  /* one sample at a time and nothing else, so a fault has one suspect */
+	uint16_t threads; /* in place of the worker's own, unless 0 */
 	uint64_t blamed;
 	uint64_t slot; /* one that the worker already has, or 0 */
 };

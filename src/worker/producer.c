@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/options.h"
+#include "base/parallel.h"
 #include "base/process.h"
 
 #define MAX_SUBSTITUTIONS 32
@@ -142,6 +143,7 @@ int task_plan(struct task *task, const struct workload *workload, struct unread 
 	builder_init(builder, workload->pipeline);
 	builder->draft.epoch = task->ticket.at.epoch;
 	builder->is_alone = task->ticket.alone;
+	builder->threads = MIN(task->ticket.threads, MAX_PARALLEL_THREADS);
 	builder->on_damage = workload->options.on_error == RF_ON_ERROR_SKIP ? replace_damaged
 									    : NULL;
 	builder->context = task;

@@ -9,7 +9,7 @@
 #include "batch/slot.h"
 #include "worker/crash.h"
 
-#define SPARE_JOBS 2
+#define SPARE_JOBS 4
 #define SCRATCH_AHEAD (4 * MIB)
 #define LONGEST_SILENCE MILLISECOND
 #define WAIT_FOR_A_GRANT (5 * MILLISECOND)
@@ -38,6 +38,7 @@ struct worker {
 	char cause[MESSAGE_MAX];
 	VEC(struct job *) jobs; /* an engine points into those that it is reading */
 	VEC(struct slot) slots;
+	VEC(struct wire_ticket) backlog; /* later than every job, and not yet planned */
 };
 
 static struct slot *find_slot(const struct worker *worker, uint64_t id)
@@ -107,14 +108,15 @@ static struct job *free_job(struct worker *worker)
 	return made && vec_push(&worker->jobs, made) == 0 ? take(made) : NULL;
 }
 
-static int on_ticket(struct worker *worker, struct unread body)
+static int plan_job(struct worker *worker, const struct wire_ticket *ticket, struct unread body)
 {
 	const struct workload *workload = worker->workload;
 	struct job *job = free_job(worker);
-	int err = job ? unread_value(&body, &job->task.ticket) : -ENOMEM;
+	int err = 0;
 
-	if (err < 0)
-		return err;
+	if (!job)
+		return -ENOMEM;
+	job->task.ticket = *ticket;
 	turn_to(worker, job);
 	/* Opened here so that a failure has a ticket to be reported against. */
 	if (worker->error)
@@ -134,6 +136,39 @@ static int on_ticket(struct worker *worker, struct unread body)
 	else
 		find_room(worker, job);
 	return 0;
+}
+
+/* With no reads to start early, a plan that is made just in time stays in the CPU's cache. */
+static bool only_copies(const struct worker *worker)
+{
+	const struct pipeline *pipeline = worker->workload->pipeline;
+
+	return worker->has_started && !worker->error && !worker->external && pipeline &&
+	       !pipeline->has_sample_steps &&
+	       reader_engine(pipeline->storage.reader) == RF_ENGINE_MMAP;
+}
+
+static int plan_backlog(struct worker *worker, size_t most)
+{
+	int err = 0;
+
+	for (; err == 0 && most && worker->backlog.count; most--) {
+		err = plan_job(worker, worker->backlog.at, (struct unread){ 0 });
+		vec_remove(&worker->backlog, worker->backlog.at);
+	}
+	return err;
+}
+
+static int on_ticket(struct worker *worker, struct unread body)
+{
+	struct wire_ticket ticket;
+	int err = unread_value(&body, &ticket);
+
+	if (err < 0)
+		return err;
+	if (ticket.slot && !body.size && only_copies(worker))
+		return vec_push(&worker->backlog, ticket);
+	return plan_backlog(worker, SIZE_MAX) ?: plan_job(worker, &ticket, body);
 }
 
 static int make_slot(struct worker *worker, const struct wire_grant *grant)
@@ -337,9 +372,14 @@ static int send_queued(struct channel *channel)
 	return err;
 }
 
+static bool has_job_to_do(const struct worker *worker)
+{
+	return oldest(worker, JOB_READING) || oldest(worker, JOB_READY);
+}
+
 static int exchange_messages(struct worker *worker)
 {
-	bool idle = !oldest(worker, JOB_READING) && !oldest(worker, JOB_READY);
+	bool idle = !has_job_to_do(worker) && !worker->backlog.count;
 	int err = send_queued(&worker->channel);
 
 	if (err == 0)
@@ -353,12 +393,7 @@ static int exchange_messages(struct worker *worker)
  */
 static bool may_put_off_exchange(const struct worker *worker, uint64_t last_exchange)
 {
-	size_t copying = 0;
-
-	vec_each (job, &worker->jobs)
-		copying += (*job)->state == JOB_READING &&
-			   (*job)->task.work.engine == RF_ENGINE_MMAP;
-	return copying >= SPARE_JOBS && now_ns() - last_exchange < LONGEST_SILENCE;
+	return worker->backlog.count >= SPARE_JOBS && now_ns() - last_exchange < LONGEST_SILENCE;
 }
 
 /*
@@ -409,6 +444,7 @@ static int serve(struct worker *worker)
 				break;
 			last_exchange = now_ns();
 		}
+		err = plan_backlog(worker, only_copies(worker) ? !has_job_to_do(worker) : SIZE_MAX);
 		start_reads(worker);
 		if (worker->external)
 			err = send_queued(&worker->channel);

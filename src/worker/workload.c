@@ -41,9 +41,14 @@ static int measure_first_batch(struct workload *workload)
 	return err;
 }
 
+static int64_t cpus_for_rank(const struct host *host)
+{
+	return MAX(host_cpus(host) / host_local_ranks(), 1);
+}
+
 static void settle_workers(struct rf_options *options, const struct host *host)
 {
-	int64_t cpus = MAX(host_cpus(host) / host_local_ranks(), 1);
+	int64_t cpus = cpus_for_rank(host);
 	bool transforms = options->image || options->plugin;
 
 	/* Two workers keep the cores busy while one is between batches. More only cost memory. */
@@ -62,6 +67,19 @@ static void settle_workers(struct rf_options *options, const struct host *host)
 	if (options->queue_depth == RF_AUTO)
 		options->queue_depth = MAX(READS_IN_FLIGHT / MAX(options->workers, 1),
 					   MIN_QUEUE_DEPTH);
+}
+
+/* A plugin has been told how many threads there are. */
+static uint16_t threads_for_first_batch(const struct rf_options *asked,
+					const struct rf_options *settled, const struct host *host)
+{
+	int64_t threads = MIN(MIN(settled->workers * settled->threads, cpus_for_rank(host)),
+			      MAX_PARALLEL_THREADS);
+
+	if (!asked->image || asked->plugin || asked->threads != RF_AUTO ||
+	    MIN(threads, asked->batch_size) <= settled->threads)
+		return 0;
+	return (uint16_t)threads;
 }
 
 static void fit_prefetch(struct rf_options *options, uint64_t batch_bytes)
@@ -144,6 +162,8 @@ int workload_open(struct workload *workload, source_vec *sources, const struct o
 	workload->options.rank = CLAMP(options->rank, 0, workload->options.world_size - 1);
 	host_init(&workload->host, "/proc");
 	settle_workers(&workload->options, &workload->host);
+	workload->first_threads = threads_for_first_batch(options, &workload->options,
+							  &workload->host);
 	if (!sources->count)
 		return open_without_source(workload, divisor);
 	err = dataset_open(&workload->dataset, sources, opener);

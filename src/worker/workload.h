@@ -17,6 +17,7 @@ struct workload {
 	uint64_t first_batch_bytes;
 	uint64_t first_batch_footprint; /* with its scratch */
 	bool sizes_vary;
+	uint16_t first_threads; /* that make the batch for which a trainer first waits, or 0 */
 	bool has_auto_prefetch;
 	uint64_t largest_batch; /* so far, if prefetch goes by that; otherwise 0 */
 	uint64_t most_memory;	/* that the budget may grow to, or 0 if the user set it */

@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/process.h"
 #include "wire/opening.h"
+#include "worker/numa.h"
 #include "worker/worker.h"
 
 #define TIME_FOR_WORKERS_TO_DIE SECOND
@@ -113,6 +114,7 @@ _Noreturn static void become_worker(struct zygote *zygote, pid_t parent, int soc
 		_exit(EXIT_FAILURE);
 	worker_begin(parent, own.after_oom_kill);
 	err = open_workload(&channel, &workload, progress);
+	numa_follow_gpu(&workload.options);
 	if (err == 0)
 		err = zygote->interpreter->start(own.number, (unsigned)workload.options.workers,
 						 progress, page);

@@ -190,6 +190,28 @@ static void polling_brings_every_batch(void **state)
 	rf_close(trainer->loader);
 }
 
+/* A packet holds several batches, and the socket isn't readable for the later ones. */
+static void polling_shows_batches_that_came_together(void **state)
+{
+	struct trainer *trainer = trainer_open(some_records(), "workers=1 prefetch=32");
+	struct pollfd ready = { .fd = rf_poll_fd(trainer->loader), .events = POLLIN };
+
+	for (int round = 0; round < 50; round++) {
+		struct rf_batch *batch;
+
+		trainer_run(trainer, 40);
+		require(signal_child_of(getpid(), trainer_server(trainer), SIGSTOP));
+		await(state_of(trainer_server(trainer)) == PROCESS_STOPPED);
+		for (bool is_ready;
+		     is_ready = poll(&ready, 1, 0), trainer_try_next(trainer, &batch, 0) == 1;) {
+			assert_true(is_ready);
+			rf_batch_release(batch);
+		}
+		require(signal_child_of(getpid(), trainer_server(trainer), SIGCONT));
+	}
+	rf_close(trainer->loader);
+}
+
 static void a_timeout_loses_nothing(void **state)
 {
 	struct trainer *trainer = trainer_open(some_records(), "workers=1 prefetch=2");
@@ -272,6 +294,7 @@ TEST_MAIN(IN_EVERY_MODE(each_epoch_ends_once_after_its_steps),
 	  IN_EVERY_MODE(the_quota_is_an_error_that_a_release_clears),
 	  IN_EVERY_MODE(another_thread_may_release_even_during_close),
 	  IN_EVERY_MODE(threads_may_take_turns), IN_EVERY_MODE(polling_brings_every_batch),
-	  TEST(a_timeout_loses_nothing), TEST(fields_are_chosen_and_listed),
+	  TEST(polling_shows_batches_that_came_together), TEST(a_timeout_loses_nothing),
+	  TEST(fields_are_chosen_and_listed),
 	  TEST(random_access_survives_a_bad_index_and_its_own_close),
 	  TEST(a_failed_open_leaves_nothing))

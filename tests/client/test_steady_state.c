@@ -131,7 +131,7 @@ static void the_trainer_makes_at_most_four_system_calls_a_batch(void **state)
 		rf_close(trainer->loader);
 		_exit(0);
 	}
-	assert_in_range(count_system_calls(child), 2 * BATCHES, 4 * BATCHES);
+	assert_in_range(count_system_calls(child), BATCHES, 4 * BATCHES);
 	child_join(child);
 }
 

@@ -41,8 +41,9 @@ static struct message *receive(struct client *client)
 	for (;;) {
 		struct message *message;
 
-		require(channel_receive(&client->channel, true) == 1 &&
-			channel_next(&client->channel, &message) == 1);
+		require(channel_has_unread(&client->channel) ||
+			channel_receive(&client->channel, true) == 1);
+		require(channel_next(&client->channel, &message) == 1);
 		if (message->type == MESSAGE_RETIRE)
 			send_number(client, MESSAGE_UNMAPPED, load_u64(message->body.data));
 		else if (message->type != MESSAGE_LOG && message->type != MESSAGE_OPENING &&
