@@ -29,7 +29,7 @@ ALL_LDFLAGS = $(SANITIZERS) $(CFLAGS) $(LDFLAGS)
 include bpf/bpf.mk
 
 # The trainer's process needs neither the server nor libbpf.
-LIBRARY_LIBS := -luring -lzstd -ljson-c -ljpeg -lpng -lwebp -lz -lm -ldl -pthread
+LIBRARY_LIBS := -luring -lzstd -lsnappy -llz4 -lbrotlidec -ljson-c -ljpeg -lpng -lwebp -lz -lm -ldl -pthread
 SERVER_LIBS := $(BPF_LIBS) $(LIBRARY_LIBS)
 
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))

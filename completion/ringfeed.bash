@@ -13,12 +13,12 @@ _ringfeed_flags() {
 			--state --shuffle-block --indices --weights --weigh-by --sample-weights
 			--submit --pad --pad-multiple --buckets --max-tokens --packing --window
 			--length-field --fields --dtype --image --image-field --sample-seeds
-			--plugin --plugin-args --format --survey --record-header --ragged-labels
-			--classes --root --token-dtype --seq-len --stride --encoding --delimiter
-			--quote --header --skip-rows --decimal --cache-dir --cache-size
-			--jpeg-hints --index --workers --threads --numa --prefetch --engine
-			--queue-depth --seal --writable --memory --max-held --stall-timeout
-			--on-error --max-errors --bpf --trace --metrics'
+			--plugin --plugin-args --format --split --files --label-field --survey
+			--record-header --ragged-labels --classes --root --token-dtype --seq-len
+			--stride --encoding --delimiter --quote --header --skip-rows --decimal
+			--cache-dir --cache-size --jpeg-hints --index --workers --threads --numa
+			--prefetch --engine --queue-depth --seal --writable --memory --max-held
+			--stall-timeout --on-error --max-errors --bpf --trace --metrics'
 	# end generated
 
 	case $1 in
@@ -69,8 +69,8 @@ _ringfeed_value() {
 	tune:--steps) echo 'ANY' ;;
 	cache:--cache-dir) echo 'FILE' ;;
 	cache:--cache-size) echo 'FILE' ;;
-	*:--format) echo 'csv folder idx jsonl lines list mds megatron npy recordio tar tfrecord
-			tokens' ;;
+	*:--format) echo 'arrow csv folder idx jsonl lines list mds megatron npy parquet recordio
+			tar tfrecord tokens' ;;
 	*:--batch-size) echo 'ANY' ;;
 	*:--seed) echo 'ANY' ;;
 	*:--last-batch) echo 'keep discard rollover pad' ;;
@@ -95,6 +95,9 @@ _ringfeed_value() {
 	*:--image-field) echo 'ANY' ;;
 	*:--plugin) echo 'FILE' ;;
 	*:--plugin-args) echo 'ANY' ;;
+	*:--split) echo 'ANY' ;;
+	*:--files) echo 'ANY' ;;
+	*:--label-field) echo 'ANY' ;;
 	*:--survey) echo 'auto all' ;;
 	*:--record-header) echo 'auto image none insightface detection' ;;
 	*:--classes) echo 'FILE' ;;

@@ -113,7 +113,7 @@ static PyObject *dataset_files(PyObject *object, PyObject *unused)
 
 	vec_each (table, &dataset->tables)
 		vec_each (shard, &table->shards)
-			if (add_files(&paths, dataset, shard) < 0)
+			if (!part_is_leaf(table->part) && add_files(&paths, dataset, shard) < 0)
 				return PyErr_NoMemory();
 	return list_of_texts(&paths);
 }

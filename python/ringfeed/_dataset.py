@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _core, _options
+from . import _core, _huggingface, _options
 from ._fields import Ragged, unpack_fields
 from ._tuples import AsTuple, Tuples
 from .errors import DataChangedError
@@ -101,6 +101,8 @@ class Dataset:
             self._sources: tuple[bytes, ...] = source._sources
             self._options, self._indices = source._options | self._options, source._indices
         else:
+            if _huggingface.is_dataset(source):
+                source, self._indices = _huggingface.describe(source, self._options)
             self._sources = _options.anchor_sources(source)
         self._open()
         if indices is not None:
@@ -163,7 +165,7 @@ class Dataset:
 
     @property
     def classes(self) -> list[str] | None:
-        """What each label stands for, if the source is an image folder or a list that says."""
+        """What each label stands for, if the source is an image folder, or a list or table that says."""
         return list(self._facts["classes"]) or None
 
     @property

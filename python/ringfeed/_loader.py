@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _core, _options, _torch_keywords
+from . import _core, _huggingface, _options, _torch_keywords
 from ._accelerate import Preparable, Preparation, Prepared
 from ._batch import _ahead, _mover
 from ._dataset import Dataset, inherit_form, spread_weights
@@ -108,6 +108,10 @@ class Loader(Preparable):
         self, source: _options.Source | Dataset, options: dict[str, Any]
     ) -> dict[str, bytes]:
         self._indices = self._weights = None
+        if _huggingface.is_dataset(source):
+            describing = {it: options[it] for it in options.keys() & _options.DESCRIBING}
+            source = Dataset(source, fields=options.get("fields"), **describing)
+            options.pop("split", None)
         if not _options.is_path(options.get("indices", "")):
             self._indices = _options.index_array(options.pop("indices"))
         if isinstance(source, Dataset):

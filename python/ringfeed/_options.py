@@ -23,7 +23,8 @@ logger = logging.getLogger("ringfeed")
 # The options that decide which samples a source has.
 DESCRIBING = frozenset(
     "format survey record_header ragged_labels classes root token_dtype seq_len stride encoding "
-    "delimiter quote header skip_rows decimal cache_dir cache_size index on_error".split()
+    "delimiter quote header skip_rows decimal cache_dir cache_size index on_error "
+    "split files label_field".split()
 )
 
 _ALWAYS_PATHS = ("cache_dir", "index", "root", "trace", "metrics")
@@ -127,6 +128,8 @@ def encode_options(options: Mapping[str, Any]) -> dict[str, bytes]:
             close = difflib.get_close_matches(name, _NAMES, 1)
             hint = f"; did you mean {close[0]!r}?" if close else ""
             raise TypeError(f"unknown option {name!r}{hint}")
+    if isinstance(files := options.get("files"), Mapping):
+        options = {**options, "files": [f"{name}={_spell(it)}" for name, it in files.items()]}
     return {name: os.fsencode(_spell(it)) for name, it in options.items() if it is not None}
 
 

@@ -17,6 +17,7 @@ struct named_options {
 	int64_t cache_size;
 	bool jpeg_hints;
 	bool numa;
+	const char *split, *files, *label_field;
 } __attribute__((may_alias));
 
 static inline struct named_options *named_options(const struct rf_options *options)

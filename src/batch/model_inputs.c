@@ -3,6 +3,7 @@
  * targets, a mask and positions.
  */
 #include "batch/padding.h"
+#include "dataset/leaves.h"
 #include "simd/convert.h"
 
 #define POSITION_IDS_FIELD "position_ids"
@@ -42,7 +43,7 @@ static bool has_labels(const struct dataset *dataset)
 			if (same_text(*table->name ? table->name : field->name, LABELS_FIELD) &&
 			    field_is_list(field))
 				return true;
-	return false;
+	return leaves_include(dataset, LABELS_FIELD);
 }
 
 static bool is_one_number(const struct field *field)

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "batch/slot.h"
 #include "client/loader.h"
-#include "dataset/sources.h"
+#include "dataset/sources/sources.h"
 #include "worker/producer.h"
 
 struct own_slot {

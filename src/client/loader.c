@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/options.h"
 #include "client/memory_share.h"
-#include "dataset/sources.h"
+#include "dataset/sources/sources.h"
 #include "io/engine.h"
 #include "order/ranks.h"
 

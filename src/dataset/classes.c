@@ -2,7 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/utf8.h"
-#include "dataset/splits.h"
+#include "dataset/sources/splits.h"
 #include "format/file_list.h"
 #include "format/identify.h"
 #include "format/images/image_folder.h"
@@ -160,7 +160,7 @@ struct list_reader {
 	struct heartbeat heartbeat;
 	const struct opener *opener;
 	struct cache *cache;
-	const char *path;
+	const char *path, *part;
 };
 
 static void show_reading(struct heartbeat *heartbeat)
@@ -173,29 +173,23 @@ static void show_reading(struct heartbeat *heartbeat)
 static int read_list_or_folder(const void *context, const char *path, string_vec *classes)
 {
 	struct list_reader reader = *(const struct list_reader *)context;
-	scoped(validators_free) struct validators validators = { 0 };
-	scoped(file_free) struct file file = { .copy_fd = -1 };
-	scoped(scanner_free) struct scanner scanner = {
-		.options = reader.opener->options,
-		.file = &file,
-		.validators = &validators,
-		.cache = reader.cache,
-		.heartbeat = &reader.heartbeat,
-		.fd = -1,
-	};
-	const struct format_ops *format;
+	const struct scanner outer = { reader.opener->options, .cache = reader.cache,
+				       .heartbeat = &reader.heartbeat };
+	scoped(side_scan_free) struct side_scan scan = { .scanner.fd = -1, .file.copy_fd = -1 };
+	const struct format_ops *format = &format_list;
 	int err;
 
 	if (path_is_folder(path))
 		return image_folder_classes(path, classes);
 	if (!same_text(path_extension(path).text, path_extension(reader.path).text))
 		return 0;
-	scanner.fd = file_open(&file, path);
-	if (scanner.fd < 0)
-		return scanner.fd;
-	err = format_identify(&scanner, &format);
+	if ((err = side_scan_open(&scan, &outer, path)) < 0)
+		return err;
+	scan.scanner.part = reader.part;
+	if (!reader.part)
+		err = format_identify(&scan.scanner, &format);
 	if (err == 0 && format == &format_list)
-		err = list_find_classes(&scanner, classes);
+		err = list_find_classes(&scan.scanner, classes);
 	return err < 0 ? fail_within(err, "%s", path) : 0;
 }
 
@@ -203,7 +197,9 @@ static int follow_training_split(struct table *table, const struct opener *opene
 				 struct cache *cache, char training[PATH_MAX])
 {
 	struct folder_path split = split_of(table->shards.at, 0);
-	struct list_reader reader = { { .on_heartbeat = show_reading }, opener, cache, split.text };
+	struct list_reader reader = {
+		{ .on_heartbeat = show_reading }, opener, cache, split.text, table->part
+	};
 
 	vec_each (shard, &table->shards)
 		if (!same_text(split_of(shard, 0).text, split.text) ||

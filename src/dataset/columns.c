@@ -2,6 +2,8 @@
 
 #include "base/cleanup.h"
 #include "base/dtype.h"
+#include "dataset/leaves.h"
+#include "dataset/sources/parts.h"
 #include "format/words.h"
 
 /* Batches carry these themselves. */
@@ -18,22 +20,44 @@ static struct column *find_exactly(const struct dataset *dataset, const char *na
 	return NULL;
 }
 
-/* NAME=PATH names a lone field NAME, and each of several NAME.field. */
+/* NAME=PATH names a lone field NAME, and each of several NAME.field. A file keeps its given name.
+ */
+static struct column make_column(const struct dataset *dataset, uint32_t which, uint32_t value)
+{
+	const struct table *table = &dataset->tables.at[which];
+	struct column column = { table->fields.at[value], which, value };
+
+	if (part_is_leaf(table->part))
+		leaves_describe_column(dataset, &column);
+	else if (!table->part || value)
+		memcpy(column.field.name,
+		       leaf_column_name(table->name, column.field.name, table->fields.count == 1)
+			       .text,
+		       FIELD_NAME_MAX);
+	return column;
+}
+
+/* The files that a table names, and their labels, take the place of its own columns. */
 static int add_columns(struct dataset *dataset, uint32_t which)
 {
 	const struct table *table = &dataset->tables.at[which];
 	size_t earlier = dataset->columns.count;
 
 	for (uint32_t value = 0; value < table->fields.count; value++) {
-		struct column column = { table->fields.at[value], which, value };
+		struct column column = make_column(dataset, which, value);
+		struct column *other = column.is_extra
+					       ? NULL
+					       : find_exactly(dataset, column.field.name, earlier);
+		const struct table *rival = other ? &dataset->tables.at[other->table] : NULL;
 
-		if (*table->name) {
-			snprintf(column.field.name, FIELD_NAME_MAX, "%s", table->name);
-			if (table->fields.count > 1)
-				text_append(column.field.name, FIELD_NAME_MAX, ".%s",
-					    table->fields.at[value].name);
+		if (rival && same_text(rival->name, table->name) &&
+		    part_is_files(rival->part) != part_is_files(table->part)) {
+			if (part_is_files(rival->part))
+				return 0;
+			*other = column;
+			continue;
 		}
-		if (find_exactly(dataset, column.field.name, earlier))
+		if (other && !other->is_extra)
 			return fail(EINVAL, "two sources give a field named %s", column.field.name);
 		if (vec_push(&dataset->columns, column) < 0)
 			return -ENOMEM;
@@ -41,27 +65,67 @@ static int add_columns(struct dataset *dataset, uint32_t which)
 	return 0;
 }
 
-/* A name in another case is found too, and then spelt as the user has it. */
+/*
+ * A name in another case is found too, and then spelt as the user has it. It gives NULL for a leaf
+ * that is there, but that `fields` has left out.
+ */
 static int find_column(struct dataset *dataset, const char *option, const char *name,
 		       struct column **found)
 {
+	scoped(strings_free) string_vec all = { 0 };
 	struct suggestion suggestion = { .word = name };
 	char names[512] = "";
 
-	*found = find_exactly(dataset, name, dataset->columns.count);
+	if ((*found = find_exactly(dataset, name, dataset->columns.count)))
+		return 0;
 	vec_each (column, &dataset->columns) {
-		if (*found)
-			return 0;
 		if (same_text_in_any_case(column->field.name, name)) {
 			*found = column;
 			snprintf(column->field.name, FIELD_NAME_MAX, "%s", name);
 			return 0;
 		}
-		text_append(names, sizeof(names), "%s%s", *names ? ", " : "", column->field.name);
-		suggestion_offer(&suggestion, column->field.name);
+		if (!part_is_leaf(dataset->tables.at[column->table].part) &&
+		    strings_add(&all, "%s", column->field.name) < 0)
+			return -ENOMEM;
+	}
+	if (leaves_list(dataset, &all) < 0)
+		return -ENOMEM;
+	vec_each (other, &all) {
+		if (same_text_in_any_case(*other, name))
+			return 0;
+		text_append(names, sizeof(names), "%s%s", *names ? ", " : "", *other);
+		suggestion_offer(&suggestion, *other);
 	}
 	return fail(EINVAL, "%s: there is no '%s' among %s%s", option, name, names,
 		    suggestion_phrase(&suggestion).text);
+}
+
+/* The others keep their order, in which a struct's members are picked. */
+static void keep(struct dataset *dataset, struct column *column, size_t *kept)
+{
+	struct column *place = dataset->columns.at + *kept, copy = *column;
+
+	if (column < place)
+		return;
+	memmove(place + 1, place, (size_t)(column - place) * sizeof(*column));
+	*place = copy;
+	++*kept;
+}
+
+/* Keeps what a nested column has by default, or only its lengths. Returns whether there is any. */
+static bool keep_within(struct dataset *dataset, const char *name, bool only_lengths, size_t *kept)
+{
+	bool has_any = false;
+
+	vec_each (column, &dataset->columns) {
+		if (column->is_extra || !part_is_leaf(dataset->tables.at[column->table].part) ||
+		    !name_is_within(column->field.name, name) ||
+		    (only_lengths && !leaves_column_is_lengths(dataset, column)))
+			continue;
+		keep(dataset, column, kept);
+		has_any = true;
+	}
+	return has_any;
 }
 
 /* Moves the chosen columns to the front, in the order given. */
@@ -75,7 +139,6 @@ static int select_columns(struct dataset *dataset, const char *list, size_t *kep
 	for (char *rest = names; rest;) {
 		char *name = text_trim(strsep(&rest, ","));
 		struct column *found;
-		struct column column;
 		int err;
 
 		if (is_reserved(name))
@@ -87,15 +150,31 @@ static int select_columns(struct dataset *dataset, const char *list, size_t *kep
 			continue;
 		}
 		err = find_column(dataset, "fields", name, &found);
-		if (err < 0)
-			return err;
-		if (found < dataset->columns.at + *kept)
-			continue;
-		column = *found;
-		*found = dataset->columns.at[*kept];
-		dataset->columns.at[(*kept)++] = column;
+		if (found) {
+			found->is_named = true;
+			found->is_extra = false;
+			keep(dataset, found, kept);
+		}
+		if (!keep_within(dataset, name, found, kept) && !found)
+			return err ?: fail(EINVAL, "fields: %s cannot be delivered", name);
 	}
 	return 0;
+}
+
+/* Moves them behind the rest. Returns how many of the first `count` are left. */
+static size_t leave_out_extras(struct dataset *dataset, size_t count)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		struct column column = dataset->columns.at[i];
+
+		if (column.is_extra)
+			continue;
+		dataset->columns.at[i] = dataset->columns.at[kept];
+		dataset->columns.at[kept++] = column;
+	}
+	return kept;
 }
 
 static int retype(struct column *column, const char *name)
@@ -107,6 +186,7 @@ static int retype(struct column *column, const char *name)
 
 	if (err < 0)
 		return err;
+	column->is_retyped = true;
 	column->is_typed |= field->mixed && field->rule != FIELD_JSON && !is_text;
 	field->mixed = false;
 	if (dtype == field->dtype) {
@@ -148,7 +228,7 @@ static int retype_columns(struct dataset *dataset, const char *list, size_t kept
 				   kept, kept ? column[kept - 1].field.name : "label",
 				   text_trim(item));
 		}
-		if (err == 0)
+		if (err == 0 && column)
 			err = retype(column, text_trim(colon ? colon + 1 : item));
 	}
 	return err;
@@ -233,6 +313,9 @@ static int keep_packable(struct dataset *dataset, const struct opener *opener)
 		/* MDS gives one beside each ragged array. */
 		if (!opener->options->fields && text_ends_with(column->field.name, ".shape"))
 			continue;
+		if (!column->is_named && column->value &&
+		    part_is_leaf(dataset->tables.at[column->table].part))
+			continue;
 		if (field_is_list(&column->field)) {
 			has_measured |=
 				&dataset->tables.at[column->table].fields.at[column->value] ==
@@ -266,6 +349,7 @@ int columns_choose(struct dataset *dataset, const struct opener *opener)
 	kept = dataset->columns.count;
 	if (err == 0 && options->fields)
 		err = select_columns(dataset, options->fields, &kept);
+	kept = leave_out_extras(dataset, kept);
 	if (err == 0 && options->dtype)
 		err = retype_columns(dataset, options->dtype, kept);
 	if (err < 0)
@@ -273,6 +357,9 @@ int columns_choose(struct dataset *dataset, const struct opener *opener)
 	dataset->columns.count = kept;
 	if (options->packing && (err = keep_packable(dataset, opener)) < 0)
 		return err;
+	if ((err = leaves_settle_nulls(dataset, opener)) < 0)
+		return err;
+	dataset->columns.count = leave_out_extras(dataset, dataset->columns.count);
 	dataset->is_selection = options->fields;
 	vec_each (table, &dataset->tables) {
 		table->wanted = (const struct field **)calloc(table->fields.count + 1,

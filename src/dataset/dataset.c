@@ -1,6 +1,7 @@
 #include "dataset/dataset.h"
 
 #include "format/file_list.h"
+#include "format/words.h"
 
 void dataset_close(struct dataset *dataset)
 {
@@ -17,9 +18,22 @@ void dataset_close(struct dataset *dataset)
 
 const string_vec *dataset_classes(const struct dataset *dataset)
 {
-	vec_each (table, &dataset->tables)
-		if (table->classes.count)
+	const string_vec *first = NULL;
+
+	vec_each (table, &dataset->tables) {
+		if (table->classes.count && part_is_leaf(table->part) &&
+		    is_one_of(part_text(table->part), WORDS("label", "labels")))
 			return &table->classes;
+		first = !first && table->classes.count ? &table->classes : first;
+	}
+	return first;
+}
+
+const struct table *dataset_named_files(const struct dataset *dataset)
+{
+	vec_each (table, &dataset->tables)
+		if (part_is_files(table->part))
+			return table;
 	return NULL;
 }
 
@@ -37,7 +51,9 @@ static struct sample_path path_in(const struct dataset *dataset, const struct sh
 
 struct sample_path dataset_path(const struct dataset *dataset, uint64_t sample)
 {
-	return path_in(dataset, table_shard(dataset->tables.at, sample), sample);
+	return path_in(dataset,
+		       table_shard(dataset_named_files(dataset) ?: dataset->tables.at, sample),
+		       sample);
 }
 
 void dataset_describe(const struct dataset *dataset, int64_t sample, uint32_t file, char *text,
@@ -60,6 +76,10 @@ void dataset_describe(const struct dataset *dataset, int64_t sample, uint32_t fi
 
 		snprintf(text, size, "sample %ld (%s%s%s)", sample, path.parts[0], path.parts[1],
 			 path.parts[2]);
+		return;
+	}
+	if (shard->format->columnar) {
+		snprintf(text, size, "sample %ld (%s, row %lu)", sample, shard->path, record);
 		return;
 	}
 	snprintf(text, size, "sample %ld (%s, record %lu at offset %lu)", sample, shard->path,

@@ -10,8 +10,11 @@
 struct column {
 	struct field field;
 	uint32_t table;
-	uint32_t value; /* its position among the table's fields */
-	bool is_typed;	/* by the dtype option */
+	uint32_t value;	 /* its position among the table's fields */
+	bool is_typed;	 /* by the dtype option, or to hold a null */
+	bool is_retyped; /* the dtype option names it, perhaps with the type that it has */
+	bool is_named;	 /* by the fields option */
+	bool is_extra;	 /* so it is delivered only if it is named */
 };
 
 struct dataset {
@@ -32,10 +35,13 @@ struct dataset {
 
 void dataset_close(struct dataset *dataset);
 
-/* Of the first table that has any, or NULL. */
+/* Of a leaf named label, or else of the first table that has any. Or NULL. */
 const string_vec *dataset_classes(const struct dataset *dataset);
 
-/* The file that holds a sample, in the first table. It is the parts, end to end. */
+/* The first table of files that rows name, or NULL. */
+const struct table *dataset_named_files(const struct dataset *dataset);
+
+/* The file that holds a sample, in that table or else the first. It is the parts, end to end. */
 struct sample_path {
 	const char *parts[3];
 };

@@ -123,11 +123,16 @@ struct digest digest_of(const struct catalog *catalog, const struct opener *open
 	uint64_t number = 0;
 
 	vec_each (entry, &catalog->entries)
-		digest.files += is_file_list(&entry->shard) ? entry->shard.count : 1;
+		digest.files += entry->part		      ? 0
+				: is_file_list(&entry->shard) ? entry->shard.count
+							      : 1;
 	vec_each (entry, &catalog->entries) {
 		uint64_t marks[] = { entry->shard.count, entry->file.identity.size,
 				     entry->validators.fingerprint };
 
+		/* They depend on which fields are wanted, and their whole stands for them. */
+		if (entry->part)
+			continue;
 		if (is_file_list(&entry->shard)) {
 			add_listed_files(&digest, &number, entry, opener);
 			continue;

@@ -1,7 +1,7 @@
 /* What tells a dataset from others. It is the same for the same data at any path. */
 #pragma once
 
-#include "dataset/catalog.h"
+#include "dataset/index/catalog.h"
 
 #define DIGEST_PARTS 16
 

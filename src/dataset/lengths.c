@@ -84,13 +84,13 @@ static void gauge_free(struct gauge *gauge)
 static int measure_record(struct scanner *scanner, struct gauge *gauge, uint64_t number)
 {
 	const struct shard *shard = gauge->shard;
-	uint64_t offset = shard_offset(shard, number);
-	uint64_t size = shard_offset(shard, number + 1) - offset;
 	int err;
 
 	gauge->length = 0;
-	if (shard->format->is_stream || shard->format->is_array) {
-		gauge->length = size / rf_dtype_size(shard->fields.at[0].dtype);
+	if (shard->format->is_stream ||
+	    (shard->format->is_array && !(shard->format->columnar && shard->variant))) {
+		gauge->length = record_size(shard, number) /
+				rf_dtype_size(shard->fields.at[0].dtype);
 		return 0;
 	}
 	err = record_parse_copy(scanner, shard, number, &gauge->record, &gauge->sink);
@@ -104,8 +104,11 @@ int lengths_measure(struct scanner *scanner, struct shard *shard, const char *so
 {
 	scoped(gauge_free) struct gauge gauge = { { gauge_put, gauge_find }, shard };
 	const char *wanted = lengths_wanted(scanner->options);
+	/* A leaf's other fields only describe its first. */
+	const field_vec fields = { shard->fields.at, scanner->part ? MIN(shard->fields.count, 1)
+								   : shard->fields.count };
 	long field = wanted && !shard_lists_files(shard)
-			     ? choose_field(&shard->fields, source_name, wanted)
+			     ? choose_field(&fields, source_name, wanted)
 			     : -1;
 	int err;
 

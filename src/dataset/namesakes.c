@@ -9,7 +9,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "dataset/splits.h"
+#include "dataset/sources/splits.h"
 #include "format/unpack.h"
 
 #define MAX_PARTS 16

@@ -1,8 +1,10 @@
 #include "dataset/open.h"
 
 #include "base/cleanup.h"
+#include "base/options.h"
 #include "dataset/classes.h"
 #include "dataset/columns.h"
+#include "dataset/leaves.h"
 #include "dataset/lengths.h"
 #include "dataset/pairing.h"
 #include "dataset/table_checks.h"
@@ -11,13 +13,18 @@
 #include "format/file_list.h"
 #include "format/windows.h"
 
-static struct table *find_or_add_table(struct dataset *dataset, const char *name)
+/* A file's parts come in the same order as the last one's, so the search starts after `last`. */
+static struct table *find_or_add_table(struct dataset *dataset, const char *name, const char *part,
+				       size_t last)
 {
-	struct table table = { 0 };
+	struct table table = { .part = part };
 
-	vec_each (existing, &dataset->tables)
-		if (same_text(existing->name, name))
+	for (size_t i = 1; i <= dataset->tables.count; i++) {
+		struct table *existing = &dataset->tables.at[(last + i) % dataset->tables.count];
+
+		if (same_text(existing->name, name) && same_part(existing->part, part))
 			return existing;
+	}
 	snprintf(table.name, sizeof(table.name), "%s", name);
 	return vec_push(&dataset->tables, table) < 0
 		       ? NULL
@@ -65,8 +72,22 @@ static int add_file_list(struct dataset *dataset, struct entry *entry,
 	return err;
 }
 
+/* Of a columnar file, only the leaves that lie in place are ever read. */
+static int add_leaf_in_place(struct dataset *dataset, struct table *table, struct entry *entry,
+			     uint32_t whole)
+{
+	struct file *file = &dataset->files.at[whole];
+
+	if (file_identity_verify(file->path, &file->identity, &entry->file.identity) < 0)
+		return -ESTALE;
+	file->size = file->identity.size;
+	entry->shard.file = whole;
+	return entry->shard.count ? table_add(table, &entry->shard) : 0;
+}
+
+/* `whole` is the number of the last file that isn't a part. */
 static int add_entry(struct dataset *dataset, struct table *table, struct entry *entry,
-		     const struct rf_options *options)
+		     uint32_t *whole, const struct rf_options *options)
 {
 	struct shard *shard = &entry->shard;
 
@@ -78,13 +99,22 @@ static int add_entry(struct dataset *dataset, struct table *table, struct entry 
 	shard->path = entry->file.path;
 	shard->store = store_of(&entry->file);
 	shard->length = shard->stride;
+	if (entry->part && !file_has_copy(&entry->file) && shard->file != SHARED_COPY)
+		return add_leaf_in_place(dataset, table, entry, *whole);
+	if (!entry->part && shard->format->columnar) {
+		entry->file.size = 0;
+		entry->file.is_partly_wanted = options->fields;
+	}
 	if (options->seq_len != RF_NONE && !options->packing)
 		table->has_windows |= windows_cut(shard, options);
 	shard->file = shard->file == SHARED_COPY ? 0 : (uint32_t)dataset->files.count;
 	if (vec_push(&dataset->files, entry->file) < 0)
 		return -ENOMEM;
-	dataset->bytes += entry->file.identity.size;
-	dataset->file_count++;
+	if (!entry->part) {
+		*whole = (uint32_t)dataset->files.count - 1;
+		dataset->bytes += entry->file.identity.size;
+		dataset->file_count++;
+	}
 	entry->file = (struct file){ .copy_fd = -1 };
 	return shard->count ? table_add(table, shard) : 0;
 }
@@ -131,10 +161,54 @@ static int check_options_apply(const struct dataset *dataset, const struct rf_op
 				    "fills rows from documents)");
 	if (options->stride != RF_AUTO && !has_windows)
 		return fail(EINVAL, "stride is set, but seq_len isn't");
+	if (named_options(options)->label_field && !dataset_named_files(dataset))
+		return fail(EINVAL, "label_field is set, but files isn't");
 	if (options->classes && !dataset_classes(dataset))
 		return fail(EINVAL,
 			    "classes is set, but no source is an image folder or names classes");
 	return 0;
+}
+
+/* Under a check, a file is left out with all of its parts if any of them cannot be opened. */
+static bool is_whole_open(const struct catalog *catalog, const source_vec *sources, size_t first)
+{
+	for (size_t i = first; i < sources->count && (i == first || sources->at[i].part); i++)
+		if (!catalog->entries.at[i].is_open)
+			return false;
+	return true;
+}
+
+static int add_entries(struct dataset *dataset, const source_vec *sources,
+		       const struct opener *opener)
+{
+	int err = add_shared_copy(dataset);
+	bool is_open = false;
+	uint32_t whole = 0;
+
+	for (size_t i = 0, last = 0; err == 0 && i < sources->count; i++) {
+		const struct source *source = &sources->at[i];
+		struct entry *entry = &dataset->catalog.entries.at[i];
+		struct table *table;
+
+		is_open = source->part ? is_open : is_whole_open(&dataset->catalog, sources, i);
+		if (source->part && !is_open)
+			continue;
+		if (!(table = find_or_add_table(dataset, source->name, entry->part, last)))
+			return -ENOMEM;
+		last = (size_t)(table - dataset->tables.at);
+		table->sources += !table->sources || table->last_spec != source->spec;
+		table->last_spec = source->spec;
+		entry->shard.source = table->sources - 1;
+		table->is_listed |= source->is_listed;
+		err = is_open ? add_entry(dataset, table, entry, &whole, opener->options) : 0;
+		if (err < 0 && source->part)
+			return fail_within(err, "%s", source->path);
+		if (err < 0) {
+			err = opener_pass_over(opener, fail_within(err, "%s", source->path));
+			is_open = false;
+		}
+	}
+	return err;
 }
 
 int dataset_open(struct dataset *dataset, source_vec *sources, const struct opener *opener)
@@ -153,21 +227,7 @@ int dataset_open(struct dataset *dataset, source_vec *sources, const struct open
 	if (err < 0)
 		return err;
 	dataset->digest = digest_of(&dataset->catalog, opener);
-	err = add_shared_copy(dataset);
-	for (size_t i = 0; err == 0 && i < sources->count; i++) {
-		struct table *table = find_or_add_table(dataset, sources->at[i].name);
-		struct entry *entry = &dataset->catalog.entries.at[i];
-
-		if (!table)
-			return -ENOMEM;
-		table->sources += !table->sources || table->last_spec != sources->at[i].spec;
-		table->last_spec = sources->at[i].spec;
-		entry->shard.source = table->sources - 1;
-		table->is_listed |= sources->at[i].is_listed;
-		err = entry->is_open ? add_entry(dataset, table, entry, options) : 0;
-		if (err < 0)
-			err = opener_pass_over(opener, fail_within(err, "%s", sources->at[i].path));
-	}
+	err = add_entries(dataset, sources, opener);
 	if (err == 0 && (err = tables_check(&dataset->tables, options)) < 0)
 		err = opener_pass_over(opener, err);
 	for (size_t i = 0; err == 0 && i < dataset->tables.count; i++)
@@ -177,7 +237,7 @@ int dataset_open(struct dataset *dataset, source_vec *sources, const struct open
 	if (err == 0 && !opener->on_damage)
 		err = pair_tables(&dataset->tables, &dataset->files, opener);
 	if (err == 0)
-		err = check_lengths(dataset, sources);
+		err = check_lengths(dataset, sources) ?: leaves_check(&dataset->tables, options);
 	if (err == 0 && !opener->on_damage)
 		err = check_options_apply(dataset, options);
 	if (err == 0)

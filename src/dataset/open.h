@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dataset/dataset.h"
-#include "dataset/sources.h"
+#include "dataset/sources/sources.h"
 
 /* Marks each source as known. On failure the dataset still needs closing. */
 int dataset_open(struct dataset *dataset, source_vec *sources, const struct opener *opener);

@@ -251,7 +251,7 @@ static int pair(struct table *earlier, struct table *later, const file_vec *file
 	scoped(side_free) struct side first = { earlier };
 	scoped(side_free) struct side second = { later };
 
-	if (earlier->samples < 2 || later->samples < 2 ||
+	if (earlier->part || later->part || earlier->samples < 2 || later->samples < 2 ||
 	    (earlier->format == &format_list && later->format == &format_list))
 		return 0;
 	if (may_name_files(earlier, later))

@@ -81,8 +81,8 @@ static int merge_fields(struct table *table, struct shard *shard)
 static bool is_array(const struct shard *shard)
 {
 	return (shard->format->is_array || shard->format->is_stream) && !shard->offsets.at &&
-	       shard->fields.count == 1 && !shard->fields.at[0].ragged &&
-	       field_bytes(&shard->fields.at[0]) == shard->length;
+	       (shard->fields.count == 1 || (shard->format->columnar && shard->fields.count)) &&
+	       !shard->fields.at[0].ragged && field_bytes(&shard->fields.at[0]) == shard->length;
 }
 
 /* A table's shard that has only its header is one line, and nothing shows it to be more. */

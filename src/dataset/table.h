@@ -1,11 +1,12 @@
 /* Shards of one format, end to end, and the fields that describe them all. */
 #pragma once
 
-#include "dataset/source.h"
+#include "dataset/sources/source.h"
 #include "format/format.h"
 
 struct table {
 	char name[SOURCE_NAME_MAX]; /* from NAME=PATH, or "" */
+	const char *part;	    /* of the files of the first table with that name, or NULL */
 	const struct format_ops *format;
 	VEC(struct shard) shards;    /* none is empty */
 	field_vec fields;	     /* as the format names them, merged over the shards */

@@ -139,6 +139,8 @@ static int has_same_digest(struct scanner *scanner, const struct validators *the
 	if (!copies_have_digest(&then->rewritings) ||
 	    memcmp(&now, &then->version, sizeof(now)) == 0)
 		return true;
+	if (scanner->part)
+		return false;
 	err = copies_digest_source(scanner, &digest);
 	return err < 0 ? err : same_text(digest.text, (const char *)then->rewritings.at);
 }

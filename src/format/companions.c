@@ -61,8 +61,12 @@ bool accompanies_data(const char *path)
 	char data[PATH_MAX + 16];
 
 	if (is_one_of(name, WORDS("property", "Thumbs.db", "desktop.ini", "_SUCCESS",
-				  "dataset_info.json", "features.json", "dataset-metadata.json")))
+				  "dataset_info.json", "dataset_infos.json", "_metadata",
+				  "_common_metadata", "features.json", "dataset-metadata.json")))
 		return true;
+	/* What datasets' map() and filter() made of the files beside it. */
+	if (strncmp(name, "cache-", strlen("cache-")) == 0 && text_ends_with(name, ".arrow"))
+		return has_sibling(path, (size_t)(name - path), "dataset_info.json", data);
 	/* img2dataset leaves these two beside each shard. */
 	if (text_ends_with(name, "_stats.json"))
 		return has_sibling(path, strlen(path) - strlen("_stats.json"), ".tar", data);

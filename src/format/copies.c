@@ -62,6 +62,15 @@ bool copies_source_is_unchanged(const struct scanner *scanner)
 	       (file->on_fuse || from_timespec(status.st_ctim) == file->changed_ns);
 }
 
+int copies_go_by_version(struct scanner *scanner)
+{
+	struct file_version it = file_version_of(scanner->file);
+	struct phrase name = phrase_of(DIGEST_PREFIX "at %lx:%lx:%lx:%lx", it.identity.size,
+				       it.identity.modified_ns, it.identity.inode, it.changed_ns);
+
+	return bytes_append(&scanner->validators->rewritings, name.text, strlen(name.text) + 1);
+}
+
 static int read_digest(struct scanner *scanner, struct phrase *digest)
 {
 	scoped_free uint8_t *buffer = malloc(BUFFER_SIZE);

@@ -28,6 +28,9 @@ struct cache_path copies_path(const struct cache *cache, const byte_vec *key);
 /* The path that the copy at `path` was made from. */
 bool copies_read_source(const char *path, char source[PATH_MAX]);
 
+/* For a copy of a few of a file's bytes: names it by the version, so that the rest aren't read. */
+int copies_go_by_version(struct scanner *scanner);
+
 int copies_digest_source(struct scanner *scanner, struct phrase *digest);
 
 /* Whether the bytes that have been read are surely those that its version is of. */

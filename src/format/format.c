@@ -5,6 +5,8 @@ static const struct format_ops *const formats[] = {
 	&format_megatron,
 	&format_tokens,
 	&format_npy,
+	&format_parquet,
+	&format_arrow,
 	&format_recordio,
 	&format_tfrecord,
 	&format_tar,

@@ -52,6 +52,9 @@ struct format_ops {
 	/* For content that index() has given to file_set_chunks(). Any thread may call it. */
 	chunk_loader *load_chunk;
 
+	/* For a format whose columns are read apart: see columnar/columnar.h. */
+	const struct columnar_ops *columnar;
+
 	/* Whether an indexed shard has all that parse() needs. NULL if that is only a field. */
 	bool (*can_parse)(const struct shard *shard);
 
@@ -64,7 +67,7 @@ struct format_ops {
 	/* Its shards are lists of files: see file_list.h. */
 	bool has_file_per_sample;
 
-	/* With no offsets, a record is the one field's value, unparsed if `variant` is 0. */
+	/* With no offsets, a record is the first field's value, unparsed if `variant` is 0. */
 	bool is_array;
 
 	/* Its records are runs of the one field's elements, end to end, which seq_len cuts anew. */
@@ -84,14 +87,25 @@ static inline void format_locate(const struct shard *shard, uint64_t record,
 		shard->format->locate(shard, record, wanted, extent);
 }
 
+/* With all of its fields, before any windows are cut. */
+static inline uint64_t record_size(const struct shard *shard, uint64_t record)
+{
+	struct extent extent = { .size = shard_offset(shard, record + 1) -
+					 shard_offset(shard, record) };
+
+	if (shard->format->columnar)
+		shard->format->locate(shard, record, NULL, &extent);
+	return extent.size;
+}
+
 static inline bool shard_lists_files(const struct shard *shard)
 {
 	return shard->format && shard->format->has_file_per_sample;
 }
 
-extern const struct format_ops format_csv, format_folder, format_idx, format_jsonl, format_lines,
-	format_list, format_mds, format_megatron, format_npy, format_recordio, format_tar,
-	format_tfrecord, format_tokens;
+extern const struct format_ops format_arrow, format_csv, format_folder, format_idx, format_jsonl,
+	format_lines, format_list, format_mds, format_megatron, format_npy, format_parquet,
+	format_recordio, format_tar, format_tfrecord, format_tokens;
 
 int format_by_name(const char *name, const struct format_ops **format);
 

@@ -153,11 +153,11 @@ int inference_finish(struct inference *inference)
 int record_parse_copy(struct scanner *scanner, const struct shard *shard, uint64_t number,
 		      byte_vec *buffer, struct sink *sink)
 {
-	uint64_t offset = shard_offset(shard, number);
-	uint64_t size = shard_offset(shard, number + 1) - offset;
+	uint64_t size = record_size(shard, number);
 	const uint8_t *bytes;
-	int err = size > RECORD_MAX ? fail(EBADMSG, "it is over the limit of 2 GiB")
-				    : scanner_peek(scanner, offset, size, &bytes);
+	int err = size > RECORD_MAX
+			  ? fail(EBADMSG, "it is over the limit of 2 GiB")
+			  : scanner_peek(scanner, shard_offset(shard, number), size, &bytes);
 
 	if (err < 0 || (err = vec_reserve(buffer, size + 1)) < 0)
 		return err;

@@ -30,6 +30,32 @@ void scanner_free(struct scanner *scanner)
 	chunk_cache_free(&scanner->chunks);
 }
 
+void scan_memo_free(struct scan_memo *memo)
+{
+	if (memo->state)
+		memo->free_state(memo->state);
+	free(memo->path);
+	*memo = (struct scan_memo){ 0 };
+}
+
+int side_scan_open(struct side_scan *scan, const struct scanner *outer, const char *path)
+{
+	*scan = (struct side_scan){ { outer->options, outer->tolerance, &scan->file,
+				      &scan->validators, outer->cache, outer->heartbeat,
+				      .memo = outer->memo } };
+	scan->scanner.fd = file_open(&scan->file, path);
+	scan->validators.version = file_version_of(&scan->file);
+	scan->validators.is_too_fresh = outer->validators && outer->validators->is_too_fresh;
+	return MIN(scan->scanner.fd, 0);
+}
+
+void side_scan_free(struct side_scan *scan)
+{
+	scanner_free(&scan->scanner);
+	file_free(&scan->file);
+	validators_free(&scan->validators);
+}
+
 void scanner_forget(struct scanner *scanner)
 {
 	scanner->window.count = 0;

@@ -7,6 +7,7 @@
 #include "cache/cache.h"
 #include "cache/validators.h"
 #include "format/opener.h"
+#include "format/part.h"
 #include "format/shard.h"
 #include "storage/chunks.h"
 
@@ -25,6 +26,16 @@ struct heartbeat {
 	void (*on_heartbeat)(struct heartbeat *heartbeat); /* if there is no other thread */
 };
 
+/* What a format made of the last file that a thread scanned. A zeroed one is empty. */
+struct scan_memo {
+	char *path;
+	struct file_version version;
+	void *state;
+	void (*free_state)(void *state);
+};
+
+void scan_memo_free(struct scan_memo *memo);
+
 struct scanner {
 	const struct rf_options *options;
 	enum tolerance tolerance;
@@ -32,8 +43,10 @@ struct scanner {
 	struct validators *validators;
 	struct cache *cache;
 	struct heartbeat *heartbeat;
-	unsigned threads;   /* that this scan may use */
-	uint64_t copy_size; /* of the unpacked content, if an earlier scan found that */
+	const char *part;	/* or NULL */
+	struct scan_memo *memo; /* or NULL */
+	unsigned threads;	/* that this scan may use */
+	uint64_t copy_size;	/* of the unpacked content, if an earlier scan found that */
 	int fd;
 	byte_vec window;
 	uint64_t window_start;
@@ -44,6 +57,18 @@ struct scanner {
 };
 
 void scanner_free(struct scanner *scanner);
+
+/* A look at a file that isn't becoming a source. It mustn't be moved. */
+struct side_scan {
+	struct scanner scanner;
+	struct file file;
+	struct validators validators;
+};
+
+/* It has the options, tolerance, cache and heartbeat of `outer`. On failure it still needs freeing.
+ */
+int side_scan_open(struct side_scan *scan, const struct scanner *outer, const char *path);
+void side_scan_free(struct side_scan *scan);
 
 /* Forgets what it has read, since the content is about to be another. */
 void scanner_forget(struct scanner *scanner);

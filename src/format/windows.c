@@ -5,8 +5,8 @@ static bool is_run_of_tokens(const struct shard *shard)
 	const struct field *field = shard->fields.at;
 
 	return shard->format->is_stream ||
-	       (shard->format->is_array && !field->ragged && !field->ndim &&
-		field->dtype >= RF_UINT8 && field->dtype <= RF_INT64);
+	       (shard->format->is_array && !shard->format->columnar && !field->ragged &&
+		!field->ndim && field->dtype >= RF_UINT8 && field->dtype <= RF_INT64);
 }
 
 bool windows_cut(struct shard *shard, const struct rf_options *options)

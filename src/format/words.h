@@ -5,6 +5,9 @@
 
 #include "base/text.h"
 
+/* Of the NAME in NAME=PATH. */
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
+
 #define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 static inline bool is_one_of(const char *name, const char *const *words)

@@ -33,6 +33,7 @@ struct file {
 	uint64_t changed_ns;	  /* any write moves it, and no program can set it back */
 	uint32_t fingerprint;	  /* which whoever opens it fills in */
 	bool on_fuse;
+	bool is_partly_wanted; /* so it isn't read ahead as a whole */
 	bool is_folder; /* of sample files, which may come and go, so it has no content to check */
 };
 

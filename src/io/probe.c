@@ -192,8 +192,11 @@ static void choose(struct read_plan *plan, const file_vec *files, uint64_t bytes
 }
 
 /* Whether this machine is about to read all of the data, in an order with no locality. */
-static bool reads_everything(const struct rf_options *options)
+static bool reads_everything(const file_vec *files, const struct rf_options *options)
 {
+	vec_each (file, files)
+		if (file->is_partly_wanted && file->size)
+			return false;
 	return options->shuffle && options->shuffle_block == RF_NONE && !options->state &&
 	       !options->indices && !options->indices_array &&
 	       options->world_size <= host_local_ranks();
@@ -221,7 +224,7 @@ int read_plan_probe(struct read_plan *plan, const file_vec *files, const struct 
 		       options->shuffle_block != RF_NONE ? UINT64_MAX : cache_room,
 		       can_afford_mapping(bytes, options->workers, cache_room));
 		/* Workers don't share the steps quite evenly, so each may do half as much again. */
-		if (plan->cold != RF_ENGINE_AUTO && reads_everything(options) &&
+		if (plan->cold != RF_ENGINE_AUTO && reads_everything(files, options) &&
 		    bytes < cache_room / 2 && bytes / samples < LARGE_RECORD)
 			plan->warming_quota = bytes / (uint64_t)MAX(options->workers, 1) / 2 * 3;
 		return 0;

@@ -58,11 +58,12 @@ static int plan_table(struct pipeline *pipeline, uint32_t number)
 	const struct table *table = &dataset->tables.at[number];
 	struct table_plan plan = { number };
 	const struct column *first = NULL;
-	bool feeds_step = false;
+	bool feeds_step = false, is_lone = false;
 
 	for (size_t i = dataset->columns.count; i-- > 0;) {
 		if (dataset->columns.at[i].table != number)
 			continue;
+		is_lone = !first && !dataset->columns.at[i].value;
 		first = &dataset->columns.at[i];
 		plan.column = (uint32_t)i;
 		plan.keeps_records |= may_stay_in_record(table, first);
@@ -71,8 +72,8 @@ static int plan_table(struct pipeline *pipeline, uint32_t number)
 	if (!first)
 		return 0;
 	plan.keeps_records &= !feeds_step && !pipeline->schema.has_unknown_sizes;
-	plan.is_array = table->is_array && !first->is_typed && !first->field.ragged;
-	plan.widener = find_widener(pipeline, table, &first->field);
+	plan.is_array = is_lone && table->is_array && !first->is_typed && !first->field.ragged;
+	plan.widener = is_lone ? find_widener(pipeline, table, &first->field) : NULL;
 	return vec_push(&pipeline->tables, plan);
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/progress.h"
-#include "dataset/handoff.h"
+#include "dataset/index/handoff.h"
 #include "wire/channel.h"
 
 struct zygote_link {

@@ -130,6 +130,7 @@ int sources_encode(byte_vec *to, const source_vec *sources)
 					    source->is_listed };
 
 		if (append_text(to, source->name) < 0 || append_text(to, source->path) < 0 ||
+		    append_text(to, source->part ?: "") < 0 ||
 		    bytes_append(to, &rest, sizeof(rest)) < 0 ||
 		    bytes_append(to, source->images.at, source->images.count) < 0)
 			return -ENOMEM;
@@ -141,19 +142,21 @@ int sources_decode(struct unread *from, source_vec *sources)
 {
 	while (from->size) {
 		struct wire_source rest;
-		const char *name, *path;
+		const char *name, *path, *part;
 		struct source *source;
 
 		if (unread_text(from, &name) < 0 || unread_text(from, &path) < 0 ||
-		    unread_value(from, &rest) < 0)
+		    unread_text(from, &part) < 0 || unread_value(from, &rest) < 0)
 			return -EPROTO;
-		if (path[0] != '/' || strlen(name) >= SOURCE_NAME_MAX ||
-		    rest.images_size > from->size ||
+		if (path[0] != '/' || (*part && !sources->count) ||
+		    strlen(name) >= SOURCE_NAME_MAX || rest.images_size > from->size ||
 		    (rest.images_size && from->data[rest.images_size - 1]))
 			return fail_protocol("a source that isn't resolved");
 		if (sources_add(sources, name, path) < 0)
 			return -ENOMEM;
 		source = &sources->at[sources->count - 1];
+		if (*part && !(source->part = strdup(part)))
+			return fail_no_memory();
 		source->known = true;
 		source->spec = rest.spec;
 		source->is_listed = rest.is_listed;

@@ -1,8 +1,8 @@
 /* The wire forms of the handshake, the options and the sources. */
 #pragma once
 
-#include "dataset/handoff.h"
-#include "dataset/sources.h"
+#include "dataset/index/handoff.h"
+#include "dataset/sources/sources.h"
 #include "wire/channel.h"
 
 void hello_queue(struct channel *channel);

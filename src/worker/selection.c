@@ -21,11 +21,13 @@ static int read_column(struct dataset *dataset, const struct opener *opener, byt
 {
 	scoped(direct_close) struct direct_reader direct = { 0 };
 	const struct read_plan plan = read_plan_simple();
+	const struct column *column = dataset->columns.at;
+	const struct field *stored = &dataset->tables.at[column->table].fields.at[column->value];
 	int err = direct_open(&direct, dataset, &plan, opener->options);
 
-	if (dataset->tables.at->fields.at->dtype == RF_BOOL || dataset->columns.at->field.ragged)
+	if (stored->dtype == RF_BOOL || column->field.ragged)
 		return fail(EINVAL, "it must be a plain list of numbers, not %s",
-			    field_phrase(dataset->tables.at->fields.at).text);
+			    field_phrase(stored).text);
 	for (uint64_t first = 0; err == 0 && first < dataset->samples; first += ROWS_AT_ONCE) {
 		opener_heartbeat(opener, dataset->files.at->path);
 		err = direct_read(&direct, first, MIN(ROWS_AT_ONCE, dataset->samples - first),
@@ -130,7 +132,7 @@ static size_t class_of(const struct table *table, uint64_t sample)
 static int balance_classes(struct selection *selection, const struct dataset *dataset)
 {
 	const struct order_data *data = &selection->data;
-	const struct table *table = dataset->tables.at;
+	const struct table *table = dataset_named_files(dataset) ?: dataset->tables.at;
 	scoped_free uint64_t *counts = calloc(table->classes.count + 1, sizeof(*counts));
 	int err = 0;
 

@@ -2,8 +2,8 @@
 #include <fcntl.h>
 
 #include "base/cleanup.h"
-#include "dataset/catalog.h"
-#include "dataset/sources.h"
+#include "dataset/index/catalog.h"
+#include "dataset/sources/sources.h"
 #include "io/listing.h"
 #include "support/samples.h"
 

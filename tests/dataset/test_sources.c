@@ -1,6 +1,6 @@
 #include <sys/stat.h>
 
-#include "dataset/braces.h"
+#include "dataset/sources/braces.h"
 #include "support/samples.h"
 
 static const char *write_bytes(const char *name, const char *values)

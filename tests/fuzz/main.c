@@ -13,6 +13,7 @@
 #define FILES(...) { __VA_ARGS__ }
 #define WINDOWS "seq_len=1 seq_len=7 stride=1 stride=3 "
 #define LENGTHS "pad=0 buckets=2 max_tokens=8 "
+#define COLUMNAR LENGTHS "fields=c,c.null fields=c.null.1 dtype=float32 files=f={c}"
 #define ENCODINGS \
 	"encoding=utf-8 encoding=utf-16le encoding=utf-16 encoding=utf-32be encoding=shift_jis " \
 	"encoding=windows-1252 encoding=utf-7 "
@@ -45,6 +46,8 @@ static const struct fuzz_target targets[] = {
 	  .settings = "format=lines format=tokens format=csv" },
 	{ "index", fuzz_format, FILES("data", "index"), mend_index,
 	  WINDOWS LENGTHS "classes=dog,cat" },
+	{ "parquet", fuzz_format, FILES("a.parquet"), .settings = COLUMNAR },
+	{ "arrow", fuzz_format, FILES("a.arrow"), .settings = COLUMNAR },
 	{ "images", fuzz_images },
 	{ "options", fuzz_options },
 	{ "server", fuzz_server, .seed = seed_server },

@@ -3,7 +3,7 @@
 
 #include "base/cleanup.h"
 #include "base/options.h"
-#include "dataset/braces.h"
+#include "dataset/sources/braces.h"
 #include "fuzz/fuzz.h"
 #include "wire/opening.h"
 

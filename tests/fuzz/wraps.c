@@ -2,6 +2,8 @@
 #include <zstd.h>
 
 #include "batch/parser.h"
+#include "format/columnar/decompress.h"
+#include "format/columnar/writer.h"
 #include "format/file_list.h"
 #include "fuzz/fuzz.h"
 
@@ -19,6 +21,32 @@ WRAP(uint64_t, memfd_size_limit, void)
 WRAP(size_t, ZSTD_DCtx_setParameter, ZSTD_DCtx *decoder, ZSTD_dParameter parameter, int value)
 {
 	return 0;
+}
+
+WRAP(int, decompress, enum compression compression, const uint8_t *from, size_t size,
+     uint64_t claimed, byte_vec *to)
+{
+	if (claimed > MIB && claimed <= most_decoded(size))
+		return fail(EFBIG, "a page is too large to fuzz");
+	return __real_decompress(compression, from, size, claimed, to);
+}
+
+/* A run of a few bytes may rightly stand for millions of these. */
+static int check_is_small(const struct column_writer *writer)
+{
+	return writer->spent + writer->summary.rows > MIB
+		       ? fail(EFBIG, "a column is too large to fuzz")
+		       : 0;
+}
+
+WRAP(int, writer_add_list, struct column_writer *writer, uint32_t level)
+{
+	return check_is_small(writer) ?: __real_writer_add_list(writer, level);
+}
+
+WRAP(int, writer_add_null, struct column_writer *writer, uint32_t level)
+{
+	return check_is_small(writer) ?: __real_writer_add_null(writer, level);
 }
 
 /* An index may rightly say that a listed file has 2 GiB, and room is made for that. */

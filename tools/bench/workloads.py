@@ -31,11 +31,14 @@ class Workload:
     is_read_whole: bool = False  # by the consumer, which otherwise touches each page
     is_first_epoch: bool = False
     style: str = ""  # that the photos are given; see peers/restyle.py
+    layout: str = ""  # of the table that holds the samples; see peers/write_tables.py
     options: dict[str, Any] = field(default_factory=dict)  # ringfeed's
 
     def sources(self, folder: Path) -> list[str]:
         if self.kind == "fashion":
             return [f"{name}={folder / name}" for name in ("image", "label")]
+        if self.layout:
+            return [str(folder / "table")]
         if self.style == "web":
             return [str(folder / "*.tar")]
         return [str(folder / _SOURCES[self.kind])]
@@ -64,7 +67,26 @@ VARIANTS = {
     "tokens-read": replace(NATIVE["tokens"], title="Token windows, all read", is_read_whole=True),
     "fashion-read": replace(NATIVE["fashion"], title="Fashion-MNIST, all read", is_read_whole=True),
 }
-WORKLOADS = NATIVE | VARIANTS | IN_PYTHON
+_LAYOUTS = {
+    "datasets": "Parquet from datasets",
+    "saved": "Arrow from save_to_disk",
+    "groups": "Snappy Parquet with 100-row groups",
+    "pages": "Parquet with pyarrow's defaults",
+}
+_PACKING = {"packing": True, "seq_len": WINDOW - 1}
+IN_TABLES = {
+    f"table-{name}": replace(_IMAGES, title=f"JPEGs in {title}", samples=4800, layout=name)
+    for name, title in _LAYOUTS.items()
+}
+IN_TABLES["table-tokens"] = Workload(
+    "Token lists in Snappy Parquet, packed",
+    "packed",
+    16,
+    200_000,
+    layout="tokens",
+    options=_PACKING,
+)
+WORKLOADS = NATIVE | VARIANTS | IN_TABLES | IN_PYTHON
 
 
 def payload(size: int) -> bytes:

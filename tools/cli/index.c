@@ -1,8 +1,8 @@
 #include "base/cleanup.h"
 #include "cli/output.h"
 #include "cli/scanning.h"
-#include "dataset/catalog.h"
-#include "dataset/sources.h"
+#include "dataset/index/catalog.h"
+#include "dataset/sources/sources.h"
 
 static int open_catalog(struct catalog *catalog, const struct invocation *invocation)
 {
@@ -48,7 +48,7 @@ static int run_index(const struct invocation *invocation)
 	scoped(catalog_close) struct catalog catalog = { 0 };
 	scoped(output_close) struct output output = { 0 };
 	uint64_t records = 0;
-	size_t packed = 0;
+	size_t sources = 0, packed = 0;
 
 	if ((output_path && output_open(&output, output_path, output_replaces) < 0) ||
 	    open_catalog(&catalog, invocation) < 0 ||
@@ -59,10 +59,11 @@ static int run_index(const struct invocation *invocation)
 		return report_failure();
 	}
 	vec_each (entry, &catalog.entries) {
-		records += entry->shard.count;
+		sources += !entry->part;
+		records += entry->part ? 0 : entry->shard.count;
 		packed += entry->validators.rewritings.count > 0;
 	}
-	print_line("indexed %lu records of %zu sources%s%s", records, catalog.entries.count,
+	print_line("indexed %lu records of %zu sources%s%s", records, sources,
 		   output_path ? " into " : "", output_path ? output_path : "");
 	if (output_path && packed)
 		printf("%zu are compressed or recoded, so each new cache still has to read those\n",

@@ -16,7 +16,7 @@ static struct phrase format_names(const struct dataset *dataset)
 
 		while (first->format != table->format)
 			first++;
-		if (first == table)
+		if (first == table && !table->part)
 			text_append(names.text, sizeof(names.text), "%s%s", *names.text ? "+" : "",
 				    table->format->name);
 	}

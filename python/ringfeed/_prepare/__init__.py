@@ -29,6 +29,7 @@ _MAX_SHARD_SIZE = 2**30
 _RUNNING = {
     *("workers", "threads", "prefetch", "engine", "queue_depth", "seal", "memory", "max_held"),
     *("stall_timeout", "max_errors", "bpf", "cache_dir", "cache_size", "jpeg_hints", "index"),
+    "numa",
 }
 
 # These are for the Loader that reads the result.

@@ -17,13 +17,15 @@ from urllib.parse import unquote
 import numpy as np
 
 from .. import _core, _options
+from .._dataset import Dataset
 from ..errors import DataError
 from ._folder import OWN_FOLDER
 from ._native import Rows, file_versions, listed_fields
 
 _SUFFIXES = (".parquet", ".pq", ".arrow", ".arrows", ".feather", ".ipc")
-_PASSED_OVER = (".", "_", "README", "LICENSE", "dataset_info.json", "state.json")
+_PASSED_OVER = (".", "_", "README", "LICENSE", "dataset_info", "dataset_dict.json", "state.json")
 _PARQUET, _FILE, _STREAM = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"
+_SPLIT = re.compile(r"(?<![a-z])(train|validation|valid|val|dev|test|eval)(?:ing)?(?![a-z])")
 _TICKET = struct.Struct("QQ")
 _ROWS_AT_ONCE = 1024
 _SAMPLED = 64 * 1024
@@ -214,10 +216,26 @@ class _Reader:
         return list(range(start, stop)), rows
 
 
-def _list_files(specs: list[Any]) -> list[_File]:
+def _folder_files(folder: str, split: str | None) -> list[str]:
+    if split:
+        with Dataset(folder, split=split, fields="__index__") as dataset:
+            native: Any = dataset._native
+            return list(native.files())
+    paths = list(_walk(folder))
+    names = (re.sub(r"[^/]*=[^/]*/", "", os.path.relpath(it, folder)).lower() for it in paths)
+    splits = sorted({found[1] for it in names if (found := _SPLIT.search(it))})
+    if len(splits) > 1:
+        raise ValueError(
+            f"{folder} has several splits ({', '.join(splits)}); set split to one of them, or give "
+            "its files by a pattern to read them all"
+        )
+    return paths
+
+
+def _list_files(specs: list[Any], split: str | None) -> list[_File]:
     files = []
     for found in (os.path.abspath(it) for spec in specs for it in _expand(os.fsdecode(spec))):
-        for path in _walk(found) if os.path.isdir(found) else [found]:
+        for path in _folder_files(found, split) if split or os.path.isdir(found) else [found]:
             os.stat(path)
             if not _magic(path):
                 raise DataError(f"{path} is neither Parquet nor Arrow")
@@ -260,6 +278,7 @@ class ArrowSource:
 
     def __init__(self, source: Any, options: dict[str, Any]) -> None:
         options.pop("format", None)
+        split = options.pop("split", None)
         self.settings = _options.encode_options(options)
         self._fields = listed_fields(self.settings)
         self.settings.pop("fields", None)
@@ -269,7 +288,7 @@ class ArrowSource:
         elif isinstance(source, Mapping):
             raise TypeError("Parquet and Arrow files cannot be joined")
         else:
-            self._files = _list_files([source] if _options.is_path(source) else source)
+            self._files = _list_files([source] if _options.is_path(source) else source, split)
         self.files = [it.content for it in self._files if isinstance(it.content, str)]
 
     def file_version(self) -> object:

@@ -7,6 +7,7 @@
 #include "format/companions.h"
 #include "format/file_list.h"
 #include "format/images/image_folder.h"
+#include "format/images/named_files.h"
 #include "format/line_index.h"
 #include "format/words.h"
 
@@ -134,6 +135,8 @@ struct list {
 	struct scanner *scanner;
 	struct shard lines;
 	byte_vec line;
+	byte_vec rows; /* in place of lines, if it is a part of a table */
+	char label_name[FIELD_NAME_MAX];
 	string_vec classes;
 	long fewest, most; /* numbers on a line, or -1 for a name */
 	bool has_reals;
@@ -144,12 +147,26 @@ static void list_free(struct list *list)
 {
 	shard_free(&list->lines);
 	vec_free(&list->line);
+	vec_free(&list->rows);
 	strings_free(&list->classes);
 	file_list_builder_free(&list->builder);
 }
 
 static int for_each_item(struct list *list, int (*visit)(struct list *list, struct item item))
 {
+	for (size_t at = 0, row = 0; at < list->rows.count; row++) {
+		const char *path = (const char *)list->rows.at + at,
+			   *labels = path + strlen(path) + 1;
+		int err;
+
+		at += strlen(path) + strlen(labels) + 2;
+		list->line.count = 0;
+		err = bytes_append(&list->line, labels, strlen(labels) + 1)
+			      ?: visit(list, (struct item){ (char *)path,
+							    text_trim((char *)list->line.at) });
+		if (err < 0)
+			return fail_within(err, "record %zu", row);
+	}
 	for (uint64_t i = 0; i < list->lines.count; i++) {
 		const uint64_t *at = &list->lines.offsets.at[i];
 		const uint8_t *bytes;
@@ -215,26 +232,27 @@ static int add_item(struct list *list, struct item item)
 	return err;
 }
 
-static struct field label_field(const struct list *list)
+static int add_label_field(const struct list *list, field_vec *fields)
 {
-	struct field label = { "label", RF_INT64 };
+	struct field label = { .dtype = RF_INT64 };
 
-	if (kind_of_labels(list) != LABELS_FLOATS)
-		return label;
-	return (struct field){ "label",
-			       RF_FLOAT32,
-			       FIELD_LIST,
-			       .ragged = list->fewest < list->most,
-			       .ndim = list->most > 1,
-			       .shape = { (uint64_t)list->most } };
+	if (kind_of_labels(list) == LABELS_FLOATS)
+		label = (struct field){ .dtype = RF_FLOAT32,
+					.rule = FIELD_LIST,
+					.ragged = list->fewest < list->most,
+					.ndim = list->most > 1,
+					.shape = { (uint64_t)list->most } };
+	return fields_add(fields, list->label_name, strlen(list->label_name), label);
 }
 
-/* Finds the lines, what kind their labels are, and any classes. */
+/* Finds the items, what kind their labels are, and any classes. */
 static int infer_labels(struct list *list)
 {
-	int err = line_index(list->scanner, &list->lines, true, NULL, NULL)
-			  ?: for_each_item(list, infer_from_item);
+	int err = list->scanner->part
+			  ? named_files_read(list->scanner, &list->rows, list->label_name)
+			  : line_index(list->scanner, &list->lines, true, NULL, NULL);
 
+	err = err ?: for_each_item(list, infer_from_item);
 	if (err == 0 && kind_of_labels(list) == LABELS_CLASS)
 		err = for_each_item(list, note_class);
 	strings_sort_unique(&list->classes);
@@ -243,7 +261,8 @@ static int infer_labels(struct list *list)
 
 int list_find_classes(struct scanner *scanner, string_vec *classes)
 {
-	scoped(list_free) struct list list = { scanner, .fewest = LONG_MAX, .most = -1 };
+	scoped(list_free) struct list list = { scanner, .label_name = "label", .fewest = LONG_MAX,
+					       .most = -1 };
 	int err = infer_labels(&list);
 
 	for (size_t i = 0; err == 0 && i < list.classes.count; i++)
@@ -253,7 +272,8 @@ int list_find_classes(struct scanner *scanner, string_vec *classes)
 
 static int index_list(struct scanner *scanner, struct shard *shard)
 {
-	scoped(list_free) struct list list = { scanner, .fewest = LONG_MAX, .most = -1 };
+	scoped(list_free) struct list list = { scanner, .label_name = "label", .fewest = LONG_MAX,
+					       .most = -1 };
 	scoped_free char *root = NULL;
 	int err = file_list_root(scanner->file, &format_list, scanner->options, &root)
 			  ?: infer_labels(&list);
@@ -264,6 +284,9 @@ static int index_list(struct scanner *scanner, struct shard *shard)
 	if (err < 0 || (err = for_each_item(&list, add_item)) < 0)
 		return err;
 	err = file_list_finish(&list.builder, scanner, root, shard);
+	if (err == -ENOENT && scanner->part)
+		return fail(ENOENT, "%s (counting from %s, which root changes)", rf_last_error(),
+			    root);
 	if (err == -ENOENT)
 		return fail(ENOENT,
 			    "%s (it is read as a list of files, counting from %s; root "
@@ -272,9 +295,11 @@ static int index_list(struct scanner *scanner, struct shard *shard)
 			    accompanies_data(scanner->file->path)
 				    ? "naming the .rec beside it reads what was packed"
 				    : "format=lines reads it as text");
-	return err < 0 || shard->variant == LABELS_NONE
-		       ? err
-		       : vec_push(&shard->fields, label_field(&list));
+	if (err == 0 && scanner->part)
+		snprintf(shard->fields.at->name, FIELD_NAME_MAX, "%.*s",
+			 (int)strcspn(part_text(scanner->part), "="), part_text(scanner->part));
+	return err < 0 || shard->variant == LABELS_NONE ? err
+							: add_label_field(&list, &shard->fields);
 }
 
 /* A few numbers among names, such as 747 among aircraft, are names too. */

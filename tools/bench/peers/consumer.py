@@ -52,7 +52,15 @@ def _are_fashion(batch: tuple[np.ndarray, np.ndarray], workload: Workload) -> bo
     return batch[0].shape[1:] == (28, 28) and set(batch[1]) == set(range(10))
 
 
+def _are_packed(batch: tuple[np.ndarray, ...], workload: Workload) -> bool:
+    ids, labels, positions = batch
+    kept = labels >= 0
+    is_full = ids.shape[1] == WINDOW - 1 and 0.9 < kept.mean() < 1 and positions[kept].all()
+    return bool(is_full and ids.dtype == "int64" and np.array_equal(ids[kept], labels[kept]))
+
+
 _CHECKS = {
+    "packed": _are_packed,
     "images": _are_images,
     "records": _are_records,
     "tokens": _are_tokens,

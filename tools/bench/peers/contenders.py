@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from processes import CORES
+from workloads import IN_TABLES
 
 RINGFEED = "ringfeed"
 ORIGINAL = "original"  # the folder of the data as it comes; each conversion has one beside it
 OWN = ""  # the environment that the driver runs in
 BY_HAND = "NumPy by hand"
+AS_RECORDIO = "ringfeed on RecordIO"
 ONLY_IMAGES = "ImageRecordIter reads only images"
 
 
@@ -97,6 +99,24 @@ def for_arrays(by_hand: list[dict[str, Any]]) -> list[Contender]:
     ]
 
 
+def for_tables(workload: str) -> list[Contender]:
+    workers = [0, CORES] if workload == "table-tokens" else [CORES, CORES + 1]
+    mapped, streamed = (each(workers=workers, streams=[it]) for it in (False, True))
+    peers = [
+        Contender("datasets", "tables", "with_datasets", mapped, converts=True),
+        Contender("datasets, streaming", "tables", "with_datasets", streamed, streams=True),
+    ]
+    if workload == "table-tokens":
+        return peers
+    daft = Contender("Daft", "tables", "with_daft", each(threads=[CORES]))
+    return [
+        Contender(AS_RECORDIO, OWN, "with_ringfeed", converts=True, is_peer=False),
+        *peers,
+        Contender("Lance", "tables", "with_lance", each(workers=[CORES]), converts=True),
+        left_out("Daft", "it doesn't read Arrow's streams") if workload == "table-saved" else daft,
+    ]
+
+
 def for_python() -> list[Contender]:
     ours = each(loader=[RINGFEED], workers=[2])
     theirs = each(loader=["torch"], workers=[2], prefetch_factor=[2, 4, 8])
@@ -120,6 +140,8 @@ def contenders_for(workload: str) -> list[Contender]:
         "tokens-read": for_arrays(each(by_row=[False, True]))[1:3],
         "fashion-read": for_arrays([{}])[1:3],
     }
+    if workload in IN_TABLES:
+        peers[workload] = for_tables(workload)
     if workload not in peers:
         return for_python()
     return [Contender(RINGFEED, OWN, "with_ringfeed", is_peer=False), *peers[workload]]
@@ -137,6 +159,8 @@ TARGETS = {
     "tokens-read": {BY_HAND: 1.1},
     "fashion": {"torch": 15, BY_HAND: 1.2},
     "fashion-read": {BY_HAND: 1.2},
+    **{name: {"": 3, AS_RECORDIO: 0.9} for name, it in IN_TABLES.items() if it.kind == "images"},
+    "table-tokens": {"": 5},
     "tensors": {"": 6},
     "dicts": {"": 6},
     "arithmetic": {"": 1},

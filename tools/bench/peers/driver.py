@@ -110,6 +110,11 @@ def photos_for(workload: Workload, folder: Path, args: argparse.Namespace) -> Pa
     return folder / "photos"
 
 
+def write_table(workload: Workload, folder: Path, args: argparse.Namespace) -> None:
+    command = [args.peers / "tables/bin/python", Path(__file__).with_name("write_tables.py")]
+    subprocess.run([*command, workload.layout, str(workload.samples), folder], check=True)
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argument_parser(__doc__, rounds=5, seconds=2)
     parser.add_argument("--peers", type=Path, required=True, help="holds the environments")
@@ -129,6 +134,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     args = parse_arguments()
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ |= {"HF_HUB_OFFLINE": "1", "DO_NOT_TRACK": "1", "DAFT_ANALYTICS_ENABLED": "0"}
     has_failed = False
     for name in args.workloads:
         workload = WORKLOADS[name]
@@ -141,6 +147,8 @@ def main() -> None:
         with scratch_folder(args.folder) as folder:
             (folder / ORIGINAL).mkdir()
             write_files(workload, folder / ORIGINAL, photos_for(workload, folder, args))
+            if workload.layout:
+                write_table(workload, folder / ORIGINAL, args)
             Contest(args, workload, folder).hold(contenders)
         print(results.table(name, contenders), flush=True)
         if args.results:

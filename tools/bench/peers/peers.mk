@@ -1,7 +1,7 @@
 # Races ringfeed against other loaders, in the environments of tests/peers. PHOTOS is a folder of
 # real JPEGs. WORKLOADS and ONLY pick workloads and peers, ROUNDS and TURN_SECONDS set the length,
 # and SCALE multiplies the datasets' sizes.
-PEER_ENVIRONMENTS := current dali grain ffcv mxnet
+PEER_ENVIRONMENTS := current dali grain ffcv mxnet tables
 PEER_RESULTS := $(BUILD)/peers
 RUN_PEERS = PYTHONPYCACHEPREFIX=$(PEERS)/bytecode $(RUN_BENCH)
 

@@ -3,6 +3,7 @@
 import collections
 import operator
 import os
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,22 @@ from typing import Any
 import ringfeed
 from workloads import Workload
 
-_FIELDS = {"tokens": ["tokens"], "fashion": ["image", "label"]}
+_FIELDS = {
+    "tokens": ["tokens"],
+    "fashion": ["image", "label"],
+    "packed": ["input_ids", "labels", "position_ids"],
+}
 
 
 def open_loader(workload: Workload, folder: Path, **options: Any) -> ringfeed.Loader:
     options = {"batch_size": workload.batch_size, "shuffle": True, **workload.options, **options}
-    return ringfeed.Loader(workload.sources(folder), last_batch="discard", **options)
+    sources = list(map(str, folder.glob("packed.rec"))) or workload.sources(folder)
+    return ringfeed.Loader(sources, last_batch="discard", **options)
+
+
+def convert(workload: Workload, original: Path, folder: Path) -> None:
+    command = Path(ringfeed.__file__).with_name("ringfeed")
+    subprocess.run([command, "pack", original / "images", folder / "packed.rec"], check=True)
 
 
 def forget_hints() -> None:
@@ -43,4 +54,4 @@ def load(workload: Workload, folder: Path, **options: Any) -> Iterator[Any]:
         forget_hints()
 
 
-images = records = tokens = fashion = load
+images = records = tokens = fashion = packed = load

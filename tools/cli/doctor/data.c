@@ -6,7 +6,7 @@
 #include "base/sysfile.h"
 #include "cli/doctor/doctor.h"
 #include "cli/output.h"
-#include "dataset/sources.h"
+#include "dataset/sources/sources.h"
 #include "io/file.h"
 #include "io/listing.h"
 #include "io/probe.h"
