@@ -2,9 +2,9 @@
  * The step that pads or packs, and adds what Hugging Face's models take besides the tokens:
  * targets, a mask and positions.
  */
+#include "base/convert.h"
 #include "batch/padding.h"
 #include "dataset/leaves.h"
-#include "simd/convert.h"
 
 #define POSITION_IDS_FIELD "position_ids"
 #define SEQ_IDX_FIELD "seq_idx"

@@ -1,7 +1,7 @@
 #include "batch/padding.h"
 
 #include "base/cleanup.h"
-#include "simd/convert.h"
+#include "base/convert.h"
 
 /* Finds the column's entry in "0,labels:-100", or else the one with no name. NULL if neither. */
 static const char *value_for(const struct field *field, const string_vec *items, bool *is_named)

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
+#include "base/convert.h"
 #include "base/utf8.h"
-#include "simd/convert.h"
 
 static size_t column_number(const struct parser *parser, const struct column *column)
 {

@@ -1,11 +1,11 @@
 #include "format/cells.h"
 
 #include "base/cleanup.h"
+#include "base/convert.h"
 #include "format/columnar/columnar.h"
 #include "format/columnar/record.h"
 #include "format/identify.h"
 #include "format/inference.h"
-#include "simd/convert.h"
 
 struct cell_sink {
 	struct sink sink;

@@ -1,11 +1,11 @@
 #include "worker/selection.h"
 
 #include "base/cleanup.h"
+#include "base/convert.h"
 #include "base/options.h"
 #include "dataset/open.h"
 #include "format/file_list.h"
 #include "pipeline/direct.h"
-#include "simd/convert.h"
 
 #define ROWS_AT_ONCE 65536
 

@@ -1,10 +1,10 @@
 /* Checksums and numbers, against the C library and published values. */
 #include <math.h>
 
+#include "base/convert.h"
 #include "base/crc32c.h"
 #include "base/half.h"
 #include "base/number.h"
-#include "simd/convert.h"
 #include "support/files.h"
 #include "support/test.h"
 

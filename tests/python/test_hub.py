@@ -117,8 +117,8 @@ def test_prepare_takes_one_split(tmp_path):
     for number, name in enumerate(["train", "test"]):
         put_table(tmp_path / f"hub/data/{name}-00000-of-00001.parquet", n=[number])
     with pytest.raises(ValueError, match="several splits"):
-        ringfeed.prepare(tmp_path / "hub", list, out=tmp_path / "out")
-    prepared = ringfeed.prepare(tmp_path / "hub", list, out=tmp_path / "out", split="test")
+        ringfeed.prepare(list, tmp_path / "hub", tmp_path / "out")
+    prepared = ringfeed.prepare(list, tmp_path / "hub", tmp_path / "out", split="test")
     assert column(prepared, "n") == [1]
 
 

@@ -3,11 +3,11 @@
 #include <png.h>
 
 #include "base/cleanup.h"
+#include "base/convert.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "format/field.h"
 #include "op/chain.h"
-#include "simd/convert.h"
 
 #define DEFAULT_IMAGES 24
 #define GAP 4

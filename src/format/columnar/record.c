@@ -2,9 +2,9 @@
 
 #include <math.h>
 
+#include "base/convert.h"
 #include "base/dtype.h"
 #include "base/utf8.h"
-#include "simd/convert.h"
 
 struct row {
 	struct value values;

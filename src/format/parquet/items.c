@@ -1,6 +1,6 @@
 #include "format/parquet/items.h"
 
-#include "simd/convert.h"
+#include "base/convert.h"
 
 #define WIDEST_NUMBER 12
 #define JULIAN_DAY_OF_1970 2440588

@@ -1,4 +1,4 @@
-#include "simd/convert.h"
+#include "base/convert.h"
 
 #include <math.h>
 
