@@ -97,11 +97,13 @@ class Dataset:
         self._indices: NDArray[np.int64] | None = None
         self._targets: NDArray[Any] | None = None
         self._output, self._as_tuple = inherit_form(source, output, as_tuple)
+        # Its owner knows nothing of the order in the files.
+        self._is_foreign: bool = getattr(source, "_is_foreign", _huggingface.is_dataset(source))
         if isinstance(source, Dataset):
             self._sources: tuple[bytes, ...] = source._sources
             self._options, self._indices = source._options | self._options, source._indices
         else:
-            if _huggingface.is_dataset(source):
+            if self._is_foreign:
                 source, self._indices = _huggingface.describe(source, self._options)
             self._sources = _options.anchor_sources(source)
         self._open()
@@ -246,7 +248,8 @@ def inherit_form(
 def spread_weights(dataset: Dataset, weights: NDArray[np.float64]) -> NDArray[np.float64]:
     """The library wants one for each sample of the whole, but a subset's may be only its own."""
     total, indices = dataset._facts["samples"], dataset._indices
-    if indices is None or len(weights) == total or len(weights) != len(indices):
+    is_for_whole = len(weights) == total and not dataset._is_foreign
+    if indices is None or is_for_whole or len(weights) != len(indices):
         return weights
     repeats = np.maximum(np.bincount(indices, minlength=total), 1)
     return np.bincount(indices, weights, total) / repeats

@@ -30,7 +30,7 @@ def _pick_split(source: Any, split: str | None) -> Any:
 
 def _blocks(table: Any) -> list[Any]:
     rows = getattr(table, "blocks", [[table]])
-    if any(len(row) != 1 for row in rows):
+    if any(len(row) != 1 or set(table.column_names) - set(row[0].column_names) for row in rows):
         raise TypeError(f"this dataset's columns are in different tables; {_SAVE}")
     if not all(hasattr(row[0], "path") for row in rows):
         raise TypeError(f"this dataset is in memory, and not in files; {_SAVE}")
@@ -40,10 +40,13 @@ def _blocks(table: Any) -> list[Any]:
 def _kept_rows(block: Any) -> tuple[int, range]:
     """How many rows its file has, and those of them that it keeps."""
     slices = [(it, named) for name, it, named in block.replays if name == "slice"]
+    stored = type(block).from_file(block.path) if block.replays else block
+    types = {it.name: it.type for it in stored.schema}
+    is_as_stored = all(types.get(it.name) == it.type for it in block.schema)
     for name, _, _ in block.replays:
-        if name not in (*_HARMLESS, "slice"):
+        if name not in (*_HARMLESS, "slice") and not (name == "cast" and is_as_stored):
             raise TypeError(f"this dataset's files don't show its {name}; {_SAVE}")
-    total = type(block).from_file(block.path).num_rows if slices else block.num_rows
+    total = stored.num_rows
     kept = range(total)
     for arguments, named in slices:
         given = dict(zip(("offset", "length"), arguments, strict=False)) | named
@@ -74,8 +77,18 @@ def _files_option(dataset: Any, names: list[str]) -> str | None:
     return ",".join(items) or None
 
 
-def describe(source: Any, options: dict[str, Any]) -> tuple[list[str], NDArray[np.int64] | None]:
-    """Its files and indices. It changes `options` to what those need."""
+def _fields(dataset: Any, names: list[str]) -> list[str]:
+    """With the marks that the columns would have brought. A null number is NaN without them."""
+    is_primitive = sys.modules["pyarrow"].types.is_primitive
+    columns = {name: dataset.data.column(name) for name in names}
+    return names + [
+        f"{name}.null"
+        for name, it in columns.items()
+        if it.null_count and not is_primitive(it.type) and not hasattr(it.type, "names")
+    ]
+
+
+def _take(source: Any, options: dict[str, Any]) -> Any:
     dataset = _pick_split(source, options.pop("split", None))
     if not hasattr(dataset, "cache_files"):
         raise TypeError(
@@ -87,12 +100,26 @@ def describe(source: Any, options: dict[str, Any]) -> tuple[list[str], NDArray[n
             "this dataset has a transform, which would be lost; give it to the Loader as "
             "transform=, and pass dataset.with_format(None)"
         )
+    return dataset
+
+
+def as_table(source: Any, options: dict[str, Any]) -> Any:
+    """Its rows as a pyarrow Table, whether or not files hold them so."""
+    dataset = _take(source, options)
+    return dataset.with_format("arrow", dataset.format["columns"])[:]
+
+
+def describe(source: Any, options: dict[str, Any]) -> tuple[list[str], NDArray[np.int64] | None]:
+    """Its files and indices. It changes `options` to what those need."""
+    dataset = _take(source, options)
+    if not len(dataset):
+        raise ValueError("this dataset has no rows")
     blocks = _blocks(dataset.data)
     names = dataset.column_names
     names = names if dataset.format["output_all_columns"] else dataset.format["columns"]
     is_whole = not any(it[0] in _HARMLESS[:3] for block in blocks for it in block.replays)
     if not is_whole or names != dataset.column_names:
-        options.setdefault("fields", names)
+        options.setdefault("fields", _fields(dataset, names))
     if files := _files_option(dataset, names):
         options.setdefault("files", files)
     return [it.path for it in blocks], _indices(dataset, blocks)

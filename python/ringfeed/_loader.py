@@ -109,7 +109,9 @@ class Loader(Preparable):
     ) -> dict[str, bytes]:
         self._indices = self._weights = None
         if _huggingface.is_dataset(source):
-            describing = {it: options[it] for it in options.keys() & _options.DESCRIBING}
+            describing = {
+                it: options[it] for it in options.keys() & _options.DESCRIBING - {"seq_len"}
+            }
             source = Dataset(source, fields=options.get("fields"), **describing)
             options.pop("split", None)
         if not _options.is_path(options.get("indices", "")):

@@ -60,6 +60,8 @@ def _encode_sources(source: Any) -> Iterable[bytes]:
             "one, use its split() or subset(), and for a dataset that is written in Python, "
             "ringfeed.torch.DataLoader"
         )
+    if hasattr(source, "columns"):
+        raise TypeError(f"a source is a path, not a {type(source).__name__}; save it as Parquet")
     return map(os.fsencode, source)
 
 

@@ -20,6 +20,7 @@ def _is_data(name: Any, fields: Mapping[Any, Any]) -> bool:
 class Tuples:
     def __init__(self, as_tuple: AsTuple, settings: Mapping[str, bytes]) -> None:
         self.names: tuple[str, ...] | None = None  # until the first fields show them
+        self._marks: list[tuple[str, str]] | None = None
         if isinstance(as_tuple, str):
             self.names = _split(as_tuple)
         elif isinstance(as_tuple, Iterable) and not isinstance(as_tuple, set | frozenset):
@@ -29,9 +30,20 @@ class Tuples:
         elif "fields" in settings:
             self.names = _split(settings["fields"])
 
+    def _unpicked_marks(self, fields: Mapping[str, Any]) -> list[tuple[str, str]]:
+        if self._marks is None:
+            names = self.names or ()
+            pairs = ((it, f"{it}.null") for it in names if it in fields)
+            self._marks = [it for it in pairs if it[1] in fields and it[1] not in names]
+        return self._marks
+
     def pick(self, fields: Mapping[str, Any]) -> tuple[Any, ...]:
         if self.names is None:
             self.names = tuple(name for name in fields if _is_data(name, fields))
+        for name, marks in self._unpicked_marks(fields):
+            is_nan = fields[marks].shape == getattr(fields[name], "shape", None)
+            if fields[marks].any() and not is_nan:
+                raise ValueError(f"as_tuple: {name} has nulls, so name {marks} too")
         try:
             return tuple([fields[name] for name in self.names])
         except KeyError as error:

@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/utf8.h"
+#include "dataset/sources/hub.h"
 #include "dataset/sources/splits.h"
 #include "format/file_list.h"
 #include "format/identify.h"
@@ -193,6 +194,33 @@ static int read_list_or_folder(const void *context, const char *path, string_vec
 	return err < 0 ? fail_within(err, "%s", path) : 0;
 }
 
+/* Returns 1, or 0 if it isn't a held-out table with training shards that have classes. */
+static int follow_training_shards(struct table *table, const struct list_reader *reader,
+				  char training[PATH_MAX])
+{
+	scoped(strings_free) string_vec paths = { 0 };
+	scoped(strings_free) string_vec classes = { 0 };
+	int err = hub_find_training(reader->path, &paths);
+
+	vec_each (shard, &table->shards)
+		if (strings_search(&paths, shard->path) >= 0)
+			return 0;
+	for (size_t i = 0; err == 0 && i < paths.count; i++)
+		err = read_list_or_folder(reader, paths.at[i], &classes);
+	if (err < 0)
+		return fail_within(
+			err, "%s takes its class numbers from beside it, unless classes is set",
+			reader->path);
+	if (!classes.count)
+		return 0;
+	snprintf(training, PATH_MAX, "%s", paths.at[0]);
+	strings_sort_unique(&classes);
+	strings_free(&table->classes);
+	table->classes = classes;
+	classes = (string_vec){ 0 };
+	return 1;
+}
+
 static int follow_training_split(struct table *table, const struct opener *opener,
 				 struct cache *cache, char training[PATH_MAX])
 {
@@ -200,7 +228,10 @@ static int follow_training_split(struct table *table, const struct opener *opene
 	struct list_reader reader = {
 		{ .on_heartbeat = show_reading }, opener, cache, split.text, table->part
 	};
+	int result = table->part ? follow_training_shards(table, &reader, training) : 0;
 
+	if (result)
+		return result;
 	vec_each (shard, &table->shards)
 		if (!same_text(split_of(shard, 0).text, split.text) ||
 		    !same_text(split_of(shard, shard->count - 1).text, split.text))

@@ -12,12 +12,15 @@ static bool is_reserved(const char *name)
 	return is_one_of(name, WORDS("__index__", "__substitute__", "__source__", "__seed__"));
 }
 
+/* A column of the table's own goes before a field that describes another. */
 static struct column *find_exactly(const struct dataset *dataset, const char *name, size_t count)
 {
-	for (size_t i = 0; i < count; i++)
+	struct column *found = NULL;
+
+	for (size_t i = 0; i < count && (!found || found->is_extra); i++)
 		if (same_text(dataset->columns.at[i].field.name, name))
-			return &dataset->columns.at[i];
-	return NULL;
+			found = &dataset->columns.at[i];
+	return found;
 }
 
 /* NAME=PATH names a lone field NAME, and each of several NAME.field. A file keeps its given name.

@@ -123,7 +123,7 @@ struct digest digest_of(const struct catalog *catalog, const struct opener *open
 	uint64_t number = 0;
 
 	vec_each (entry, &catalog->entries)
-		digest.files += entry->part		      ? 0
+		digest.files += part_is_leaf(entry->part)     ? 0
 				: is_file_list(&entry->shard) ? entry->shard.count
 							      : 1;
 	vec_each (entry, &catalog->entries) {
@@ -131,7 +131,7 @@ struct digest digest_of(const struct catalog *catalog, const struct opener *open
 				     entry->validators.fingerprint };
 
 		/* They depend on which fields are wanted, and their whole stands for them. */
-		if (entry->part)
+		if (part_is_leaf(entry->part))
 			continue;
 		if (is_file_list(&entry->shard)) {
 			add_listed_files(&digest, &number, entry, opener);

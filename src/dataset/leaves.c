@@ -14,9 +14,17 @@ static bool is_leaf(const struct table *table)
 	return part_is_leaf(table->part) && table->shards.count;
 }
 
+static const struct shard *first_typed(const struct table *table)
+{
+	vec_each (shard, &table->shards)
+		if (!shard->fields.at->untyped)
+			return shard;
+	return table->shards.at;
+}
+
 static const struct leaf_type *type_of(const struct table *table)
 {
-	return &column_notes(table->shards.at)->type;
+	return &column_notes(first_typed(table))->type;
 }
 
 static const struct table *whole_of(const struct table *tables, const struct table *part)
@@ -66,25 +74,31 @@ static int check_lines_up(const struct table *part, const struct table *whole)
 
 static struct phrase type_phrase(const struct leaf_type *type)
 {
-	const char *item = type->kind == LEAF_NUMBER ? rf_dtype_name(type->dtype)
-			   : type->kind == LEAF_TEXT ? "text"
-						     : "bytes";
+	const char *item = type->is_untyped	       ? "null"
+			   : type->kind == LEAF_NUMBER ? rf_dtype_name(type->dtype)
+			   : type->kind == LEAF_TEXT   ? "text"
+						       : "bytes";
 
 	return phrase_of("%.*s%s%s%s", 8 * type->levels,
 			 "list of list of list of list of list of list of ", item,
 			 *type->unit ? " in " : "", type->unit);
 }
 
-static int check_same_type(const struct table *table, const struct shard *shard)
+/* Numbers of two types are left for `dtype` to settle. */
+static int check_same_type(const struct table *table, const struct shard *first,
+			   const struct shard *shard)
 {
-	const struct shard *first = table->shards.at;
+	const struct leaf_type *type = &column_notes(shard)->type,
+			       *wanted = &column_notes(first)->type;
 	byte_vec own = column_classes(shard), usual = column_classes(first);
-	struct phrase type = type_phrase(&column_notes(shard)->type);
 
-	if (!same_text(type.text, type_phrase(type_of(table)).text))
+	if (shard->fields.at->untyped && !wanted->levels)
+		return 0;
+	if (type->kind != wanted->kind || type->levels != wanted->levels ||
+	    !same_text(type->unit, wanted->unit))
 		return fail(EINVAL, "%s: it holds %s as %s, but %s holds it as %s", shard->path,
-			    table->fields.at->name, type.text, first->path,
-			    type_phrase(type_of(table)).text);
+			    table->fields.at->name, type_phrase(type).text, first->path,
+			    type_phrase(wanted).text);
 	if (!same_bytes(&own, &usual))
 		return fail(EINVAL,
 			    "%s: its %s has other classes than in %s, so the same number "
@@ -95,10 +109,11 @@ static int check_same_type(const struct table *table, const struct shard *shard)
 
 static int check_leaf(struct table *table, const struct rf_options *options)
 {
-	byte_vec classes = column_classes(table->shards.at);
+	const struct shard *first = first_typed(table);
+	byte_vec classes = column_classes(first);
 
 	vec_each (shard, &table->shards)
-		if (check_same_type(table, shard) < 0)
+		if (check_same_type(table, first, shard) < 0)
 			return -EINVAL;
 	if (classes.count && options->classes)
 		return fail(EINVAL,
@@ -245,13 +260,24 @@ static int settle_level(struct dataset *dataset, struct column *column, uint32_t
 			 suffix);
 	if (!shard || filler)
 		return 0;
+	if (!opener->options->fields && !column->is_retyped && !type_of(table)->is_media &&
+	    !opener->on_damage) {
+		log_line(&opener->log, RF_LOG_WARNING,
+			 "%s is left out, since it has nulls and float64 cannot hold its integers; "
+			 "name "
+			 "it and %s%s in fields to have it",
+			 name, name, suffix);
+		vec_each (other, &dataset->columns)
+			other->is_extra |= other->table == column->table;
+		return 0;
+	}
 	if (marks)
 		marks->is_extra = true;
 	if (opener->options->on_error == RF_ON_ERROR_SKIP || opener->on_damage)
 		return 0;
 	if (type_of(table)->is_media && !level)
 		return fail(EINVAL,
-			    "%s: some rows have no bytes for %s; if they name files instead, set "
+			    "%s: some rows have no bytes for %s; if all name files instead, set "
 			    "files=%s={%s.path}, or else on_error=skip",
 			    shard->path, name, name, table->fields.at->name);
 	return fail(

@@ -89,7 +89,7 @@ static int measure_record(struct scanner *scanner, struct gauge *gauge, uint64_t
 	gauge->length = 0;
 	if (shard->format->is_stream ||
 	    (shard->format->is_array && !(shard->format->columnar && shard->variant))) {
-		gauge->length = record_size(shard, number) /
+		gauge->length = shard_record_size(shard, number) /
 				rf_dtype_size(shard->fields.at[0].dtype);
 		return 0;
 	}

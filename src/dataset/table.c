@@ -40,7 +40,7 @@ static int merge_field(struct table *table, const struct field *field, uint32_t 
 		return fields_add(&table->fields, field->name, strlen(field->name), merged);
 	}
 	*number = (uint32_t)found;
-	if (table->format == &format_tfrecord)
+	if (table->format == &format_tfrecord || table->format->columnar)
 		merge_or_mix(&merged, field);
 	else if (!field_merge(&merged, field))
 		return fail(EINVAL, "it holds %s as %s, but %s holds %s as %s; " JOIN_HINT,
@@ -111,7 +111,8 @@ int table_add(struct table *table, struct shard *shard)
 	table->format = shard->format;
 	table->samples += shard->count;
 	table->has_variants |= shard->variant != 0;
-	table->is_array = (table->is_array || table->shards.count == 1) && is_array(shard);
+	table->is_array = (table->is_array || table->shards.count == 1) && is_array(shard) &&
+			  !table->fields.at->mixed;
 	*shard = (struct shard){ 0 };
 	return 0;
 }

@@ -60,9 +60,10 @@ bool accompanies_data(const char *path)
 	const char *name = slash ? slash + 1 : path;
 	char data[PATH_MAX + 16];
 
-	if (is_one_of(name, WORDS("property", "Thumbs.db", "desktop.ini", "_SUCCESS",
-				  "dataset_info.json", "dataset_infos.json", "_metadata",
-				  "_common_metadata", "features.json", "dataset-metadata.json")))
+	if (is_one_of(name,
+		      WORDS("property", "Thumbs.db", "desktop.ini", "_SUCCESS", "dataset_info.json",
+			    "dataset_infos.json", "dataset_dict.json", "_metadata",
+			    "_common_metadata", "features.json", "dataset-metadata.json")))
 		return true;
 	/* What datasets' map() and filter() made of the files beside it. */
 	if (strncmp(name, "cache-", strlen("cache-")) == 0 && text_ends_with(name, ".arrow"))

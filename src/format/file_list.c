@@ -186,6 +186,8 @@ int file_list_parse(const struct shard *shard, struct record record, struct sink
 	uint32_t image = shard_field(shard, 0);
 	int err;
 
+	if (!*sample_file_name(shard, record.number))
+		return fail(EBADMSG, "its row names no file, or has no label");
 	if (!record.size && sink_wants(sink, image))
 		return fail(EBADMSG, "the file is empty");
 	err = sink_put(sink, image, (struct value){ record.data, record.size, RF_UINT8 });

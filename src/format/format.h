@@ -88,7 +88,7 @@ static inline void format_locate(const struct shard *shard, uint64_t record,
 }
 
 /* With all of its fields, before any windows are cut. */
-static inline uint64_t record_size(const struct shard *shard, uint64_t record)
+static inline uint64_t shard_record_size(const struct shard *shard, uint64_t record)
 {
 	struct extent extent = { .size = shard_offset(shard, record + 1) -
 					 shard_offset(shard, record) };

@@ -153,7 +153,7 @@ int inference_finish(struct inference *inference)
 int record_parse_copy(struct scanner *scanner, const struct shard *shard, uint64_t number,
 		      byte_vec *buffer, struct sink *sink)
 {
-	uint64_t size = record_size(shard, number);
+	uint64_t size = shard_record_size(shard, number);
 	const uint8_t *bytes;
 	int err = size > RECORD_MAX
 			  ? fail(EBADMSG, "it is over the limit of 2 GiB")

@@ -7,9 +7,10 @@
 #include "base/util.h"
 
 enum source_part {
-	PART_LEAF = 'c',	   /* its name: see columnar/columnar.h */
-	PART_FILES = 'f',	   /* NAME=TEMPLATE: see images/named_files.h */
-	PART_LABELLED_FILES = 'l', /* the same, with the table's labels */
+	PART_LEAF = 'c',		 /* its name: see columnar/columnar.h */
+	PART_FILES = 'f',		 /* NAME=TEMPLATE: see images/named_files.h */
+	PART_LABELLED_FILES = 'l',	 /* the same, with the table's labels */
+	PART_COMMA_LABELLED_FILES = 'd', /* and with decimal=comma */
 };
 
 /* `part` may be NULL, for a whole file. */

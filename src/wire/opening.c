@@ -4,6 +4,7 @@
 
 #include "base/cleanup.h"
 #include "base/options.h"
+#include "dataset/sources/parts.h"
 
 void hello_queue(struct channel *channel)
 {
@@ -108,12 +109,12 @@ int specs_decode(struct unread *from, source_vec *sources, const struct opener *
 {
 	while (from->size) {
 		const char *spec;
-		int err = unread_text(from, &spec) ?: sources_resolve(sources, &spec, 1, opener);
+		int err = unread_text(from, &spec) ?: sources_add_spec(sources, spec, opener);
 
 		if (err < 0)
 			return err;
 	}
-	return 0;
+	return parts_add(sources, opener);
 }
 
 /* Between a source's name and path, and its images. */

@@ -30,7 +30,7 @@ def write(path, columns, **options):
 
 
 def whole(source, **options):
-    with ringfeed.Loader(source, **{"batch_size": 10_000, "workers": 0} | options) as loader:
+    with ringfeed.Loader(source, **{"batch_size": 10_000, "workers": 1} | options) as loader:
         (batch,) = loader
     del batch["__index__"]
     return {name: [np.asarray(it).tolist() for it in rows] for name, rows in batch.items()}
@@ -95,9 +95,17 @@ def test_a_null_never_passes_for_a_value(path, caplog):
     assert str(batch["n"]) == "[1.0, nan]" and str(batch["l"]) == "[[1.0, nan], []]"
     assert "n has nulls, which arrive as NaN" in caplog.text
     assert whole(path, fields="big,big.null") == {"big": [2**60 + 1, 0], "big.null": [False, True]}
-    for options in {"fields": "t"}, {"fields": "n", "dtype": "int64"}, {"fields": "l"}, {}:
+    for options in (
+        {"fields": "t"},
+        {"fields": "n", "dtype": "int64"},
+        {"fields": "l"},
+        {"fields": "big"},
+    ):
         with pytest.raises(ValueError, match=r"has nulls.* name \w+\.null in fields"):
             whole(path, **options)
+    assert "big" not in whole(path) and "big is left out" in caplog.text
+    with pytest.raises(ValueError, match="t has nulls, so name t.null too"):
+        list(ringfeed.Loader(path, 2, as_tuple="n,t", workers=0))
     assert whole(path, fields="t,big", on_error="skip")["t"] == ["a", "a"]
 
 
@@ -141,9 +149,28 @@ def test_shards_must_agree(tmp_path, other, message):
         whole(tmp_path)
 
 
+def test_shards_that_pandas_typed_differently(path):
+    nothing = write(path.with_stem("0"), {"t": [None], "n": [None]})
+    shards = [nothing, write(path, {"t": ["a"], "n": [1]})]
+    assert str(whole(shards, fields="t,t.null,n")) == str(
+        {"t": ["", "a"], "t.null": [True, False], "n": [np.nan, 1.0]}
+    )
+    shards = [shards[1], write(path.with_stem("1"), {"t": ["b"], "n": [2.5]})]
+    assert whole(shards, dtype="n:float32")["n"] == [1, 2.5]
+    with pytest.raises(ValueError, match="convert it, as with dtype=n:"):
+        whole(shards)
+
+
+def test_a_column_may_be_named_as_marks_are(path):
+    assert whole(write(path, {"a": [1], "a.null": [5]}), fields="a,a.null") == {
+        "a": [1],
+        "a.null": [5],
+    }
+
+
 def test_an_empty_shard_adds_nothing(path):
     empty = write(path.with_stem("0"), {"n": pa.array([], pa.int64())})
-    assert whole([empty, write(path, {"n": [7]}), empty]) == {"n": [7]}
+    assert whole([empty, write(path, {"n": [7], "m": [8]}), empty]) == {"n": [7], "m": [8]}
 
 
 def test_dictionaries_may_grow_or_be_replaced(tmp_path):
@@ -163,7 +190,7 @@ def test_only_wanted_columns_are_read_and_only_packed_ones_copied(tmp_path, own_
     columns = {"blob": [rng.bytes(100_000) for _ in range(40)], "n": range(40)}
     packed = write(tmp_path / "packed.parquet", columns)
     before = bytes_read()
-    assert whole(packed, fields="n")["n"] == list(range(40))
+    assert whole(packed, fields="n", workers=0)["n"] == list(range(40))
     assert bytes_read() - before < 500_000 and copies(own_cache)[0] < 1000
     plain = write(tmp_path / "plain.parquet", columns, compression="none")
     for path in plain, write(tmp_path / "a.arrow", columns, max_chunksize=7):
@@ -284,6 +311,8 @@ def test_a_wrong_checksum_is_found_and_verify_goes_on(tmp_path):
     with pytest.raises(DataError, match="0.parquet: the column t: the page .* checksum is wrong"):
         whole(tmp_path)
     assert whole(tmp_path, fields="n") == {"n": [1, 2, 1, 2]}
+    assert "2 records read, 0 damaged; 1 file cannot" in command("verify", tmp_path).stdout
+    bad.write_bytes(bad.read_bytes()[:-1])
     assert "2 records read, 0 damaged; 1 file cannot" in command("verify", tmp_path).stdout
 
 

@@ -43,7 +43,7 @@ def put_table(path, **columns):
 
 
 def column(source, name, **options):
-    with ringfeed.Loader(source, 1000, **{"workers": 0} | options) as loader:
+    with ringfeed.Loader(source, 1000, **{"workers": 1} | options) as loader:
         (batch,) = loader
     return np.asarray(batch[name]).tolist()
 
@@ -86,6 +86,9 @@ def test_a_hub_folder(tmp_path):
         ("imdb-train.jsonl", "imdb-test.jsonl"),
         ("data/train_0.jsonl", "data/test_0.jsonl"),
         ("train/a.jsonl", "test/a.jsonl"),
+        ("pre-training-train.parquet", "pre-training-test.parquet"),
+        ("my_eval-train.parquet", "my_eval-test.parquet"),
+        ("trainset.parquet", "myTest.parquet"),
     ],
 )
 def test_splits_are_never_merged(tmp_path, names):
@@ -111,6 +114,48 @@ def test_splits_of_any_name_and_several_subsets(tmp_path):
     for source, split in ("en", None), ("en", "train"), ("", None), ("", "train"), ("de", "test"):
         with pytest.raises((ValueError, FileNotFoundError), match="split|subfolders"):
             ringfeed.Loader(tmp_path / source, split=split)
+
+
+def test_a_splits_own_spelling_goes_first(tmp_path):
+    names = ["dev", "validation", "test_matched", "test_mismatched"]
+    for number, name in enumerate(names):
+        put_table(tmp_path / f"{name}.parquet", n=[number])
+    assert [column(tmp_path, "n", split=it) for it in names] == [[0], [1], [2], [3]]
+
+
+def test_a_folder_of_one_split_is_not_another(saved, tmp_path):
+    put_table(tmp_path / "test/data/a.parquet", n=[1])
+    for name in "train_1.png", "test_1.png":
+        put(tmp_path / "flat" / name, png(0))
+    for folder in saved / "test", tmp_path / "test", tmp_path / "flat":
+        with pytest.raises(ValueError, match="no split named train|doesn't pick among images"):
+            ringfeed.Loader(folder, split="train")
+
+
+@pytest.mark.parametrize(
+    "numbers",
+    [
+        ["0-of-00003", "2-of-00003"],
+        ["0-of-00002"],
+        ["0-of-00001", "0-of-00001 (1)"],
+        ["0-of-00001", "0-of-00002", "1-of-00002"],
+    ],
+)
+def test_a_missing_or_extra_shard_is_refused(tmp_path, numbers):
+    for it in numbers:
+        put_table(tmp_path / f"train-0000{it}.parquet", n=[1])
+    with pytest.raises(FileNotFoundError, match="one is missing, or is there twice"):
+        ringfeed.Loader(tmp_path)
+    assert len(column(tmp_path / "*", "n")) == len(numbers)
+
+
+def test_prepare_takes_a_datasets_own_rows(saved, tmp_path):
+    def ids(rows):
+        return [{"id": it["id"]} for it in rows]
+
+    dataset = datasets.load_from_disk(saved)["test"].map(lambda row: {"id": -row["id"]})
+    assert column(ringfeed.prepare(ids, saved / "test", tmp_path / "a"), "id") == [*range(30, 36)]
+    assert column(ringfeed.prepare(ids, dataset.select([2, 0]), tmp_path / "b"), "id") == [-32, -30]
 
 
 def test_prepare_takes_one_split(tmp_path):
@@ -159,6 +204,7 @@ def test_classes_within_lists(tmp_path):
         lambda it: it.sort("label").remove_columns("label"),
         lambda it: it.map(lambda row: {"extra": 1}, input_columns="id"),
         lambda it: datasets.concatenate_datasets([it.select(range(25, 30)), it]),
+        lambda it: it.cast_column("image", datasets.Image(decode=False)),
         lambda it: it.with_format("numpy", columns=["image", "id"]),
     ],
 )
@@ -184,12 +230,25 @@ def test_a_dataset_dict_and_indices(saved):
         (lambda it: it.rename_column("id", "n"), "don't show its rename"),
         (lambda it: it.with_transform(dict), "has a transform"),
         (lambda it: it.add_column("n", range(30)), "in different tables"),
+        (lambda it: datasets.concatenate_datasets([it, it.remove_columns("id")]), "different"),
         (lambda it: it.to_iterable_dataset(), "streaming"),
     ],
 )
 def test_what_the_files_do_not_show_is_refused(saved, change, message):
     with pytest.raises(TypeError, match=message):
         ringfeed.Loader(change(datasets.load_from_disk(saved)["train"]))
+
+
+def test_a_dataset_is_weighted_and_packed_in_its_own_order(tmp_path):
+    rows = {"input_ids": [[1], [2, 2], [3]], "t": ["a", None, "c"], "unwanted": [0] * 3}
+    datasets.Dataset.from_dict(rows).save_to_disk(tmp_path / "rows")
+    dataset = (
+        datasets.load_from_disk(tmp_path / "rows").select([2, 1, 0]).remove_columns("unwanted")
+    )
+    assert column(dataset, "t.null") == [False, True, False]
+    assert set(column(dataset, "t", shuffle=True, sample_weights=[1, 0, 0])) == {"c"}
+    (row,) = column(dataset, "input_ids", packing=True, seq_len=4, fields="input_ids")
+    assert sorted(row) == [1, 2, 2, 3]
 
 
 def test_images_that_are_only_paths(tmp_path):
@@ -217,6 +276,28 @@ def test_an_image_folder_with_metadata(tmp_path, kind):
     assert ringfeed.Dataset(tmp_path, split="test").classes == sorted(NAMES)
     with pytest.raises(ValueError, match="split"):
         ringfeed.Loader(tmp_path)
+
+
+def test_one_table_for_several_splits_is_refused(tmp_path):
+    for name in "train/1.png", "test/2.png":
+        put(tmp_path / name, png(0))
+    put(tmp_path / "metadata.csv", "file_name,text\ntrain/1.png,a\ntest/2.png,b\n")
+    for split in None, "train":
+        with pytest.raises(ValueError, match="is for several splits"):
+            ringfeed.Loader(tmp_path, split=split)
+
+
+def test_metadata_may_name_other_files(tmp_path):
+    put(tmp_path / "a.wav", "RIFF")
+    put(tmp_path / "metadata.csv", "file_name,target\na.wav,hello\n")
+    sample = ringfeed.Dataset(tmp_path, files="audio={file_name}")[0]
+    assert (bytes(sample["audio"]), sample["target"]) == (b"RIFF", "hello")
+
+
+def test_a_class_may_be_trains(tmp_path):
+    for name in "bus", "car", "train":
+        put(tmp_path / name / "1.png", png(0))
+    assert column(tmp_path, "label", split="train") == [0, 1, 2]
 
 
 def test_a_split_of_class_folders(tmp_path):
@@ -277,7 +358,8 @@ def test_a_held_out_table_is_numbered_as_the_training_one(kaggle):
     [
         ("001,1\n009,1\n", "image=images/{id}.png", "record 1, images/009.png: No such file"),
         ("001,1\n,1\n", "image=images/{id}.png", "record 1 has no id"),
-        ("001,1\n002,\n", "image=images/{id}.png", "record 1: images/002.png has no label"),
+        ("001,1\n002,\n", "image=images/{id}.png", "record 1 has no label"),
+        ('001,"0,5"\n', "image=images/{id}.png", "could be one number or two"),
         ("001,1\n002,2\n003,x\n", "image=images/{id}.png", "'x', isn't a number"),
         ("001,1\n", "image=images/{name}.png", "it has no column named name"),
         ("001,1\n", "images/{id}.png", "files must be like"),
@@ -289,6 +371,30 @@ def test_a_bad_row_or_template_is_named(kaggle, rows, files, message):
         ringfeed.Loader(put(kaggle, "id,label\n" + rows), files=files)
 
 
+@pytest.mark.parametrize("form", ["{}-0000{}-of-00002.parquet", "{}/000{}.parquet"])
+def test_held_out_shards_are_numbered_as_the_training_ones(kaggle, form):
+    for split, labels in ("train", ["cat", "ant"]), ("test", ["cat", "cat"]):
+        for number, label in enumerate(labels):
+            put_table(kaggle.parent / "t" / form.format(split, number), id=[1], label=[label])
+    options = {"files": "image=images/{id:03}.png", "root": kaggle.parent}
+    assert column(kaggle.parent / "t", "label", split="test", **options) == [1, 1]
+
+
+def test_a_decimal_comma_in_a_label(kaggle):
+    put(kaggle, "id;label\n001;0,5\n002;2\n")
+    assert column(kaggle, "label", files="image=images/{id}.png", decimal="comma") == [0.5, 2]
+
+
+def test_a_state_is_for_the_same_files(kaggle):
+    put(kaggle, "id,label\n001,1\n002,0\n")
+    put(kaggle.parent / "others/001.png", png(9))
+    put(kaggle.parent / "others/002.png", png(8))
+    with ringfeed.Loader(kaggle, files="image=images/{id}.png") as loader:
+        state = loader.state_dict()
+    with pytest.raises(ValueError, match="others/001.png"):
+        ringfeed.Loader(kaggle, files="image=others/{id}.png", state=state)
+
+
 def test_a_missing_file_can_be_skipped(kaggle):
-    put(kaggle, 'id,label\n001,1\n009,2\n,""x\n')
-    assert levels(kaggle, files="image=images/{id}.png", on_error="skip") == [1, 1, 1]
+    put(kaggle, 'id,label\n001,1\n009,2\n002,\n,""x\n')
+    assert levels(kaggle, files="image=images/{id}.png", on_error="skip") == [1] * 4

@@ -1,5 +1,6 @@
 #include "base/cleanup.h"
 #include "base/options.h"
+#include "base/parallel.h"
 #include "cli/scanning.h"
 #include "dataset/open.h"
 #include "pipeline/direct.h"
@@ -11,7 +12,7 @@ struct verifier {
 	struct scanning scanning; /* first, since it is the opener's context */
 	struct dataset dataset;
 	struct direct_reader direct;
-	string_vec findings; /* in the rows in hand, which may have to be read again */
+	string_vec findings, said; /* in the rows in hand, which may have to be read again */
 	uint64_t damaged, unopened;
 };
 
@@ -21,11 +22,20 @@ static void verifier_free(struct verifier *verifier)
 	direct_close(&verifier->direct);
 	dataset_close(&verifier->dataset);
 	strings_free(&verifier->findings);
+	strings_free(&verifier->said);
 }
 
+/* Each column of a file that is cut short says the same. */
 static void list_unopened(void *context, const char *message)
 {
-	((struct verifier *)context)->unopened++;
+	struct verifier *verifier = context;
+	const string_vec *said = &verifier->said;
+
+	for (size_t i = said->count - MIN(said->count, MAX_PARALLEL_THREADS); i < said->count; i++)
+		if (same_text(said->at[i], message))
+			return;
+	strings_add(&verifier->said, "%s", message);
+	verifier->unopened++;
 	puts(message);
 }
 

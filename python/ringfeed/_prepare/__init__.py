@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from .. import _options
+from .. import _huggingface, _options
 from .._dataset import Dataset
 from .._options import logger
 from .._workers._zygote import forks
@@ -55,6 +55,8 @@ def open_source(source: Any, options: dict[str, Any], shared: Iterable[str] = ()
         raise TypeError(
             f"prepare takes each row once, chunk_size at a time; give {refused[0]} to the Loader"
         )
+    if _huggingface.is_dataset(source):
+        source = _huggingface.as_table(source, options)
     if isinstance(source, Iterable) and not isinstance(source, str | bytes | Mapping):
         source = source if hasattr(source, "schema") else list(source)
     if isinstance(source, Dataset) or not is_arrow_source(source, options.get("format")):

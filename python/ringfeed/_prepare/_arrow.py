@@ -25,7 +25,7 @@ from ._native import Rows, file_versions, listed_fields
 _SUFFIXES = (".parquet", ".pq", ".arrow", ".arrows", ".feather", ".ipc")
 _PASSED_OVER = (".", "_", "README", "LICENSE", "dataset_info", "dataset_dict.json", "state.json")
 _PARQUET, _FILE, _STREAM = b"PAR1", b"ARROW1", b"\xff\xff\xff\xff"
-_SPLIT = re.compile(r"(?<![a-z])(train|validation|valid|val|dev|test|eval)(?:ing)?(?![a-z])")
+_MAYBE_SPLIT = re.compile(r"train|test|(?<![a-z])(e?val|dev|h[eo]ld)")
 _TICKET = struct.Struct("QQ")
 _ROWS_AT_ONCE = 1024
 _SAMPLED = 64 * 1024
@@ -104,7 +104,8 @@ def is_arrow_source(source: Any, format_name: object) -> bool:
         return _is_arrow(first)
     # img2dataset leaves a Parquet file of notes beside each of its shards.
     has_shards = any(name.endswith((".tar", ".tfrecord")) for name in os.listdir(first))
-    return not has_shards and _is_arrow(_first_file(first))
+    is_hub = _magic(_first_file(os.path.join(first, "data"))) is not None
+    return not has_shards and (is_hub or _is_arrow(_first_file(first)))
 
 
 @dataclasses.dataclass
@@ -217,25 +218,23 @@ class _Reader:
 
 
 def _folder_files(folder: str, split: str | None) -> list[str]:
-    if split:
-        with Dataset(folder, split=split, fields="__index__") as dataset:
-            native: Any = dataset._native
-            return list(native.files())
+    """Where there may be splits or Hugging Face's notes, they are those that a Loader reads."""
     paths = list(_walk(folder))
-    names = (re.sub(r"[^/]*=[^/]*/", "", os.path.relpath(it, folder)).lower() for it in paths)
-    splits = sorted({found[1] for it in names if (found := _SPLIT.search(it))})
-    if len(splits) > 1:
-        raise ValueError(
-            f"{folder} has several splits ({', '.join(splits)}); set split to one of them, or give "
-            "its files by a pattern to read them all"
-        )
-    return paths
+    names = [re.sub(r"[^/]*=[^/]*/", "", os.path.relpath(it, folder)).lower() for it in paths]
+    has_notes = {"state.json", "dataset_dict.json", "dataset_info.json"} & {*os.listdir(folder)}
+    if not (split or has_notes or any(map(_MAYBE_SPLIT.search, names))):
+        return paths
+    with Dataset(folder, split=split, fields="__index__") as dataset:
+        native: Any = dataset._native
+        return list(native.files())
 
 
 def _list_files(specs: list[Any], split: str | None) -> list[_File]:
     files = []
     for found in (os.path.abspath(it) for spec in specs for it in _expand(os.fsdecode(spec))):
-        for path in _folder_files(found, split) if split or os.path.isdir(found) else [found]:
+        if split and os.path.isfile(found):
+            raise ValueError(f"split picks from a folder, but {found} is a file")
+        for path in _folder_files(found, split) if os.path.isdir(found) else [found]:
             os.stat(path)
             if not _magic(path):
                 raise DataError(f"{path} is neither Parquet nor Arrow")

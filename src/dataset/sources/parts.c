@@ -7,6 +7,7 @@
 #include "format/images/named_files.h"
 
 #define PROBED 512
+#define LARGEST_EMPTY MIB
 #define METADATA_FILES "image={file_name}"
 
 /* The parts of all sources with one name, which its first file decides. */
@@ -111,8 +112,9 @@ static int add_leaves(struct group *group, const struct columnar_file *file, con
 	return 0;
 }
 
-/* Leaves `file` NULL if it isn't columnar. Any error comes again when the source is opened. */
-static int read_schema(const char *path, const struct opener *opener, struct columnar_file **file)
+/* Leaves `file` NULL if it isn't columnar, or isn't there. On failure it still needs closing. */
+static int read_schema(const char *path, const struct opener *opener, struct columnar_file **file,
+		       bool *is_empty)
 {
 	struct scanner outer = { opener->options, .heartbeat = &(struct heartbeat){ 0 } };
 	struct word extension = path_extension(path);
@@ -121,6 +123,7 @@ static int read_schema(const char *path, const struct opener *opener, struct col
 	scoped(side_scan_free) struct side_scan scan;
 	int err;
 
+	*is_empty = false;
 	opener_heartbeat(opener, path);
 	if (side_scan_open(&scan, &outer, path) < 0)
 		return 0;
@@ -132,16 +135,21 @@ static int read_schema(const char *path, const struct opener *opener, struct col
 				 ?: format_probe(&probe, &format_arrow, false);
 	if (!format || !format->columnar)
 		return 0;
-	if ((err = columnar_open(&scan.scanner, format->columnar, false, file)) < 0)
-		columnar_close(file);
-	return err < 0 ? fail_within(err, "%s", path) : 0;
+	if ((err = columnar_open(&scan.scanner, format->columnar, scan.file.size <= LARGEST_EMPTY,
+				 file)) < 0)
+		return fail_within(err, "%s", path);
+	*is_empty = scan.file.size <= LARGEST_EMPTY && !(*file)->rows;
+	return 0;
 }
 
-static int add_files(struct group *group, const string_vec *files)
+static int add_files(struct group *group, const string_vec *files, const struct rf_options *options)
 {
+	int first = options->decimal == RF_DECIMAL_COMMA ? PART_COMMA_LABELLED_FILES
+							 : PART_LABELLED_FILES;
+
 	vec_each (item, files)
-		if (strings_add(&group->parts, "%c%s",
-				item == files->at ? PART_LABELLED_FILES : PART_FILES, *item) < 0)
+		if (strings_add(&group->parts, "%c%s", item == files->at ? first : PART_FILES,
+				*item) < 0)
 			return -ENOMEM;
 	return 0;
 }
@@ -152,15 +160,22 @@ static int plan_group(struct group *group, const source_vec *sources, const stru
 	const char *option = first == sources->at ? named_options(opener->options)->files : NULL;
 	scoped(columnar_close) struct columnar_file *file = NULL;
 	scoped(strings_free) string_vec files = { 0 };
+	bool is_empty = false;
 	int err = option || first->is_metadata ? named_files_split(option ?: METADATA_FILES, &files)
 					       : 0;
 
-	if (err < 0 || (err = add_files(group, &files)) < 0)
+	if (err < 0 || (err = add_files(group, &files, opener->options)) < 0)
 		return err;
-	/* A check goes on past a file that it cannot read. */
-	while ((err = read_schema(first->path, opener, &file)) < 0 && opener->on_damage)
-		if (++first == sources->at + sources->count || !same_text(first->name, group->name))
+	/* An empty shard may lack columns. A check also goes on past one that it cannot read. */
+	for (;; first++) {
+		err = read_schema(first->path, opener, &file, &is_empty);
+		if (!(err < 0 ? opener->on_damage != NULL : is_empty))
+			break;
+		columnar_close(&file);
+		if (first + 1 == sources->at + sources->count ||
+		    !same_text(first[1].name, group->name))
 			return 0;
+	}
 	return err < 0 || !file ? err : add_leaves(group, file, first->path, &files, opener);
 }
 

@@ -73,7 +73,8 @@ static int add_image_folder(source_vec *sources, const char *name, const struct 
 		return fail(EINVAL, "%s, or set classes if that is meant", rf_last_error());
 	if (!options->format && layout_check_images_are_all(layout) < 0)
 		return fail(EINVAL,
-			    "%s, give a pattern such as *.jpg or a file list with lines of "
+			    "%s, give a table with the files option, a pattern such as *.jpg or a "
+			    "file list with lines of "
 			    "'PATH LABEL', or set format=folder if that is meant",
 			    rf_last_error());
 	return add_file(sources, name, layout->folder);
@@ -88,7 +89,8 @@ static int add_files(source_vec *sources, const char *name, const struct layout 
 
 	if (!layout->files.count && layout->has_only_previews)
 		return fail(ENOENT, "%s: the folder holds no data files%s", layout->folder,
-			    layout->subfolders.count ? "; to read its subfolders, add /* to it"
+			    layout->subfolders.count ? "; give one of its subfolders or, to read "
+						       "its subfolders, add /* to it"
 						     : "");
 	err = layout_check_files_are_all(layout);
 	for (size_t i = 0; err == 0 && i < layout->files.count; i++)
@@ -111,32 +113,37 @@ static int add_metadata(source_vec *sources, const char *name, const char *path)
 }
 
 static int add_layout(source_vec *sources, const char *name, struct layout *layout,
-		      const char *split, const struct opener *opener)
+		      struct split_choice *choice, const struct opener *opener)
 {
 	const char *format = opener->options->format;
-	const char *metadata = format ? NULL : hub_find_metadata(layout);
+	const char *metadata = format ? NULL : hub_find_metadata(layout, opener->options);
 	bool is_of_images = format ? same_text(format, "folder") : layout_is_of_images(layout);
-	int picked = metadata || (is_of_images && !split) ? 0 : hub_pick_files(layout, &split);
+	int picked = metadata || (is_of_images && !choice->wanted)
+			     ? 0
+			     : hub_pick_files(layout, choice, opener);
 
-	if (picked < 0 || hub_check_unsplit(layout, split) < 0)
+	if (picked < 0 || hub_check_unsplit(layout, choice) < 0)
 		return picked ?: -EINVAL;
 	if (metadata)
 		return add_metadata(sources, name, path_join(layout->folder, metadata).text);
-	return (is_of_images && !picked ? add_image_folder : add_files)(sources, name, layout,
-									opener);
+	if (is_of_images && !picked)
+		return add_image_folder(sources, name, layout, opener);
+	if (hub_check_shards(layout) < 0 && opener_pass_over(opener, -ENOENT) < 0)
+		return -ENOENT;
+	return add_files(sources, name, layout, opener);
 }
 
 /* Returns 1, or 0 if the folder doesn't list its own shards. */
 static int add_listed_shards(source_vec *sources, const char *name, const char *folder,
-			     const char *split, const struct opener *opener)
+			     struct split_choice *choice, const struct opener *opener)
 {
 	struct long_path index = path_join(folder, "index.json");
 	scoped(strings_free) string_vec paths = { 0 };
 	int result = exists(index.text) ? add_mds_shards(sources, name, index.text, opener) : 0;
 
 	if (result > 0)
-		return hub_check_unsplit(&(struct layout){ folder }, split) ?: 1;
-	result = result ?: hub_list_saved(folder, &split, &paths);
+		return hub_check_unsplit(&(struct layout){ folder }, choice) ?: 1;
+	result = result ?: hub_list_saved(folder, choice, &paths);
 	for (size_t i = 0; result > 0 && i < paths.count; i++)
 		result = add_file(sources, name, paths.at[i]) ?: 1;
 	return result;
@@ -145,7 +152,7 @@ static int add_listed_shards(source_vec *sources, const char *name, const char *
 static int add_folder(source_vec *sources, const char *name, const char *folder,
 		      const struct opener *opener)
 {
-	const char *split = named_options(opener->options)->split;
+	struct split_choice choice = { named_options(opener->options)->split };
 	struct long_path path = { "" };
 	int err = make_absolute(folder, path.text);
 
@@ -153,11 +160,12 @@ static int add_folder(source_vec *sources, const char *name, const char *folder,
 		scoped(layout_free) struct layout layout = { 0 };
 		const char *subfolder = NULL;
 
-		err = add_listed_shards(sources, name, path.text, split, opener)
+		hub_enter(&choice, path.text);
+		err = add_listed_shards(sources, name, level ? path.text : folder, &choice, opener)
 			      ?: layout_read(&layout, level ? path.text : folder, opener)
-			      ?: hub_find_subfolder(&layout, &split, &subfolder);
+			      ?: hub_find_subfolder(&layout, &choice, &subfolder);
 		if (err == 0 && (!subfolder || level == MAX_FOLDER_LEVELS))
-			return add_layout(sources, name, &layout, split, opener);
+			return add_layout(sources, name, &layout, &choice, opener);
 		if (err == 0)
 			path = path_join(path.text, subfolder);
 	}
@@ -177,7 +185,7 @@ static int add_path(source_vec *sources, const char *name, const char *path,
 
 	if (path_is_folder(path))
 		return add_folder(sources, name, path, opener);
-	if (named_options(opener->options)->split && !*name)
+	if (named_options(opener->options)->split && !*name && exists(path))
 		return fail(EINVAL, "split picks from a folder, but %s is a file", path);
 	if (format && is_one_of(format, WORDS("list", "lines", "csv", "tsv")))
 		return add_file(sources, name, path);
@@ -321,17 +329,22 @@ int sources_check_given(const char *const *specs, size_t count)
 	return given ? 0 : fail(EINVAL, "no source was given");
 }
 
+int sources_add_spec(source_vec *sources, const char *spec, const struct opener *opener)
+{
+	size_t first = sources->count;
+	int err = add_spec(sources, spec, opener);
+
+	for (size_t added = first; err == 0 && added < sources->count; added++)
+		sources->at[added].spec = first ? sources->at[first - 1].spec + 1 : 0;
+	return err;
+}
+
 int sources_resolve(source_vec *sources, const char *const *specs, size_t count,
 		    const struct opener *opener)
 {
-	for (size_t i = 0; i < count; i++) {
-		size_t first = sources->count;
-		int err = add_spec(sources, specs[i], opener);
+	int err = 0;
 
-		if (err < 0)
-			return err;
-		for (size_t added = first; added < sources->count; added++)
-			sources->at[added].spec = first ? sources->at[first - 1].spec + 1 : 0;
-	}
-	return parts_add(sources, opener);
+	for (size_t i = 0; err == 0 && i < count; i++)
+		err = sources_add_spec(sources, specs[i], opener);
+	return err ?: parts_add(sources, opener);
 }

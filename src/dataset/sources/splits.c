@@ -20,6 +20,7 @@ static const char plain_words[] = " set data dataset split image images img imgs
 struct words {
 	bool is_training, is_held_out;
 	size_t count, plain_count;
+	struct phrase splits; /* those in the first two, each with a space on either side */
 	struct phrase others[MAX_WORDS]; /* those in none of the lists above */
 };
 
@@ -55,6 +56,9 @@ static struct words words_of(const char *name)
 		snprintf(word.text, sizeof(word.text), " %.*s ", (int)length, name);
 		for (char *c = word.text; *c; c++)
 			*c = ascii_lower(*c);
+		if (strstr(training_words, word.text) || strstr(held_out_words, word.text))
+			text_append(words.splits.text, sizeof(words.splits.text), "%s",
+				    word.text + !!*words.splits.text);
 		if (strstr(training_words, word.text))
 			words.is_training = true;
 		else if (strstr(held_out_words, word.text))
@@ -72,6 +76,31 @@ bool is_split_name(const char *name)
 	struct words words = words_of(name);
 
 	return (words.is_training || words.is_held_out) && !words.count;
+}
+
+struct phrase split_words(const char *name)
+{
+	struct phrase spaced = words_of(name).splits;
+
+	return phrase_of("%s", text_trim(spaced.text));
+}
+
+bool mentions_split(const char *name, const char *word, bool exactly)
+{
+	static const char *const synonyms[] = { training_words, " val valid validation valset dev ",
+						" test testing testset testdata eval evaluation " };
+	struct phrase wanted = phrase_of(" %s ", word), own = words_of(name).splits;
+
+	if (strstr(own.text, wanted.text))
+		return true;
+	for (char *rest = own.text; !exactly && rest;) {
+		struct phrase each = phrase_of(" %s ", strsep(&rest, " "));
+
+		for (size_t i = 0; i < ARRAY_SIZE(synonyms); i++)
+			if (strstr(synonyms[i], wanted.text) && strstr(synonyms[i], each.text))
+				return true;
+	}
+	return false;
 }
 
 bool is_plain_name(const char *name)

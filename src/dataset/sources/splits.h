@@ -3,9 +3,16 @@
 
 #include <limits.h>
 
+#include "base/text.h"
 #include "base/vec.h"
 
 bool is_split_name(const char *name);
+
+/* Those of its words that name splits, in lower case and with spaces between. */
+struct phrase split_words(const char *name);
+
+/* Whether one of those is `word` or, unless `exactly`, means the same: val and dev do. */
+bool mentions_split(const char *name, const char *word, bool exactly);
 
 /* Whether it has no words but those such as "images" and "data", which tell nothing apart. */
 bool is_plain_name(const char *name);

@@ -122,6 +122,7 @@ static void read_type(struct flatbuffer *buffer, int64_t type, size_t details,
 		buffer->has_failed |= !field->type.width || field->type.width > 32;
 	} else if (type == TYPE_NULL) {
 		leaf->type.dtype = RF_INT32;
+		leaf->type.is_untyped = true;
 	} else if (type == TYPE_INT) {
 		leaf->type.dtype = (uint8_t)integer_dtype(buffer,
 							  flat_number(buffer, details, 0, 4, 0),

@@ -21,7 +21,8 @@ struct leaf_type {
 	uint8_t dtype;	/* of a number */
 	uint8_t levels; /* of lists around it */
 	uint8_t is_media;
-	char unit[4]; /* of a time: "D", "s", "ms", "us" or "ns" */
+	uint8_t is_untyped; /* so it is all null, and fits any other shard's type */
+	char unit[3];	    /* of a time: "D", "s", "ms", "us" or "ns" */
 };
 
 struct leaf {

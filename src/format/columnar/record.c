@@ -6,6 +6,8 @@
 #include "base/dtype.h"
 #include "base/utf8.h"
 
+static const uint64_t zero = 0, one = 1;
+
 struct row {
 	struct value values;
 	struct value nulls[MAX_LEVELS + 1]; /* with no data where nothing is null */
@@ -25,7 +27,10 @@ static int add_field(field_vec *fields, const struct leaf *leaf, struct phrase s
 static struct field field_of_values(const struct leaf_type *type,
 				    const struct column_summary *summary)
 {
-	struct field field = { .dtype = type->dtype, .rule = FIELD_LIST, .ndim = type->levels };
+	struct field field = { .dtype = type->dtype,
+			       .rule = FIELD_LIST,
+			       .ndim = type->levels,
+			       .untyped = type->is_untyped && !type->levels };
 
 	if (type->kind != LEAF_NUMBER)
 		return type->kind == LEAF_TEXT && !type->levels ? text_field(FIELD_LIST)
@@ -64,7 +69,7 @@ bool column_can_parse(const struct shard *shard)
 	if (!shard->fields.count)
 		return !shard->notes.count || !shard->notes.at[shard->notes.count - 1];
 	return shard->notes.count >= sizeof(*notes) && type->kind <= LEAF_BYTES &&
-	       type->levels <= MAX_LEVELS && type->dtype <= RF_FLOAT64 && !type->unit[3] &&
+	       type->levels <= MAX_LEVELS && type->dtype <= RF_FLOAT64 && !type->unit[2] &&
 	       shard->fields.count == lengths_field(type, counted_levels(type)) + 1 &&
 	       (!notes->sizes || notes->sizes == shard->count) &&
 	       notes->sizes <= (shard->notes.count - sizeof(*notes)) / sizeof(uint32_t) &&
@@ -122,7 +127,6 @@ static bool take_description(const struct leaf_type *type, struct row *row)
 
 static bool take_row(const struct shard *shard, struct record record, struct row *row)
 {
-	static const uint64_t zero = 0, one = 1;
 	const struct leaf_type *type = &column_notes(shard)->type;
 	enum rf_dtype dtype = shard->fields.at->dtype;
 	size_t width = rf_dtype_size(dtype);
@@ -167,6 +171,10 @@ static int settle_nulls(const struct shard *shard, struct row *row, struct sink 
 	const struct leaf_type *type = &column_notes(shard)->type;
 	const struct field *wanted = sink->wanted ? sink->wanted[0] : NULL;
 
+	if (wanted && shard->fields.at->untyped && row->nulls->data)
+		row->values = (struct value){ &zero,
+					      wanted->ragged ? 0 : rf_dtype_size(wanted->dtype),
+					      wanted->dtype };
 	for (uint32_t level = 0; wanted && level <= type->levels; level++) {
 		if (!row->nulls[level].data)
 			continue;

@@ -7,6 +7,7 @@
 
 #define MAX_PLACEHOLDERS 8
 #define MAX_WIDTH 32
+#define NUMBER_CHARACTERS "0123456789+-.,eE "
 
 /* Text, and then {column} or {column:05}, unless it is the last. */
 struct piece {
@@ -93,24 +94,59 @@ int named_files_split(const char *option, string_vec *items)
 	return err;
 }
 
-static int read_labels(struct template *template, struct scanner *scanner)
+static const char *first_filled(const struct cells *cells)
 {
-	const char *given = named_options(scanner->options)->label_field;
-
-	if (*scanner->part != PART_LABELLED_FILES || (given && same_text(given, "none")))
-		return 0;
-	if (given)
-		return cells_read(&template->labels, scanner, WORDS(given), false)
-			       ?: fail(EINVAL, "label_field: it has no column named %s", given);
-	return cells_read(&template->labels, scanner,
-			  WORDS("label", "labels", "class", "target", "category"), true);
+	for (size_t row = 0; row < cells->starts.count; row++)
+		if (cell_at(cells, row)[strspn(cell_at(cells, row), " ")])
+			return cell_at(cells, row);
+	return NULL;
 }
 
-/* A row with an empty cell gets "", which is no file. */
-static int add_path(const struct template *template, size_t row, byte_vec *rows)
+/* Returns 1, or 0 if there are none. A `target` of words is as likely to be a transcript. */
+static int read_labels(struct cells *labels, struct scanner *scanner)
 {
+	const char *given = named_options(scanner->options)->label_field, *first;
+	int result;
+
+	if (*scanner->part == PART_FILES || (given && same_text(given, "none")))
+		return 0;
+	if (given)
+		result = cells_read(labels, scanner, WORDS(given), false)
+				 ?: fail(EINVAL, "label_field: it has no column named %s", given);
+	else
+		result = cells_read(labels, scanner,
+				    WORDS("label", "labels", "class", "category", "target"), true);
+	first = first_filled(labels);
+	if (result > 0 && (!first || (!given && same_text_in_any_case(labels->name, "target") &&
+				      first[strspn(first, NUMBER_CHARACTERS)]))) {
+		cells_free(labels);
+		return 0;
+	}
+	return result;
+}
+
+/* A file list's labels may be parted by commas, but a table's may as well have a decimal one. */
+static int add_label(const char *label, size_t row, const char *part, byte_vec *rows)
+{
+	const char *comma = strchr(label, ',');
 	size_t before = rows->count;
 
+	if (bytes_append(rows, label, strlen(label) + 1) < 0)
+		return -ENOMEM;
+	if (!comma || comma != strrchr(label, ',') || comma[1] == ' ' || strchr(label, '.') ||
+	    label[strspn(label, NUMBER_CHARACTERS)])
+		return 0;
+	rows->at[before + (size_t)(comma - label)] = '.';
+	return *part == PART_COMMA_LABELLED_FILES ? 0
+						  : fail(EINVAL,
+							 "record %zu: its label, %s, could be one "
+							 "number or two; set decimal=comma, or "
+							 "part numbers with spaces",
+							 row, label);
+}
+
+static int add_path(const struct template *template, size_t row, byte_vec *rows)
+{
 	for (const struct piece *piece = template->pieces;; piece++) {
 		const char *cell = *piece->column ? cell_at(&piece->cells, row) : "";
 		size_t length;
@@ -118,12 +154,9 @@ static int add_path(const struct template *template, size_t row, byte_vec *rows)
 		cell += strspn(cell, " ");
 		for (length = strlen(cell); length && cell[length - 1] == ' ';)
 			length--;
-		if (*piece->column && !length) {
-			rows->count = before;
-			return bytes_append(rows, "", 1)
-				       ?: fail(EBADMSG, "record %zu has no %s to name a file by",
-					       row, piece->column);
-		}
+		if (*piece->column && !length)
+			return fail(EBADMSG, "record %zu has no %s to name a file by", row,
+				    piece->column);
 		if (bytes_append(rows, piece->text, piece->length) < 0 ||
 		    bytes_append(rows, "00000000000000000000000000000000",
 				 piece->width - MIN(piece->width, length)) < 0 ||
@@ -137,21 +170,26 @@ static int add_path(const struct template *template, size_t row, byte_vec *rows)
 static int add_rows(const struct template *template, struct scanner *scanner, byte_vec *rows)
 {
 	const struct cells *labels = &template->labels;
-	const char *any_label = "";
+	const char *any_label = first_filled(labels);
 
-	for (size_t row = 0; !*any_label && row < labels->starts.count; row++)
-		any_label = cell_at(labels, row);
 	for (size_t row = 0; row < template->pieces->cells.starts.count; row++) {
-		const char *label = labels->starts.count ? cell_at(labels, row) : "";
+		const char *label = any_label ? cell_at(labels, row) : "";
+		size_t before = rows->count;
 		int err = add_path(template, row, rows);
 
-		/* It will be a damaged sample, and mustn't upset what the labels are taken for. */
-		if (err == -EBADMSG && scanner->tolerance != TOLERATE_NOTHING)
-			label = any_label;
-		else if (err < 0)
+		if (err == 0 && any_label && !label[strspn(label, " ")])
+			err = fail(EBADMSG,
+				   "record %zu has no %s; set on_error=skip, or label_field=none",
+				   row, labels->name);
+		/* No file makes it a damaged sample, which mustn't upset what the labels are taken
+		 * for. */
+		if (err == -EBADMSG && scanner->tolerance != TOLERATE_NOTHING) {
+			rows->count = before;
+			err = bytes_append(rows, "", 1);
+			label = any_label ?: "";
+		}
+		if (err < 0 || (err = add_label(label, row, scanner->part, rows)) < 0)
 			return err;
-		if (bytes_append(rows, label, strlen(label) + 1) < 0)
-			return -ENOMEM;
 	}
 	return 0;
 }
@@ -160,7 +198,7 @@ int named_files_read(struct scanner *scanner, byte_vec *rows, char label_name[FI
 {
 	scoped(template_free) struct template template = { 0 };
 	int result = template_parse(&template, part_text(scanner->part))
-			     ?: read_labels(&template, scanner);
+			     ?: read_labels(&template.labels, scanner);
 	const struct cells *first = result > 0 ? &template.labels : &template.pieces->cells;
 
 	if (result > 0)

@@ -22,7 +22,8 @@ enum logical_type {
 	LOGICAL_TIME,
 	LOGICAL_TIMESTAMP,
 	LOGICAL_INTEGER = 10,
-	LOGICAL_JSON = 12,
+	LOGICAL_NULL,
+	LOGICAL_JSON,
 	LOGICAL_FLOAT16 = 15,
 };
 
@@ -191,6 +192,7 @@ static void choose_type(const struct element *element, struct leaf *leaf,
 		column->scale = (uint32_t)element->scale;
 	} else if (is_integer || physical == PHYSICAL_INT96) {
 		leaf->type.dtype = (uint8_t)integer_dtype(element);
+		leaf->type.is_untyped = logical == LOGICAL_NULL;
 		snprintf(leaf->type.unit, sizeof(leaf->type.unit), "%s", unit_of(element));
 	} else if (physical < PHYSICAL_BYTE_ARRAY) {
 		leaf->type.dtype = physical == PHYSICAL_BOOLEAN ? RF_BOOL
