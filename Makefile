@@ -30,6 +30,8 @@ include bpf/bpf.mk
 
 # The trainer's process needs neither the server nor libbpf.
 LIBRARY_LIBS := -luring -lzstd -lsnappy -llz4 -lbrotlidec -ljson-c -ljpeg -lpng -lwebp -lz -lm -ldl -pthread
+# What those need in turn, when they are linked statically.
+STATIC_LIBS := $(LIBRARY_LIBS) -lbrotlicommon -lstdc++ -lm
 SERVER_LIBS := $(BPF_LIBS) $(LIBRARY_LIBS)
 
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
@@ -123,7 +125,7 @@ install: all
 	install -m 644 $(BUILD)/libringfeed.a $(BUILD)/libringfeed.so.$(VERSION) '$(DESTDIR)$(LIBDIR)'
 	ln -sf libringfeed.so.$(VERSION) '$(DESTDIR)$(LIBDIR)/$(SONAME)'
 	ln -sf $(SONAME) '$(DESTDIR)$(LIBDIR)/libringfeed.so'
-	sed -e 's|@VERSION@|$(VERSION)|; s|@LIBS@|$(LIBRARY_LIBS)|' \
+	sed -e 's|@VERSION@|$(VERSION)|; s|@LIBS@|$(STATIC_LIBS)|' \
 		-e 's|@INCLUDEDIR_FROM_LIBDIR@|$(call from_libdir,$(INCLUDEDIR))|' \
 		src/ringfeed.pc.in > '$(DESTDIR)$(LIBDIR)/pkgconfig/ringfeed.pc'
 	chmod 644 '$(DESTDIR)$(LIBDIR)/pkgconfig/ringfeed.pc'
