@@ -167,7 +167,7 @@ class Dataset:
 
     @property
     def classes(self) -> list[str] | None:
-        """What each label stands for, if the source is an image folder, or a list or table that says."""
+        """What each label stands for, in an image folder, or in a list or table that says."""
         return list(self._facts["classes"]) or None
 
     @property

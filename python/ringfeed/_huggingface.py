@@ -1,4 +1,4 @@
-"""A dataset from Hugging Face's `datasets`, as the files that it maps and the rows that it keeps."""
+"""A dataset from Hugging Face's `datasets`, as the files it maps and the rows it keeps."""
 
 import sys
 from typing import Any

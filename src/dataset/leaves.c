@@ -4,10 +4,12 @@
 #include "dataset/sources/parts.h"
 #include "format/columnar/record.h"
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares `name` */
 #define each_name(name, names) \
 	for (const char *name = (const char *)(names).at; \
 	     (name) && (name) < (const char *)(names).at + (names).count; \
 	     (name) += strlen(name) + 1)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static bool is_leaf(const struct table *table)
 {

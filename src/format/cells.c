@@ -127,10 +127,9 @@ int cells_read(struct cells *cells, struct scanner *outer, const char *const *na
 	struct scanner *scanner = &scan.scanner;
 	char part[FIELD_NAME_MAX + 1];
 	const struct field *field;
-	int result = side_scan_open(&scan, outer, outer->file->path)
-			     ?: format_identify(scanner, &shard.format);
+	int result = side_scan_open(&scan, outer, outer->file->path);
 
-	if (result < 0)
+	if (result < 0 || (result = format_identify(scanner, &shard.format)) < 0)
 		return result;
 	if (shard_lists_files(&shard))
 		return fail(EINVAL, "files is set, but it is no table with named columns");

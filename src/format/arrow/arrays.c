@@ -299,9 +299,11 @@ int arrow_read_leaf(struct scanner *scanner, const struct columnar_file *base, s
 	};
 
 	reader.last = &reader.arrays[reader.field->depth];
-	reader.path[reader.field->depth] = reader.field;
-	for (uint32_t depth = reader.field->depth; depth; depth--)
-		reader.path[depth - 1] = &file->fields.at[reader.path[depth]->parent];
+	for (uint32_t depth = 0; depth <= reader.field->depth; depth++) {
+		reader.path[depth] = reader.field;
+		while (reader.path[depth]->depth > depth)
+			reader.path[depth] = &file->fields.at[reader.path[depth]->parent];
+	}
 	vec_each (message, &file->messages) {
 		struct batch batch = { message,
 				       { file->metadata.at + message->metadata_at,

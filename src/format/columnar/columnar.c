@@ -12,8 +12,6 @@
 #define FREE_ROWS (16 * MIB)
 #define MAX_ROWS_PER_BYTE 64
 
-#define SIZES_AT_ONCE (64 * KIB)
-
 struct pass {
 	const struct columnar_file *file;
 	const struct leaf *leaf;
@@ -141,25 +139,23 @@ static int index_in_place(struct scanner *scanner, const struct pass *pass, stru
 
 static int read_sizes(struct scanner *scanner, uint64_t at, length_vec *sizes, struct shard *shard)
 {
-	int err = vec_resize(sizes, shard->count) ?: vec_resize(&shard->offsets, shard->count + 1);
 	uint64_t offset = 0;
 
-	for (uint64_t row = 0; err == 0 && row < shard->count; row += SIZES_AT_ONCE) {
-		size_t size = MIN(shard->count - row, SIZES_AT_ONCE) * sizeof(uint32_t);
+	for (uint64_t row = 0; row < shard->count; row++) {
 		const uint8_t *bytes;
+		uint32_t size;
+		int err = scanner_peek(scanner, at + row * sizeof(size), sizeof(size), &bytes);
 
-		if ((err = scanner_peek(scanner, at + row * sizeof(uint32_t), size, &bytes)) == 0)
-			memcpy(sizes->at + row, bytes, size);
+		if (err < 0)
+			return err;
+		memcpy(&size, bytes, sizeof(size));
+		if (vec_push(sizes, size) < 0 || vec_push(&shard->offsets, offset) < 0)
+			return -ENOMEM;
+		offset += size & ~DESCRIBED;
+		shard->variant |= size >= DESCRIBED;
 	}
-	if (err < 0)
-		return err;
-	for (uint64_t row = 0; row < shard->count; offset += sizes->at[row++] & ~DESCRIBED) {
-		shard->offsets.at[row] = offset;
-		shard->variant |= sizes->at[row] >= DESCRIBED;
-	}
-	shard->offsets.at[shard->count] = offset;
 	sizes->count = shard->variant ? sizes->count : 0;
-	return 0;
+	return vec_push(&shard->offsets, offset);
 }
 
 /* The cache may have had the copy, so all that the index needs is read from that. */

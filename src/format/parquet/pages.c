@@ -10,9 +10,9 @@
 #define LARGEST_HEADER (16 * MIB)
 
 enum page_type {
-	DATA_PAGE,
+	DATA_PAGE = 0,
 	DICTIONARY_PAGE = 2,
-	DATA_PAGE_V2,
+	DATA_PAGE_V2 = 3,
 };
 
 struct page {

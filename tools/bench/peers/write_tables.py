@@ -1,4 +1,4 @@
-"""Writes a workload's images or documents as Parquet or Arrow, in the ways that people have them."""
+"""Writes a workload's images or documents as Parquet or Arrow, in the ways people have them."""
 
 import sys
 from collections.abc import Iterator
