@@ -39,6 +39,7 @@ def shards(dataset: Any, folder: Path) -> Iterator[tuple[Any, Path]]:
 
 
 def main(layout: str, samples: str, parent: str) -> None:
+    datasets.disable_progress_bars()
     dataset = documents(int(samples)) if layout == "tokens" else images(Path(parent))
     (folder := Path(parent, "table")).mkdir()
     if layout == "saved":
@@ -46,7 +47,7 @@ def main(layout: str, samples: str, parent: str) -> None:
         return
     for shard, path in shards(dataset, folder):
         if layout in ("datasets", "tokens"):
-            shard.to_parquet(path, **{"compression": "snappy"} if layout == "tokens" else {})
+            shard.to_parquet(path)  # with Snappy, but for images
         else:
             table = shard.with_format("arrow")[:]
             pq.write_table(table, path, row_group_size=100 if layout == "groups" else None)
