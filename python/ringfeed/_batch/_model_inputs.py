@@ -14,7 +14,7 @@ def _boundaries(position_ids: Any) -> dict[str, Any]:
     positions = np.asarray(position_ids)
     flat = positions.reshape(-1)
     is_boundary = np.empty(flat.size + 1, bool)
-    np.equal(flat, flat.min(), out=is_boundary[:-1])
+    np.equal(flat, flat[0] and flat.min(), out=is_boundary[:-1])
     is_boundary[:: positions.shape[1]] = True
     ends: Any = is_boundary.nonzero()[0].astype(np.int32)
     longest = int((ends[1:] - ends[:-1]).max())
