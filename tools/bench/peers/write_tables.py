@@ -28,7 +28,9 @@ def documents(count: int) -> Any:
     """Tokens are as frequent as words are, so that they compress as little."""
     rng = np.random.default_rng(0)
     lengths = np.maximum(rng.lognormal(np.log(USUAL_LENGTH), 0.8, count).astype(np.int32), 1)
-    tokens = (VOCABULARY ** rng.random(lengths.sum())).astype(np.int32)
+    tokens = np.empty(lengths.sum(), np.int32)
+    for part in np.array_split(tokens, count // 1000):
+        part[:] = VOCABULARY ** rng.random(len(part))
     lists = pa.ListArray.from_arrays(np.append(0, lengths.cumsum()).astype(np.int32), tokens)
     return datasets.Dataset(pa.table({"input_ids": lists}))
 
