@@ -12,7 +12,8 @@ PIP_INSTALL := -m pip --quiet --disable-pip-version-check install --only-binary 
 .PHONY: python python-package python-deps wheel
 
 # Only asked for here, so that building the C library needs no Python.
-python:
+# After `all`, or with -j both would build the same files at once.
+python: $(filter all,$(MAKECMDGOALS))
 	@$(MAKE) $(SUBMAKE_FLAGS) python-package $(PYTHON_SETTINGS)
 
 # An environment's stamp is named for its interpreter, so that another PYTHON makes it anew.

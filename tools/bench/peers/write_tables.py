@@ -1,7 +1,6 @@
 """Writes a workload's images or documents as Parquet or Arrow, in the ways people have them."""
 
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,30 +23,27 @@ def images(folder: Path) -> Any:
     return datasets.Dataset.from_list(rows, features)
 
 
-def documents(count: int) -> Any:
+def documents(count: int, seed: int) -> Any:
     """Tokens are as frequent as words are, so that they compress as little."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     lengths = np.maximum(rng.lognormal(np.log(USUAL_LENGTH), 0.8, count).astype(np.int32), 1)
-    tokens = np.empty(lengths.sum(), np.int32)
-    for part in np.array_split(tokens, count // 1000):
-        part[:] = VOCABULARY ** rng.random(len(part))
+    tokens = (VOCABULARY ** rng.random(lengths.sum())).astype(np.int32)
     lists = pa.ListArray.from_arrays(np.append(0, lengths.cumsum()).astype(np.int32), tokens)
     return datasets.Dataset(pa.table({"input_ids": lists}))
 
 
-def shards(dataset: Any, folder: Path) -> Iterator[tuple[Any, Path]]:
-    for number in range(SHARDS):
-        yield dataset.shard(SHARDS, number), folder / f"train-{number:05}-of-{SHARDS:05}.parquet"
-
-
 def main(layout: str, samples: str, parent: str) -> None:
     datasets.disable_progress_bars()
-    dataset = documents(int(samples)) if layout == "tokens" else images(Path(parent))
+    photos = None if layout == "tokens" else images(Path(parent))
     (folder := Path(parent, "table")).mkdir()
-    if layout == "saved":
-        dataset.save_to_disk(folder, num_shards=SHARDS)
+    if photos and layout == "saved":
+        photos.save_to_disk(folder, num_shards=SHARDS)
         return
-    for shard, path in shards(dataset, folder):
+    for number in range(SHARDS):
+        path = folder / f"train-{number:05}-of-{SHARDS:05}.parquet"
+        shard = (
+            photos.shard(SHARDS, number) if photos else documents(int(samples) // SHARDS, number)
+        )
         if layout in ("datasets", "tokens"):
             shard.to_parquet(path)  # with Snappy, but for images
         else:
