@@ -16,7 +16,7 @@ enum {
 struct leaf_reader {
 	struct buffer_source source;
 	struct column_writer *writer;
-	const struct arrow_field *path[MAX_DEPTH], *field;
+	const struct arrow_field *fields, *field;
 	struct array arrays[MAX_DEPTH], *last;
 	VEC(struct array) dictionary; /* its first batch, and any that add to it */
 	VEC(uint64_t) dictionary_ends;
@@ -252,14 +252,15 @@ static int add_items(struct leaf_reader *reader, struct array *array, uint32_t l
 static int read_rows(struct leaf_reader *reader, struct batch *batch)
 {
 	uint64_t rows = (uint64_t)flat_number(&batch->metadata, batch->table, 0, 8, 0);
+	const struct arrow_field *field = reader->field;
 	int err = 0;
 
-	for (uint32_t depth = 0; err == 0 && depth <= reader->field->depth; depth++) {
-		const struct arrow_field *field = reader->path[depth];
+	for (uint32_t depth = field->depth + 1; err == 0 && depth--;) {
 		struct array_type positions = { ARRAY_FIXED, field->position_width };
 
 		err = array_find(&reader->arrays[depth], batch,
 				 positions.width ? positions : field->type, field->place);
+		field = depth ? &reader->fields[field->parent] : field;
 	}
 	if (err == 0 && reader->arrays->length != rows)
 		return fail_batch();
@@ -295,15 +296,11 @@ int arrow_read_leaf(struct scanner *scanner, const struct columnar_file *base, s
 	scoped(leaf_reader_free) struct leaf_reader reader = {
 		{ scanner, writer->most_bytes },
 		writer,
+		file->fields.at,
 		.field = &file->fields.at[file->leaf_fields.at[leaf]]
 	};
 
 	reader.last = &reader.arrays[reader.field->depth];
-	for (uint32_t depth = 0; depth <= reader.field->depth; depth++) {
-		reader.path[depth] = reader.field;
-		while (reader.path[depth]->depth > depth)
-			reader.path[depth] = &file->fields.at[reader.path[depth]->parent];
-	}
 	vec_each (message, &file->messages) {
 		struct batch batch = { message,
 				       { file->metadata.at + message->metadata_at,
