@@ -244,6 +244,33 @@ static int follow_training_split(struct table *table, const struct opener *opene
 	return take_training_classes(split.text, &table->classes, training);
 }
 
+static int compare_in_any_case(const void *a, const void *b)
+{
+	const char *one = *(char *const *)a, *other = *(char *const *)b;
+
+	while (*one && ascii_lower(*one) == ascii_lower(*other))
+		one++, other++;
+	return (uint8_t)ascii_lower(*one) - (uint8_t)ascii_lower(*other);
+}
+
+/* In a table that people type, Dog and dog may be one class or two. */
+static int check_spelt_one_way(struct table *table)
+{
+	string_vec *classes = &table->classes;
+
+	if (classes->count < 2)
+		return 0;
+	qsort((void *)classes->at, classes->count, sizeof(char *), compare_in_any_case);
+	for (size_t i = 1; i < classes->count; i++)
+		if (same_text_in_any_case(classes->at[i - 1], classes->at[i]))
+			return fail(EINVAL,
+				    "%s: the labels %s and %s differ only in case; spell them "
+				    "alike, or list both in classes if they are two",
+				    table->shards.at->path, classes->at[i - 1], classes->at[i]);
+	strings_sort(classes);
+	return 0;
+}
+
 int classes_number(struct table *table, const struct opener *opener, struct cache *cache)
 {
 	const char *given = opener->options->classes;
@@ -267,6 +294,8 @@ int classes_number(struct table *table, const struct opener *opener, struct cach
 		return fail_within(err, "classes");
 	if (given)
 		return relabel_all(table, given);
+	if (table->part && (err = check_spelt_one_way(table)) < 0)
+		return err;
 	if (flat < with_classes || table->classes.count != 1 ||
 	    !is_plain_name(table->classes.at[0]))
 		err = follow_training_split(table, opener, cache, training);

@@ -380,6 +380,14 @@ def test_held_out_shards_are_numbered_as_the_training_ones(kaggle, form):
     assert column(kaggle.parent / "t", "label", split="test", **options) == [1, 1]
 
 
+def test_labels_that_differ_only_in_case_need_classes(kaggle):
+    put(kaggle, "id,label\n001,dog\n002,cat\n003,Dog\n")
+    files = "image=images/{id}.png"
+    with pytest.raises(ValueError, match=r"[Dd]og and [Dd]og differ only in case"):
+        ringfeed.Loader(kaggle, files=files)
+    assert column(kaggle, "label", files=files, classes=["Dog", "cat", "dog"]) == [2, 1, 0]
+
+
 def test_a_decimal_comma_in_a_label(kaggle):
     put(kaggle, "id;label\n001;0,5\n002;2\n")
     assert column(kaggle, "label", files="image=images/{id}.png", decimal="comma") == [0.5, 2]
