@@ -35,7 +35,7 @@ STATIC_LIBS := $(LIBRARY_LIBS) -lbrotlicommon -lstdc++ -lm
 SERVER_LIBS := $(BPF_LIBS) $(LIBRARY_LIBS)
 
 objects = $(patsubst %.c,$(BUILD)/objects/%.o,$(1))
-SERVER_SOURCES := $(wildcard src/watch/*.c src/server/*.c src/share/*.c) $(addprefix src/worker/,worker.c crash.c zygote.c external.c numa.c)
+SERVER_SOURCES := $(wildcard src/watch/*.c src/fetch/*.c src/server/*.c src/share/*.c) $(addprefix src/worker/,worker.c crash.c zygote.c external.c numa.c)
 LIBRARY_SOURCES := $(filter-out $(SERVER_SOURCES),$(wildcard src/*/*.c src/*/*/*.c))
 LIBRARY_OBJECTS := $(call objects,$(LIBRARY_SOURCES))
 COMMAND_OBJECTS := $(call objects,$(wildcard tools/cli/*.c tools/cli/*/*.c))
@@ -109,8 +109,8 @@ $(call objects,$(addprefix src/batch/,padding.c model_inputs.c) src/simd/convert
 	src/simd/shrink.c src/simd/jpeg_plain.c src/codec/jpeg/planes.c src/io/widen.c $(AUGMENT_SOURCES)): \
 	ALL_CFLAGS += $(if $(filter -O2,$(CFLAGS)),-O3)
 
-$(call objects,src/client/locate.c): $(BUILD)/generated/paths.h
-$(call objects,$(patsubst %,src/codec/%.c,avif gif library tiff) \
+$(call objects,src/base/locate.c): $(BUILD)/generated/paths.h
+$(call objects,$(patsubst %,src/codec/%.c,avif gif tiff) src/base/library.c $(wildcard src/fetch/*.c) \
 	tests/codec/test_libraries.c): $(BUILD)/generated/libraries.h
 
 LIBRARY_PAGES := $(wildcard man/*.3)

@@ -10,12 +10,13 @@ _ringfeed_commands() {
 _ringfeed_flags() {
 	# begin generated: options
 	local options='--batch-size --shuffle --seed --last-batch --rank --world-size --epoch
-			--state --shuffle-block --indices --weights --weigh-by --sample-weights
-			--submit --pad --pad-multiple --buckets --max-tokens --packing --window
-			--length-field --fields --dtype --image --image-field --sample-seeds
-			--plugin --plugin-args --format --split --files --label-field --survey
-			--record-header --ragged-labels --classes --root --token-dtype --seq-len
-			--stride --encoding --delimiter --quote --header --skip-rows --decimal
+			--state --shuffle-mode --shuffle-window --shuffle-block --indices
+			--weights --weigh-by --sample-weights --submit --pad --pad-multiple
+			--buckets --max-tokens --packing --window --length-field --fields
+			--dtype --image --image-field --sample-seeds --plugin --plugin-args
+			--format --split --files --label-field --survey --record-header
+			--ragged-labels --classes --root --token-dtype --seq-len --stride
+			--encoding --delimiter --quote --header --skip-rows --decimal
 			--cache-dir --cache-size --jpeg-hints --index --workers --threads --numa
 			--prefetch --engine --queue-depth --seal --writable --memory --max-held
 			--stall-timeout --on-error --max-errors --bpf --trace --metrics'
@@ -78,6 +79,8 @@ _ringfeed_value() {
 	*:--world-size) echo 'ANY' ;;
 	*:--epoch) echo 'ANY' ;;
 	*:--state) echo 'ANY' ;;
+	*:--shuffle-mode) echo 'auto global chunked' ;;
+	*:--shuffle-window) echo 'ANY' ;;
 	*:--shuffle-block) echo 'ANY' ;;
 	*:--indices) echo 'FILE' ;;
 	*:--weights) echo 'ANY' ;;

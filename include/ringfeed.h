@@ -435,9 +435,17 @@ struct rf_stats {
 	/* These are worked out only by a call to rf_loader_stats(). */
 	uint64_t wait_median_ns; /* for one batch, within 7% */
 	uint64_t wait_p99_ns;
-	const char *bound;   /* "trainer", "storage", "decoding", "memory", "cpu_quota", "server"
-				(a shared one) or "unknown" */
+	const char *bound;   /* "trainer", "storage", "decoding", "memory", "cpu_quota", "network",
+				"server" (a shared one) or "unknown" */
 	const char *verdict; /* one sentence: what the loader is bound by, and what to change */
+
+	/* For URLs. These too come from that call, and cover what has been fetched ahead. */
+	uint64_t fetched_bytes;
+	uint64_t requests;
+	uint64_t retries;      /* requests that followed a failure */
+	uint64_t cache_hits;   /* ranges that were in the cache */
+	uint64_t cache_misses; /* ranges that were fetched */
+	uint64_t network_ns;   /* the part of read_ns that workers spent waiting for those */
 };
 
 /** The loader owns the result, and updates it in each call for a batch. */

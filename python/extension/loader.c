@@ -354,6 +354,12 @@ static PyObject *loader_stats(PyObject *object, PyObject *unused)
 		STAT(world_size),
 		STAT(wait_median_ns),
 		STAT(wait_p99_ns),
+		STAT(fetched_bytes),
+		STAT(requests),
+		STAT(retries),
+		STAT(cache_hits),
+		STAT(cache_misses),
+		STAT(network_ns),
 	};
 	scoped_object PyObject *stats = NULL, *ending = NULL;
 	struct loader_object *self = (struct loader_object *)object;

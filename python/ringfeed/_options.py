@@ -5,6 +5,7 @@ import functools
 import itertools
 import logging
 import os
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypeAlias
 
@@ -29,6 +30,8 @@ DESCRIBING = frozenset(
 
 _ALWAYS_PATHS = ("cache_dir", "index", "root", "trace", "metrics")
 _MAYBE_PATHS = ("classes", "indices", "sample_weights", "plugin")
+
+_URL = re.compile(rb"[A-Za-z][A-Za-z0-9+.-]*://")
 
 _LEVELS = (logging.ERROR, logging.WARNING, logging.INFO, logging.DEBUG)
 _NAMES = _core.option_names()
@@ -67,7 +70,9 @@ def _encode_sources(source: Any) -> Iterable[bytes]:
 
 def _absolute(path: bytes) -> bytes:
     """Unlike abspath(), it leaves ".." alone, which may follow a symlink."""
-    return path if not path or os.path.isabs(path) else os.path.join(os.getcwdb(), path)
+    if not path or os.path.isabs(path) or _URL.match(path):
+        return path
+    return os.path.join(os.getcwdb(), path)
 
 
 def anchor_sources(source: Any) -> tuple[bytes, ...]:
@@ -84,7 +89,8 @@ def anchor_sources(source: Any) -> tuple[bytes, ...]:
         name, equals, path = spec.partition(b"=")
         if not equals or b"/" in name or exists(spec.partition(b"/")[0]):
             name, equals, path = b"", b"", spec
-        return spec if path[:1] in (b"", b"/") else name + equals + here() + path
+        is_anchored = path[:1] in (b"", b"/") or _URL.match(path)
+        return spec if is_anchored else name + equals + here() + path
 
     specs = map(anchor, _encode_sources(source))
     return tuple(map(b"\0".join, iter(lambda: list(itertools.islice(specs, 4096)), [])))

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
+#include "base/url.h"
 #include "ringfeed.h"
 
 static _Thread_local char last_error[MESSAGE_MAX];
@@ -22,6 +23,7 @@ PRINTF_LIKE(2, 0) static void compose(const char *cause, const char *format, va_
 	if (cause)
 		text_append(line, sizeof(line), ": %s", cause);
 	text_keep_to_one_line(line);
+	text_hide_secrets(line);
 	memcpy(last_error, line, strlen(line) + 1);
 	errno = saved_errno;
 }

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/url.h"
 
 void log_line(const struct logger *logger, enum rf_log_level level, const char *format, ...)
 {
@@ -17,5 +18,6 @@ void log_line(const struct logger *logger, enum rf_log_level level, const char *
 	vsnprintf(line, sizeof(line), format, arguments);
 	va_end(arguments);
 	text_keep_to_one_line(line);
+	text_hide_secrets(line);
 	logger->write(logger->context, level, line);
 }

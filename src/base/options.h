@@ -12,17 +12,33 @@
 #define MAX_RANKS (1 << 20)
 #define MAX_EPOCHS INT32_MAX
 
+enum shuffle_mode {
+	SHUFFLE_AUTO,
+	SHUFFLE_GLOBAL,
+	SHUFFLE_CHUNKED,
+};
+
 /* Options that have no member of their own, so that rf_options needn't grow. Only append. */
 struct named_options {
 	int64_t cache_size;
 	bool jpeg_hints;
 	bool numa;
 	const char *split, *files, *label_field;
+	int64_t shuffle_window;
+	enum shuffle_mode shuffle_mode;
 } __attribute__((may_alias));
 
 static inline struct named_options *named_options(const struct rf_options *options)
 {
 	return (struct named_options *)options->reserved_for_names;
+}
+
+/* Each option that says how to shuffle also asks for it. */
+static inline bool options_shuffle(const struct rf_options *options)
+{
+	return options->shuffle || options->shuffle_block != RF_NONE ||
+	       named_options(options)->shuffle_mode != SHUFFLE_AUTO ||
+	       named_options(options)->shuffle_window != RF_AUTO;
 }
 
 enum option_type {

@@ -46,15 +46,17 @@ void cache_free(struct cache *cache)
 	close_fd(&cache->shared_fd);
 	cache_release_holds(cache);
 	vec_free(&cache->evictable);
+	claims_close(&cache->claims);
+}
+
+uint64_t cache_hash_number(const void *key, size_t size)
+{
+	return (uint64_t)crc32c(0, key, size) << 32 | crc32_z(0, key, size);
 }
 
 struct phrase cache_hash(const void *key, size_t size)
 {
-	struct phrase hash;
-
-	snprintf(hash.text, sizeof(hash.text), "%08x%08lx", crc32c(0, key, size),
-		 crc32_z(0, key, size));
-	return hash;
+	return phrase_of("%016lx", cache_hash_number(key, size));
 }
 
 struct cache_path cache_path(const struct cache *cache, const byte_vec *key, const char *ending)
@@ -187,6 +189,10 @@ static void end_reservation(struct cache_draft *draft, bool is_used)
 	cache->drafted -= draft->reserved;
 	cache->used += is_used ? draft->reserved : 0;
 	cache->has_added |= is_used;
+	if (draft->reserved)
+		claims_set_room(&cache->claims, cache->drafted);
+	if (draft->reserved && !cache->drafted)
+		claims_close(&cache->claims);
 	pthread_mutex_unlock(&cache->lock);
 	draft->reserved = 0;
 }

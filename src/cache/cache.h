@@ -1,6 +1,7 @@
 /*
- * The folder that indexes and unpacked files are kept in. A file appears in it whole, under a name
- * that says what it is of. It may be removed at any time, but eviction spares one that is held.
+ * The folder that indexes, unpacked files and fetched ranges are kept in. A file appears in it
+ * whole, under a name that says what it is of. It may be removed at any time, but eviction spares
+ * one that is held.
  */
 #pragma once
 
@@ -9,6 +10,7 @@
 
 #include "base/text.h"
 #include "base/vec.h"
+#include "cache/claims.h"
 #include "ringfeed.h"
 
 #define HASH_LENGTH 16
@@ -38,6 +40,8 @@ struct cache {
 	cache_item_vec evictable; /* the least recently used last */
 	uint64_t limit, used, drafted, kept_for_indexes;
 	uint64_t list_again_at;
+	struct claims claims;
+	uint64_t claimed_by_others;
 
 	/* Copies that need a descriptor: see cached_copy.h. */
 	unsigned descriptors_held;
@@ -52,6 +56,8 @@ void cache_free(struct cache *cache);
 struct cache_path {
 	char text[PATH_MAX];
 };
+
+uint64_t cache_hash_number(const void *key, size_t size);
 
 /* HASH_LENGTH digits. Two keys with one hash cost only time: each file says what it is for. */
 struct phrase cache_hash(const void *key, size_t size);

@@ -20,7 +20,7 @@
 /* The folder may be one that the user keeps other files in. */
 static bool is_own_name(const char *name)
 {
-	static const char *const kinds[] = { "index", "data", "hints", "digest", "lock" };
+	static const char *const kinds[] = { "index", "data", "hints", "range", "digest", "lock" };
 	const char *hex = "0123456789abcdef";
 	bool has_kind = false;
 
@@ -44,7 +44,7 @@ static bool is_own_name(const char *name)
 static bool is_content(const char *name)
 {
 	return text_ends_with(name, ".index") || text_ends_with(name, ".data") ||
-	       text_ends_with(name, ".hints");
+	       text_ends_with(name, ".hints") || text_ends_with(name, ".range");
 }
 
 static void set_limit(struct cache *cache)
@@ -60,8 +60,15 @@ static void set_limit(struct cache *cache)
 int cache_list(struct cache *cache, cache_item_vec *items)
 {
 	scoped(strings_free) string_vec names = { 0 };
-	int err = access(cache->folder, F_OK) == 0 ? folder_list(cache->folder, &names) : 0;
+	struct claims passing = { 0 };
+	int err;
 
+	if (!cache->claims.is_open)
+		claims_open(&passing, cache->folder);
+	cache->claimed_by_others = claims_room_of_others(passing.is_open ? &passing
+									 : &cache->claims);
+	claims_close(&passing);
+	err = access(cache->folder, F_OK) == 0 ? folder_list(cache->folder, &names) : 0;
 	items->count = 0;
 	cache->used = 0;
 	vec_each (name, &names) {
@@ -97,6 +104,17 @@ bool cache_item_is_held(const struct cache *cache, const struct cache_item *item
 	scoped_fd int fd = lock_out(path_join(cache->folder, item->name).text);
 
 	return fd == -EWOULDBLOCK;
+}
+
+bool cache_evict_if_unused(const struct cache *cache, const struct cache_item *item)
+{
+	struct long_path path = path_join(cache->folder, item->name);
+	scoped_fd int fd = lock_out(path.text);
+	struct stat status;
+
+	return fd >= 0 && fstat(fd, &status) == 0 && status.st_nlink &&
+	       from_timespec(status.st_atim) == item->used_ns &&
+	       align_up((uint64_t)status.st_size, BLOCK) == item->size && unlink(path.text) == 0;
 }
 
 bool cache_evict(struct cache *cache, const struct cache_item *item)
@@ -146,7 +164,7 @@ static void look(struct cache *cache)
 	cache->evictable.count = 0;
 	cache_list(cache, &items);
 	vec_each (item, &items)
-		if (item->used_ns < cache->opened_ns &&
+		if ((item->used_ns < cache->opened_ns || cache_item_is_range(item)) &&
 		    !(is_out_of_date(&items, item, now) && cache_evict(cache, item)) &&
 		    item->size && !item->is_excess && vec_push(&cache->evictable, *item) < 0)
 			break;
@@ -200,15 +218,19 @@ bool cache_reserve(struct cache_draft *draft, uint64_t size, enum cache_claim cl
 
 	size = align_up(size, BLOCK);
 	pthread_mutex_lock(&cache->lock);
+	drafted = cache->drafted - draft->reserved + size;
+	claims_open(&cache->claims, cache->folder);
+	claims_set_room(&cache->claims, MAX(drafted, cache->drafted));
 	if (now_ns() >= cache->list_again_at)
 		look(cache);
-	drafted = cache->drafted - draft->reserved + size;
 	spared = claim == CLAIM_FOR_COPY ? MIN(cache->kept_for_indexes, cache->limit / 2) : 0;
-	fits = size <= draft->reserved || make_room(cache, drafted + spared);
+	fits = size <= draft->reserved ||
+	       make_room(cache, drafted + spared + cache->claimed_by_others);
 	if (fits) {
 		cache->drafted = drafted;
 		draft->reserved = size;
 	}
+	claims_set_room(&cache->claims, cache->drafted);
 	pthread_mutex_unlock(&cache->lock);
 	return fits;
 }

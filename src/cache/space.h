@@ -21,10 +21,18 @@ bool cache_reserve(struct cache_draft *draft, uint64_t size, enum cache_claim cl
 /* Removes what is out of date, and evicts down to the limit. False if the rest is in use. */
 bool cache_trim(struct cache *cache);
 
-/* Lists the cache's own files by name, and sets `limit` and `used`. */
+/* Lists the cache's own files by name, and sets `limit`, `used` and `claimed_by_others`. */
 int cache_list(struct cache *cache, cache_item_vec *items);
 
 bool cache_item_is_held(const struct cache *cache, const struct cache_item *item);
+
+static inline bool cache_item_is_range(const struct cache_item *item)
+{
+	return text_ends_with(item->name, ".range");
+}
+
+/* True only if it was this call that removed it, and nobody had used it since it was listed. */
+bool cache_evict_if_unused(const struct cache *cache, const struct cache_item *item);
 
 /* False if it is held. */
 bool cache_evict(struct cache *cache, const struct cache_item *item);

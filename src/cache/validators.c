@@ -1,6 +1,7 @@
 #include "cache/validators.h"
 
 #include "base/clock.h"
+#include "io/listing.h"
 
 /* FAT's, which is the coarsest. */
 #define COARSEST_VERSION (2 * SECOND)
@@ -24,7 +25,7 @@ struct file_version file_version_at(const char *path, bool on_fuse)
 {
 	struct stat status;
 
-	if (stat(path, &status) < 0)
+	if (path_stat(path, &status) < 0)
 		return (struct file_version){ 0 };
 	return (struct file_version){ file_identify(&status, on_fuse),
 				      on_fuse ? 0 : from_timespec(status.st_ctim) };

@@ -6,7 +6,10 @@
 #include "batch/slot.h"
 #include "client/loader.h"
 #include "dataset/sources/sources.h"
+#include "worker/prefetcher.h"
 #include "worker/producer.h"
+
+#define MAX_PREFETCH_TURNS 8
 
 struct own_slot {
 	struct slot slot;
@@ -15,6 +18,8 @@ struct own_slot {
 
 struct inline_feed {
 	struct workload workload;
+	struct remote *remote;
+	struct prefetcher prefetcher;
 	struct task task;
 	bool is_planned; /* the task is the next batch's already */
 	struct count_job count;
@@ -27,7 +32,7 @@ struct inline_feed {
 static int inline_open(struct rf_loader *loader, const char *const *specs, size_t count,
 		       uint64_t divisor)
 {
-	const struct opener opener = { &loader->options, loader->log };
+	struct opener opener = { &loader->options, loader->log };
 	scoped(sources_free) source_vec sources = { 0 };
 	struct inline_feed *feed = calloc(1, sizeof(*feed));
 	struct wire_opened opened;
@@ -39,6 +44,9 @@ static int inline_open(struct rf_loader *loader, const char *const *specs, size_
 	loader->feed_state = feed;
 	if (loader->options.bpf == RF_BPF_ON)
 		return fail(EINVAL, "bpf=on cannot run: with workers=0 there is nothing to watch");
+	if ((err = remote_open(&loader->options, &feed->remote)) < 0)
+		return err;
+	opener.remote = feed->remote;
 	err = sources_resolve(&sources, specs, count, &opener)
 		      ?: workload_open(&feed->workload, &sources, &opener, divisor);
 	if (err == 0)
@@ -58,8 +66,10 @@ static int inline_start(struct rf_loader *loader, const struct wire_start *start
 	struct wire_started started;
 	int err = workload_enter(&feed->workload, start, &started);
 
-	if (err == 0)
+	if (err == 0) {
 		loader_set_started(loader, &started);
+		prefetcher_start(&feed->prefetcher, &feed->workload, &started.at);
+	}
 	feed->is_planned = false;
 	return err;
 }
@@ -211,10 +221,23 @@ static int lend(struct rf_loader *loader, struct slot *slot, struct delivery *de
 
 static int inline_next(struct rf_loader *loader, uint64_t deadline, struct delivery *delivery)
 {
+	struct inline_feed *feed = loader->feed_state;
+	bool is_made_again = feed->is_planned;
 	struct slot *slot = NULL;
-	int err = produce(loader, &slot);
+	int result;
 
-	return err == 0 ? lend(loader, slot, delivery) : err;
+	for (int turn = 0; turn < MAX_PREFETCH_TURNS && feed->prefetcher.workload; turn++)
+		if (prefetcher_advance(&feed->prefetcher, 0) > now_ns())
+			break;
+	result = produce(loader, &slot) ?: lend(loader, slot, delivery);
+	if (!feed->remote->address)
+		return result;
+	if (result > 0 && !is_made_again)
+		prefetcher_pass(&feed->prefetcher, &delivery->ready.next);
+	remote_report(feed->remote, &loader->log);
+	stats_page_post_network(&loader->reporter.stats_page->server, &(struct remote_figures){ 0 },
+				feed->remote);
+	return result;
 }
 
 static void inline_returned(void *context, uint64_t slot, enum return_kind kind)
@@ -246,7 +269,9 @@ static void inline_close(struct rf_loader *loader)
 	vec_free(&feed->slots);
 	task_free(&feed->task);
 	count_job_free(&feed->count);
+	prefetcher_stop(&feed->prefetcher);
 	workload_close(&feed->workload);
+	remote_close(&feed->remote);
 	close_fd(&feed->always_ready);
 	free(feed);
 }

@@ -99,6 +99,11 @@ bool link_report_progress(struct link *link)
 
 	pthread_mutex_lock(&link->loader->slot_map->lock);
 	queue_submissions(link);
+	if (link->kind == &private_server && !session->has_wanted) {
+		session->has_wanted = true;
+		channel_queue(&link->channel, (struct outgoing){ .type = MESSAGE_WANTED });
+		link_send(link);
+	}
 	link_send_soon(link);
 	is_starved = session->is_starved && session->starved.releases == session->releases;
 	pthread_mutex_unlock(&link->loader->slot_map->lock);

@@ -4,8 +4,8 @@
 #include <limits.h>
 
 #include "base/clock.h"
+#include "base/spawn.h"
 #include "client/loader.h"
-#include "client/spawn.h"
 #include "wire/channel.h"
 
 #define MAX_RESTARTS_IN_A_ROW 8
@@ -46,6 +46,7 @@ struct session {
 	struct patience silence;
 	bool heard; /* from since the last tick */
 	bool pinged, warned;
+	bool has_wanted; /* a batch of this server */
 	char opening[PATH_MAX];
 };
 

@@ -216,6 +216,7 @@ static void count_batch(struct rf_loader *loader, const struct delivery *deliver
 	stats->plan_ns += work->plan_ns;
 	stats->slot_ns += work->slot_ns;
 	stats->read_ns += work->read_ns;
+	stats->network_ns += work->network_ns;
 	stats->collate_ns += work->collate_ns;
 	stats->decode_ns += work->decode_ns;
 	set_status(stats, &delivery->ready.status);

@@ -7,8 +7,8 @@
 
 #include "base/cleanup.h"
 #include "base/process.h"
+#include "base/reaper.h"
 #include "client/link.h"
-#include "client/reaper.h"
 
 #define SILENCE_WHEN_STOPPED SECOND
 

@@ -2,8 +2,8 @@
 #include <sys/socket.h>
 
 #include "base/cleanup.h"
+#include "base/locate.h"
 #include "client/count.h"
-#include "client/locate.h"
 #include "wire/opening.h"
 
 static int on_opened(struct link *link, struct unread body)
@@ -293,8 +293,8 @@ static int reach_and_await_opening(struct link *link)
 	return err;
 }
 
-static int remote_open(struct rf_loader *loader, const char *const *sources, size_t count,
-		       uint64_t divisor)
+static int private_open(struct rf_loader *loader, const char *const *sources, size_t count,
+			uint64_t divisor)
 {
 	struct link *link = link_create(loader, &private_server);
 	int err = link ? locate_server(link->path) : fail_no_memory();
@@ -381,7 +381,7 @@ static void remote_returned(void *context, uint64_t slot, enum return_kind kind)
 	link_send_soon(link);
 }
 
-const struct feed feed_remote = { remote_open,	   remote_start, remote_submit, remote_next,
+const struct feed feed_remote = { private_open,	   remote_start, remote_submit, remote_next,
 				  remote_returned, link_poll_fd, link_close,	count_remotely };
 const struct feed feed_shared = { shared_open,	   remote_start, remote_submit, remote_next,
 				  remote_returned, link_poll_fd, link_close,	count_remotely };

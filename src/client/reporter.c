@@ -3,9 +3,9 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/locate.h"
 #include "client/fork_guard.h"
 #include "client/loader.h"
-#include "client/locate.h"
 #include "report/metrics.h"
 #include "report/outlet.h"
 #include "wire/opening.h"
@@ -31,7 +31,12 @@ int reporter_open(struct rf_loader *loader, const char *source)
 {
 	struct reporter *reporter = &loader->reporter;
 	struct stats_page_trainer *trainer;
+	char shown[sizeof(trainer->source)];
+	scoped_free char *whole = strdup(source);
 
+	if (whole)
+		text_hide_secrets(whole);
+	snprintf(shown, sizeof(shown), "%s", whole ?: "");
 	*reporter = (struct reporter){ .trace.fd = -1, .exporter.pidfd = -1, .log = loader->log };
 	channel_init(&reporter->to_exporter, -1);
 	if (loader->options.trace)
@@ -42,7 +47,7 @@ int reporter_open(struct rf_loader *loader, const char *source)
 	descriptor_keep_from_children(reporter->stats_page_fd);
 	trainer = &reporter->stats_page->trainer;
 	trainer->pid = getpid();
-	snprintf(trainer->source, sizeof(trainer->source), "%s", source);
+	snprintf(trainer->source, sizeof(trainer->source), "%s", shown);
 	return 0;
 }
 
@@ -156,6 +161,7 @@ void reporter_count_batch(struct rf_loader *loader, const struct wire_ready *rea
 		trainer->latest.copy_ns +
 			(was_cached ? ready->work.read_ns - ready->work.asleep_ns : 0),
 		trainer->latest.asleep_ns + ready->work.asleep_ns,
+		stats->network_ns,
 	};
 	if (stats->batches == 1)
 		trainer->first = stats_page_tally(reporter->stats_page, now);
@@ -169,8 +175,14 @@ void reporter_count_batch(struct rf_loader *loader, const struct wire_ready *rea
 void reporter_conclude(struct rf_loader *loader)
 {
 	struct reporter *reporter = &loader->reporter;
+	const struct remote_figures *network = &reporter->stats_page->server.network;
 	struct rf_stats *stats = &loader->stats;
 
+	stats->fetched_bytes = network->bytes;
+	stats->requests = network->requests;
+	stats->retries = network->retries;
+	stats->cache_hits = network->hits;
+	stats->cache_misses = network->misses;
 	reporter->verdict = verdict_so_far(reporter->stats_page);
 	stats->wait_median_ns = waits_quantile(&reporter->stats_page->trainer.waits, 0.5);
 	stats->wait_p99_ns = waits_quantile(&reporter->stats_page->trainer.waits, 0.99);

@@ -1,7 +1,7 @@
 /* An AVIF's first frame, through libavif. */
 #include "base/cleanup.h"
+#include "base/library.h"
 #include "codec/codec.h"
-#include "codec/library.h"
 
 /* An AVIF may call itself plain HEIF, and name its own brand only in the list that follows. */
 static bool probe(const uint8_t *data, size_t size)
@@ -28,9 +28,9 @@ static struct {
 	FUNCTIONS(LIBRARY_POINTER)
 } lib;
 
-static struct library library = {
-	"AVIF", AVIF_SONAME, (const struct library_function[]){ FUNCTIONS(LIBRARY_FUNCTION){ 0 } }
-};
+static struct library library = { "AVIF images", AVIF_SONAME,
+				  (const struct library_function[]){
+					  FUNCTIONS(LIBRARY_FUNCTION){ 0 } } };
 
 static int check_result(avifResult result)
 {
@@ -143,7 +143,7 @@ const struct codec_ops codec_avif = { "AVIF", probe, read_facts, decode };
 #else
 static int read_facts(struct decoding *decoding, struct image_facts *facts)
 {
-	return fail_built_without("AVIF", "libavif");
+	return fail_built_without("AVIF images", "libavif");
 }
 
 const struct codec_ops codec_avif = { "AVIF", probe, read_facts };

@@ -1,7 +1,7 @@
 /* A GIF's first frame, through giflib. */
 #include "base/cleanup.h"
+#include "base/library.h"
 #include "codec/codec.h"
-#include "codec/library.h"
 
 static bool probe(const uint8_t *data, size_t size)
 {
@@ -21,9 +21,9 @@ static struct {
 	FUNCTIONS(LIBRARY_POINTER)
 } lib;
 
-static struct library library = {
-	"GIF", GIF_SONAME, (const struct library_function[]){ FUNCTIONS(LIBRARY_FUNCTION){ 0 } }
-};
+static struct library library = { "GIF images", GIF_SONAME,
+				  (const struct library_function[]){
+					  FUNCTIONS(LIBRARY_FUNCTION){ 0 } } };
 
 struct reader {
 	const uint8_t *at, *end;
@@ -174,7 +174,7 @@ const struct codec_ops codec_gif = { "GIF", probe, read_facts, decode };
 #else
 static int read_facts(struct decoding *decoding, struct image_facts *facts)
 {
-	return fail_built_without("GIF", "libgif");
+	return fail_built_without("GIF images", "libgif");
 }
 
 const struct codec_ops codec_gif = { "GIF", probe, read_facts };

@@ -1,7 +1,7 @@
 /* A TIFF's first page, through libtiff. */
 #include "base/cleanup.h"
+#include "base/library.h"
 #include "codec/codec.h"
-#include "codec/library.h"
 
 static bool is_tiff(const uint8_t *data, size_t size)
 {
@@ -162,8 +162,8 @@ static int open_tiff(struct reader *reader, const char *mode)
 #endif
 
 static struct library library = {
-	"TIFF", TIFF_SONAME, (const struct library_function[]){ FUNCTIONS(LIBRARY_FUNCTION){ 0 } },
-	set_handlers
+	"TIFF images", TIFF_SONAME,
+	(const struct library_function[]){ FUNCTIONS(LIBRARY_FUNCTION){ 0 } }, set_handlers
 };
 
 static void reader_close(struct reader *reader)
@@ -419,7 +419,7 @@ const struct codec_ops codec_tiff = { "TIFF", is_tiff, read_facts, decode };
 #else
 static int read_facts(struct decoding *decoding, struct image_facts *facts)
 {
-	return fail_built_without("TIFF", "libtiff");
+	return fail_built_without("TIFF images", "libtiff");
 }
 
 const struct codec_ops codec_tiff = { "TIFF", is_tiff, read_facts };

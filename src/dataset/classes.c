@@ -9,13 +9,16 @@
 #include "format/images/image_folder.h"
 #include "format/images/list.h"
 #include "io/listing.h"
+#include "io/stream.h"
 
 static int read_names(const char *path, string_vec *classes)
 {
-	scoped_stream FILE *stream = fopen(path, "re");
+	scoped_stream FILE *stream = is_url(path) ? NULL : fopen(path, "re");
 	char line[PATH_MAX];
-	int err = 0;
+	int err = is_url(path) ? stream_open(path, &stream) : 0;
 
+	if (err < 0)
+		return err;
 	while (err == 0 && stream && fgets(line, sizeof(line), stream)) {
 		const char *name = text_trim(line + bom_size((uint8_t *)line, strlen(line)));
 
@@ -42,7 +45,8 @@ static int read_given(const char *given, string_vec *classes)
 
 	if (path_is_folder(given))
 		return read_folder(given, classes);
-	if (access(given, F_OK) == 0 || (strchr(given, '/') && !strchr(given, ',')))
+	if (is_url(given) || access(given, F_OK) == 0 ||
+	    (strchr(given, '/') && !strchr(given, ',')))
 		return read_names(given, classes);
 	for (char *rest = names; err == 0 && rest;)
 		err = strings_add(classes, "%s", text_trim(strsep(&rest, ",")));

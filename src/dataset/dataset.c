@@ -14,6 +14,15 @@ void dataset_close(struct dataset *dataset)
 	vec_free(&dataset->columns);
 	vec_free(&dataset->lengths);
 	catalog_close(&dataset->catalog);
+	remote_close(&dataset->remote);
+}
+
+bool dataset_wants_table(const struct dataset *dataset, uint32_t table)
+{
+	vec_each (column, &dataset->columns)
+		if (column->table == table)
+			return true;
+	return false;
 }
 
 const string_vec *dataset_classes(const struct dataset *dataset)
@@ -44,7 +53,7 @@ static struct sample_path path_in(const struct dataset *dataset, const struct sh
 						    : shard->path;
 	const char *folder = dataset->files.at[shard->file].path;
 
-	if (!shard_lists_files(shard) || *name == '/')
+	if (!shard_lists_files(shard) || is_absolute(name))
 		return (struct sample_path){ { "", "", name } };
 	return (struct sample_path){ { folder, text_ends_with(folder, "/") ? "" : "/", name } };
 }

@@ -19,6 +19,7 @@ struct column {
 
 struct dataset {
 	struct catalog catalog; /* keeps the index mapped; its shards have moved to the tables */
+	struct remote *remote;
 	file_vec files;
 	table_vec tables;
 	VEC(struct column) columns;
@@ -28,6 +29,7 @@ struct dataset {
 	struct digest digest;
 	length_vec lengths; /* of `measured` in each sample, if they are wanted */
 	const struct field *measured;
+	bool is_remote;	   /* some of its samples are behind URLs */
 	bool is_selection; /* the fields option chose the columns */
 	bool gives_paths;  /* and asked for PATH_FIELD */
 	char decimal_mark;
@@ -37,6 +39,8 @@ void dataset_close(struct dataset *dataset);
 
 /* Of a leaf named label, or else of the first table that has any. Or NULL. */
 const string_vec *dataset_classes(const struct dataset *dataset);
+
+bool dataset_wants_table(const struct dataset *dataset, uint32_t table);
 
 /* The first table of files that rows name, or NULL. */
 const struct table *dataset_named_files(const struct dataset *dataset);

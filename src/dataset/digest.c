@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/crc32c.h"
 #include "format/file_list.h"
+#include "io/listing.h"
 
 #define GLANCE (4 * KIB)
 
@@ -48,7 +49,7 @@ static uint16_t glance_at(const char *path)
 	size_t length = MIN(file.size, GLANCE);
 	uint8_t bytes[GLANCE];
 
-	if (fd < 0 || read_fully(fd, bytes, length, (file.size - length) / 2) < 0)
+	if (fd < 0 || file_read(&file, fd, bytes, length, (file.size - length) / 2) < 0)
 		return 0;
 	return (uint16_t)(crc32c((uint32_t)file.size, bytes, length) % UINT16_MAX + 1);
 }
@@ -63,6 +64,8 @@ static void note_image(struct digest *digest, uint64_t number, const struct entr
 		return;
 	snprintf(path, sizeof(path), "%s%s%s", *name == '/' ? "" : root, *name == '/' ? "" : "/",
 		 name);
+	if (is_url(root))
+		memcpy(path, path_join(root, name).text, sizeof(path));
 	opener_heartbeat(opener, path);
 	note_path(digest, number, path);
 	digest->contents[part_of(digest, number)] = glance_at(path);

@@ -47,7 +47,8 @@ static uint64_t free_room(struct cache *cache)
 	int err = cache_list(cache, &items);
 
 	vec_free(&items);
-	return err < 0 ? 0 : cache->limit - MIN(cache->limit, cache->used);
+	return err < 0 ? 0
+		       : cache->limit - MIN(cache->limit, cache->used + cache->claimed_by_others);
 }
 
 /*
@@ -62,7 +63,8 @@ static void create(struct dataset *dataset, const char *path)
 	uint64_t room = MAX_HINTS;
 	uint64_t spare = most / dataset->samples < MIN_HINTS ? 0 : free_room(cache) / 2;
 
-	most = MIN(most, spare);
+	/* Fetched ranges come first, and have yet to take their room. */
+	most = dataset->is_remote && spare < dataset->bytes ? 0 : MIN(most, spare);
 	while (room > most / dataset->samples)
 		room /= 2;
 	/* Another job may have taken the same room. */

@@ -215,7 +215,7 @@ static struct column *find_column(const struct dataset *dataset, uint32_t table,
 	return NULL;
 }
 
-static bool exceeds_float(const struct table *table)
+static bool may_exceed_float(const struct table *table)
 {
 	vec_each (shard, &table->shards)
 		if (column_notes(shard)->exceeds_float)
@@ -238,7 +238,7 @@ static const char *choose_filler(const struct table *table, struct column *colum
 		return "NaN";
 	if (marks && marks->is_named && type->kind == LEAF_NUMBER)
 		return "0";
-	if (column->is_typed || column->is_retyped || exceeds_float(table))
+	if (column->is_typed || column->is_retyped || may_exceed_float(table))
 		return NULL;
 	field->dtype = RF_FLOAT64;
 	column->is_typed = true;

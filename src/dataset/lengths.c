@@ -112,9 +112,14 @@ int lengths_measure(struct scanner *scanner, struct shard *shard, const char *so
 			     : -1;
 	int err;
 
-	if (field < 0 || !shard->count)
+	if (field < 0 || !shard->count) {
+		vec_free(&shard->lengths);
 		return 0;
+	}
 	shard->length_field = (uint32_t)field;
+	/* A pass over row groups has them as a by-product. */
+	if (shard->lengths.count)
+		return 0;
 	err = vec_resize(&shard->lengths, shard->count);
 	for (uint64_t i = 0; err == 0 && i < shard->count; i++) {
 		err = measure_record(scanner, &gauge, i);

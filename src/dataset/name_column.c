@@ -1,6 +1,7 @@
 #include "dataset/name_column.h"
 
 #include "base/cleanup.h"
+#include "format/columnar/groups.h"
 #include "format/images/image_folder.h"
 
 struct reading {
@@ -102,13 +103,16 @@ static int read_rows(struct reading *reading, const struct shard *shard, uint64_
 		const uint8_t *bytes;
 
 		reading->row = shard->first + i;
-		err = scanner_peek(&scanner, shard->base + offset, size, &bytes);
 		reading->record.count = 0;
-		if (err < 0 || (err = bytes_append(&reading->record, bytes, size)) < 0 ||
-		    (err = bytes_append(&reading->record, "", 1)) < 0)
+		if (shard_is_grouped(shard))
+			err = groups_read_record(&scanner, shard, i, &reading->record);
+		else if ((err = scanner_peek(&scanner, shard->base + offset, size, &bytes)) == 0)
+			err = bytes_append(&reading->record, bytes, size);
+		if (err < 0 || (err = bytes_append(&reading->record, "", 1)) < 0)
 			break;
-		err = shard->format->parse(shard, (struct record){ reading->record.at, size, i },
-					   &reading->sink);
+		err = shard->format->parse(
+			shard, (struct record){ reading->record.at, reading->record.count - 1, i },
+			&reading->sink);
 		err = err == -EBADMSG ? 0 : err;
 	}
 	return err < 0 ? fail_within(err, "%s", shard->path) : 0;

@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/options.h"
+#include "dataset/chunking.h"
 #include "dataset/classes.h"
 #include "dataset/columns.h"
 #include "dataset/leaves.h"
@@ -11,7 +12,9 @@
 #include "dataset/tar_seams.h"
 #include "format/cached_copy.h"
 #include "format/file_list.h"
+#include "format/unpack.h"
 #include "format/windows.h"
+#include "remote/namespace.h"
 
 /* A file's parts come in the same order as the last one's, so the search starts after `last`. */
 static struct table *find_or_add_table(struct dataset *dataset, const char *name, const char *part,
@@ -59,6 +62,7 @@ static int add_file_list(struct dataset *dataset, struct entry *entry,
 	if (err < 0 ||
 	    (err = file_list_root(&entry->file, entry->shard.format, options, &folder.path)) < 0)
 		return err;
+	folder.remote = is_url(folder.path) ? dataset->remote : NULL;
 	if ((files->count && files->at[files->count - 1].is_folder &&
 	     same_text(files->at[files->count - 1].path, folder.path)) ||
 	    (err = vec_push(&dataset->files, folder)) < 0)
@@ -97,9 +101,14 @@ static int add_entry(struct dataset *dataset, struct table *table, struct entry 
 		return err < 0 || !shard->count ? err : table_add(table, shard);
 	}
 	shard->path = entry->file.path;
+	shard->stored_size = entry->file.identity.size;
+	shard->is_compressed = was_unpacked(&entry->validators.rewritings, false);
+	if (shard_is_grouped(shard))
+		entry->file.content = ITEM_ROWS;
 	shard->store = store_of(&entry->file);
 	shard->length = shard->stride;
-	if (entry->part && !file_has_copy(&entry->file) && shard->file != SHARED_COPY)
+	if (entry->part && !entry->file.remote && !file_has_copy(&entry->file) &&
+	    shard->file != SHARED_COPY)
 		return add_leaf_in_place(dataset, table, entry, *whole);
 	if (!entry->part && shard->format->columnar) {
 		entry->file.size = 0;
@@ -211,15 +220,13 @@ static int add_entries(struct dataset *dataset, const source_vec *sources,
 	return err;
 }
 
-int dataset_open(struct dataset *dataset, source_vec *sources, const struct opener *opener)
+static int open_tables(struct dataset *dataset, source_vec *sources, const struct opener *opener)
 {
 	const struct rf_options *options = opener->options;
 	int err = options->format
 			  ? format_by_name(options->format, &(const struct format_ops *){ NULL })
 			  : 0;
 
-	*dataset = (struct dataset){ .decimal_mark = options->decimal == RF_DECIMAL_COMMA ? ','
-											  : '.' };
 	if (!sources->count)
 		return fail(EINVAL, "no source was given");
 	if (err == 0)
@@ -246,12 +253,34 @@ int dataset_open(struct dataset *dataset, source_vec *sources, const struct open
 	return err < 0 ? err : columns_choose(dataset, opener);
 }
 
+int dataset_open(struct dataset *dataset, source_vec *sources, const struct opener *opener)
+{
+	within_opener(opener);
+	int err;
+
+	*dataset = (struct dataset){
+		.remote = opener->remote ? remote_share(opener->remote) : NULL,
+		.decimal_mark = opener->options->decimal == RF_DECIMAL_COMMA ? ',' : '.',
+	};
+	err = open_tables(dataset, sources, opener);
+	remote_forget_listings();
+	vec_each (file, &dataset->files)
+		dataset->is_remote |= file->remote != NULL;
+	if ((err = remote_check(opener->remote) ?: err) < 0 || !dataset->is_remote)
+		return err;
+	return chunking_cut_ranges(dataset, opener->options, NULL, 0);
+}
+
 int dataset_open_specs(struct dataset *dataset, const char *const *specs, size_t count,
-		       const struct opener *opener)
+		       const struct opener *outer)
 {
 	scoped(sources_free) source_vec sources = { 0 };
-	int err = sources_resolve(&sources, specs, count, opener);
+	scoped(remote_close) struct remote *own = NULL;
+	struct opener opener = *outer;
+	int err = opener.remote ? 0 : remote_open(opener.options, &own);
 
 	*dataset = (struct dataset){ 0 };
-	return err < 0 ? err : dataset_open(dataset, &sources, opener);
+	opener.remote = opener.remote ?: own;
+	return err ?: sources_resolve(&sources, specs, count, &opener)
+		       ?: dataset_open(dataset, &sources, &opener);
 }

@@ -38,7 +38,7 @@ static int list_files(struct side *side, const file_vec *files)
 		for (uint64_t i = 0; i < (shard_lists_files(shard) ? shard->count : 1); i++) {
 			const char *name = shard_lists_files(shard) ? sample_file_name(shard, i)
 								    : shard->path;
-			const char *folder = *name == '/' ? NULL : files->at[shard->file].path;
+			const char *folder = is_absolute(name) ? NULL : files->at[shard->file].path;
 
 			if (names_add(&side->names, folder, name) < 0)
 				return -ENOMEM;

@@ -23,6 +23,7 @@ struct copy_writer {
 	uint32_t checksum;
 	int error; /* from writing, and not from making the content */
 	byte_vec buffer;
+	struct copy_sink sink; /* in place of all that, if it is set */
 };
 
 /* Puts a digest of the source before the rewritings, and so into the copy's name. */
@@ -186,12 +187,19 @@ static int flush(struct copy_writer *copy)
 
 int copy_write(struct copy_writer *copy, const void *data, size_t size)
 {
-	int err = copy->buffer.count + size >= BUFFER_SIZE ? flush(copy) : 0;
+	int err;
 
-	if (err < 0)
+	if (copy->sink.write)
+		return copy->sink.write(copy->sink.context, data, size);
+	if (copy->buffer.count + size >= BUFFER_SIZE && (err = flush(copy)) < 0)
 		return err;
 	return size >= BUFFER_SIZE ? write_out(copy, data, size)
 				   : bytes_append(&copy->buffer, data, size);
+}
+
+int copy_to_sink(struct scanner *scanner, copy_fill *fill, void *context, struct copy_sink sink)
+{
+	return fill(scanner, &(struct copy_writer){ .sink = sink }, context);
 }
 
 void copy_expect(struct copy_writer *copy, uint64_t size)
@@ -301,6 +309,12 @@ int cached_copy_use(struct scanner *scanner, const char *how, copy_fill *fill, v
 			     ?: make_key(scanner->file, rewritings, &key)
 			     ?: make_in_cache(scanner, &key, false, fill, context);
 
+	if (result == CACHE_IS_FULL && scanner->file->remote)
+		return fail(ENOSPC,
+			    "it has to be %s into the cache whole, which is full at its cache_size "
+			    "of %s; raise that by at least %s for each such file",
+			    how, size_phrase(scanner->cache->limit).text,
+			    size_phrase(scanner->file->size).text);
 	if (result == CACHE_IS_FULL && chunked && is_as_stored) {
 		int err = chunked->index(scanner, NULL);
 

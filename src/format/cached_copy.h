@@ -23,6 +23,14 @@ bool cached_copy_would_fit(struct cache *cache, uint64_t size);
 
 int copy_write(struct copy_writer *copy, const void *data, size_t size);
 
+struct copy_sink {
+	int (*write)(void *context, const void *data, size_t size);
+	void *context;
+};
+
+/* Runs `fill` once, for whoever keeps the result some other way. */
+int copy_to_sink(struct scanner *scanner, copy_fill *fill, void *context, struct copy_sink sink);
+
 /* Guesses the final size, if not the source's. Nothing is evicted for a copy that won't fit. */
 void copy_expect(struct copy_writer *copy, uint64_t size);
 

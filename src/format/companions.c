@@ -12,7 +12,7 @@ static bool is_file(const char *path)
 {
 	struct stat status;
 
-	return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+	return path_stat(path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
 static bool is_document(const char *name, const char *stem)
@@ -48,7 +48,8 @@ static bool find_indexed(const char *path, char *data)
 
 bool find_data_of(const char *path, char data[PATH_MAX + 16])
 {
-	if (is_file(path))
+	/* Asking a web server about each of a thousand shards in turn would take a minute. */
+	if ((is_web_url(path) && strchr(basename(path), '.')) || is_file(path))
 		return find_indexed(path, data);
 	return has_sibling(path, strlen(path), ".idx", data) &&
 	       has_sibling(path, strlen(path), ".bin", data);

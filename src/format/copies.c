@@ -56,6 +56,8 @@ bool copies_source_is_unchanged(const struct scanner *scanner)
 	const struct file *file = scanner->file;
 	struct stat status;
 
+	if (file->remote)
+		return true;
 	return !scanner->validators->is_too_fresh && fstat(scanner->fd, &status) == 0 &&
 	       (uint64_t)status.st_size == file->identity.size &&
 	       from_timespec(status.st_mtim) == file->identity.modified_ns &&
@@ -110,6 +112,11 @@ int copies_digest_source(struct scanner *scanner, struct phrase *digest)
 	int err;
 
 	*digest = (struct phrase){ "" };
+	if (scanner->file->remote) {
+		*digest = phrase_of(DIGEST_PREFIX "at %lx:%lx", version.identity.size,
+				    version.identity.inode);
+		return 0;
+	}
 	if (!scanner->options->index || scanner->cache->is_distrusted)
 		return read_digest(scanner, digest);
 	text_append(ending, sizeof(ending), "%s.digest",

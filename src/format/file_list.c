@@ -4,6 +4,7 @@
 
 #include "base/cleanup.h"
 #include "base/parallel.h"
+#include "io/listing.h"
 #include "storage/folder.h"
 
 #define FILES_IN_A_JOB 256
@@ -31,25 +32,75 @@ int file_list_add_file(struct file_list_builder *builder, const char *name, uint
 struct measuring {
 	struct file_list_builder *builder;
 	struct scanner *scanner;
+	const char *root;
 	int root_fd;
+	struct remote *remote;
 	_Atomic size_t missing;
 };
+
+static int stat_local(const struct measuring *measuring, const char *name, struct stat *status)
+{
+	if (fstatat(measuring->root_fd, name, status, 0) == 0)
+		return 0;
+	return is_url(name) ? fail(EINVAL, "it is a URL, so set root to %.*s",
+				   (int)url_root_length(name), name)
+			    : fail(errno, "%s", strerror(errno));
+}
+
+/* A list that came from elsewhere mustn't lead to local files, or to other hosts. */
+static int stat_object(const struct measuring *measuring, char *name, struct stat *status)
+{
+	size_t length = url_root_length(measuring->root);
+	uint64_t version;
+
+	if (is_absolute(name) &&
+	    (strncmp(name, measuring->root, length) != 0 || name[length] != '/'))
+		return fail(EINVAL, "it is outside %.*s, where the files are to be; set root",
+			    (int)length, measuring->root);
+	if (!*name)
+		return fail(ENOENT, "%s", strerror(ENOENT));
+	if (path_stat(path_join(measuring->root, name).text, status) < 0)
+		return negative_errno();
+	version = S_ISREG(status->st_mode) ? status->st_ino : 0;
+	memcpy(name - sizeof(version), &version, sizeof(version));
+	return 0;
+}
+
+static int make_room_for_versions(struct file_list_builder *builder)
+{
+	scoped(bytes_free) byte_vec old = builder->names;
+	size_t from = 0;
+
+	builder->names = (byte_vec){ 0 };
+	builder->header.has_versions = true;
+	vec_each (file, &builder->files) {
+		if (bytes_append(&builder->names, old.at + from, file->name_at - from) < 0 ||
+		    bytes_append(&builder->names, &(uint64_t){ 0 }, sizeof(uint64_t)) < 0)
+			return -ENOMEM;
+		from = file->name_at;
+		file->name_at = builder->names.count;
+	}
+	return bytes_append(&builder->names, old.at + from, old.count - from);
+}
 
 static int measure_some(void *context, size_t job, unsigned thread)
 {
 	struct measuring *measuring = context;
 	struct file_list_builder *builder = measuring->builder;
 	size_t end = MIN((job + 1) * FILES_IN_A_JOB, builder->files.count);
+	within_remote(measuring->remote, scanner_keep_waiting, measuring->scanner);
 
 	for (size_t i = job * FILES_IN_A_JOB; i < end; i++) {
-		const char *name = (const char *)builder->names.at + builder->files.at[i].name_at;
+		char *name = (char *)builder->names.at + builder->files.at[i].name_at;
 		struct stat status;
 		int err = scanner_heartbeat(measuring->scanner);
 
 		if (err < 0)
 			return err;
-		if (fstatat(measuring->root_fd, name, &status, 0) < 0)
-			err = fail_errno("record %zu, %s", i, name);
+		err = builder->header.has_versions ? stat_object(measuring, name, &status)
+						   : stat_local(measuring, name, &status);
+		if (err < 0)
+			error_prefix("record %zu, %s", i, name);
 		else if (!S_ISREG(status.st_mode))
 			err = fail(S_ISDIR(status.st_mode) ? EISDIR : EINVAL,
 				   "record %zu, %s: not a regular file", i, name);
@@ -78,15 +129,20 @@ static void send_heartbeat(void *context)
 int file_list_finish(struct file_list_builder *builder, struct scanner *scanner, const char *root,
 		     struct shard *shard)
 {
-	scoped_fd int root_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	struct measuring measuring = { builder, scanner, root_fd };
+	scoped_fd int root_fd = is_url(root) ? -1 : open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	struct measuring measuring = { builder, scanner, root, root_fd, remote_scope()->remote };
 	size_t count = builder->files.count, files_size = count * sizeof(struct sample_file);
+	int err = is_url(root)	? make_room_for_versions(builder)
+		  : root_fd < 0 ? fail_errno("%s", root)
+				: 0;
 	size_t notes_size = sizeof(builder->header) + files_size + builder->names.count + 1;
-	int err = root_fd < 0 ? fail_errno("%s", root)
-			      : parallel_run(&(struct parallel){ divide_up(count, FILES_IN_A_JOB),
-								 scanner->threads, &measuring,
-								 measure_some, send_heartbeat });
 
+	/* Only asking again can show that an object has been replaced, so this isn't cached. */
+	scanner->validators->is_too_fresh |= is_url(root);
+	if (err == 0)
+		err = parallel_run(&(struct parallel){ divide_up(count, FILES_IN_A_JOB),
+						       scanner->threads, &measuring, measure_some,
+						       send_heartbeat });
 	if (err < 0)
 		return err;
 	if (count && measuring.missing == count)

@@ -17,7 +17,8 @@ enum file_list_labels {
 struct file_list_header {
 	uint64_t bytes;
 	uint32_t classes;
-	uint32_t is_flat; /* its classes are only the names of the folders that its files are in */
+	uint16_t is_flat; /* its classes are only the names of the folders that its files are in */
+	uint16_t has_versions; /* its files are objects, and 8 bytes before each name say which */
 };
 
 struct sample_file {

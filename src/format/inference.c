@@ -1,6 +1,7 @@
 #include "format/inference.h"
 
 #include "base/cleanup.h"
+#include "format/columnar/groups.h"
 
 static int inference_find(struct sink *sink, const char *name, size_t length, uint32_t *field)
 {
@@ -155,10 +156,16 @@ int record_parse_copy(struct scanner *scanner, const struct shard *shard, uint64
 {
 	uint64_t size = shard_record_size(shard, number);
 	const uint8_t *bytes;
-	int err = size > RECORD_MAX
-			  ? fail(EBADMSG, "it is over the limit of 2 GiB")
-			  : scanner_peek(scanner, shard_offset(shard, number), size, &bytes);
+	int err;
 
+	if (shard_is_grouped(shard))
+		return groups_read_record(scanner, shard, number, buffer)
+			       ?: shard->format->parse(
+					  shard,
+					  (struct record){ buffer->at, buffer->count, number },
+					  sink);
+	err = size > RECORD_MAX ? fail(EBADMSG, "it is over the limit of 2 GiB")
+				: scanner_peek(scanner, shard_offset(shard, number), size, &bytes);
 	if (err < 0 || (err = vec_reserve(buffer, size + 1)) < 0)
 		return err;
 	memcpy(buffer->at, bytes, size);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/log.h"
+#include "remote/remote.h"
 
 struct opener {
 	const struct rf_options *options;
@@ -20,6 +21,7 @@ struct opener {
 	 * be opened, on any thread but one at a time, and the source is left out.
 	 */
 	void (*on_damage)(void *context, const char *message);
+	struct remote *remote; /* NULL if URLs aren't to be read */
 };
 
 static inline void opener_heartbeat(const struct opener *opener, const char *path)
@@ -27,6 +29,11 @@ static inline void opener_heartbeat(const struct opener *opener, const char *pat
 	if (opener->working_on)
 		opener->working_on(opener->context, path, 0, 0);
 }
+
+/* For a remote_scope on the opening thread. */
+int opener_keep_waiting(void *context);
+
+#define within_opener(opener) within_remote((opener)->remote, opener_keep_waiting, (void *)(opener))
 
 /* Reports the last error and gives 0, if the opener goes past damage. Otherwise gives `err`. */
 static inline int opener_pass_over(const struct opener *opener, int err)

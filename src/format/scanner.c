@@ -26,6 +26,8 @@
 void scanner_free(struct scanner *scanner)
 {
 	close_fd(&scanner->fd);
+	if (scanner->file)
+		file_end_reading(scanner->file);
 	vec_free(&scanner->window);
 	chunk_cache_free(&scanner->chunks);
 }
@@ -72,6 +74,11 @@ int scanner_heartbeat(struct scanner *scanner)
 	return heartbeat->cancelled ? fail(EINTR, "opening was cancelled") : 0;
 }
 
+int scanner_keep_waiting(void *scanner)
+{
+	return scanner_heartbeat(scanner);
+}
+
 /* The device then works while the walk does, however little the kernel would read ahead. */
 static void stream_ahead(struct scanner *scanner, int fd, uint64_t offset)
 {
@@ -97,6 +104,7 @@ static int refill(struct scanner *scanner, uint64_t offset, size_t length)
 	bool forward = scanner->window.count && offset >= scanner->window_start;
 	bool walking = forward && offset <= window_end + SMALL_GAP;
 	int fd = file->copy_fd >= 0 ? file->copy_fd : scanner->fd;
+	bool is_fetched = file->remote && file->copy_fd < 0;
 	size_t reach = walking ? CLAMP(scanner->reach * 4, MIN_REACH, MAX_REACH) : MIN_REACH;
 	size_t size = MIN(MAX(length, reach), file->size - offset);
 	int err = vec_reserve(&scanner->window, MAX(size, 1));
@@ -107,10 +115,12 @@ static int refill(struct scanner *scanner, uint64_t offset, size_t length)
 		posix_fadvise(fd, 0, 0,
 			      reach == MAX_REACH ? POSIX_FADV_SEQUENTIAL : POSIX_FADV_RANDOM);
 	scanner->hops = forward && offset <= window_end + SHORT_HOP ? scanner->hops + !walking : 0;
-	if ((scanner->hops >= HOPS_TO_STREAM || reach == MAX_REACH) && !file->load_chunk)
+	if ((scanner->hops >= HOPS_TO_STREAM || reach == MAX_REACH) && !file->load_chunk &&
+	    !is_fetched)
 		stream_ahead(scanner, fd, offset);
 	if (walking || scanner->hops)
-		scanner->heartbeat->offset = file->copy_fd < 0 && !file->load_chunk
+		scanner->heartbeat->offset = file->copy_fd < 0 && !file->load_chunk &&
+							     file->content == ITEM_RANGE
 						     ? offset
 						     : file->identity.size;
 	scanner->reach = reach;
@@ -120,6 +130,7 @@ static int refill(struct scanner *scanner, uint64_t offset, size_t length)
 	err = file->load_chunk ? chunks_read(&scanner->chunks, file,
 					     (struct chunk_source){ read_stored, &fd },
 					     scanner->window.at, size, offset)
+	      : is_fetched     ? file_read(file, fd, scanner->window.at, size, offset)
 			       : read_stored(&fd, scanner->window.at, size, offset);
 	if (err < 0)
 		return err;

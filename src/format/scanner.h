@@ -88,8 +88,18 @@ int scanner_next(struct scanner *scanner, uint64_t offset, const uint8_t **bytes
  */
 int scanner_list_record(const struct scanner *scanner, offset_vec *offsets, uint64_t offset);
 
+/* How many of `count` records to look at, of `usual`. Behind a URL each costs a request. */
+static inline size_t scanner_spot_checks(const struct scanner *scanner, size_t usual, size_t count)
+{
+	return MIN(count,
+		   scanner->file->remote && scanner->file->content == ITEM_RANGE ? 3 : usual);
+}
+
 /* Shows that a long loop without reads is alive. -EINTR if the scan is no longer wanted. */
 int scanner_heartbeat(struct scanner *scanner);
+
+/* The same, for a remote_scope. */
+int scanner_keep_waiting(void *scanner);
 
 /* Logged after the file's path, now and whenever the index is used again. */
 void scanner_warn(struct scanner *scanner, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -8,6 +8,8 @@ void shard_free(struct shard *shard)
 		vec_free(&shard->notes);
 	if (shard->lengths.capacity)
 		vec_free(&shard->lengths);
+	if (shard->groups.capacity)
+		vec_free(&shard->groups);
 	vec_free(&shard->fields);
 	free(shard->renumbering);
 	free(shard->relabelling);

@@ -1,44 +1,41 @@
 #include "format/sidecar.h"
 
 #include "base/cleanup.h"
+#include "io/stream.h"
 
 int sidecar_open(struct sidecar *sidecar, struct scanner *scanner, const char *suffix,
 		 bool replaces_extension)
 {
 	const char *data = scanner->file->path;
 	const char *dot = replaces_extension ? strrchr(strrchr(data, '/'), '.') : NULL;
-	char path[PATH_MAX + 64];
-	scoped_fd int fd = -1;
+	char *path = sidecar->path;
 	int err;
 
-	*sidecar = (struct sidecar){ 0 };
+	sidecar->stream = NULL;
 	if (suffix[0] == '/')
 		dot = strrchr(data, '/');
-	snprintf(path, sizeof(path), "%.*s%s", (int)(dot ? (size_t)(dot - data) : strlen(data)),
-		 data, suffix);
+	snprintf(path, sizeof(sidecar->path), "%.*s%s",
+		 (int)(dot ? (size_t)(dot - data) : strlen(data)), data, suffix);
 	if (same_text(path, data))
 		return 0;
 	err = validators_add_dependency(scanner->validators, path, scanner->file->on_fuse);
 	if (err < 0)
 		return err;
-	fd = file_open(&sidecar->file, path);
-	if (fd < 0)
-		return fd == -ENOENT || fd == -ENAMETOOLONG ? 0 : fd;
-	sidecar->stream = fdopen(fd, "r");
-	if (!sidecar->stream) {
-		file_free(&sidecar->file);
-		return fail_no_memory();
-	}
-	take_fd(&fd);
-	return 1;
+	err = stream_open(sidecar->path, &sidecar->stream);
+	/* To one who may not list a bucket, it says the same of a key that isn't there. */
+	if (err == -ENOENT || err == -ENAMETOOLONG || (err == -EACCES && is_url(data)))
+		return 0;
+	if (err < 0)
+		return err;
+	fseeko(sidecar->stream, 0, SEEK_END);
+	sidecar->size = (uint64_t)ftello(sidecar->stream);
+	return fseeko(sidecar->stream, 0, SEEK_SET) < 0 ? fail_errno("%s", path) : 1;
 }
 
 void sidecar_close(struct sidecar *sidecar)
 {
-	if (!sidecar->stream)
-		return;
-	fclose(take(sidecar->stream));
-	file_free(&sidecar->file);
+	if (sidecar->stream)
+		fclose(take(sidecar->stream));
 }
 
 static int try_index(struct scanner *scanner, struct shard *shard, const char *suffix,
@@ -52,11 +49,10 @@ static int try_index(struct scanner *scanner, struct shard *shard, const char *s
 	shard->count = shard->offsets.count = shard->fields.count = 0;
 	shard->sampled = false;
 	if (result == -EILSEQ)
-		scanner_warn(scanner, "ignoring its index, %s: %s", sidecar.file.path,
-			     rf_last_error());
+		scanner_warn(scanner, "ignoring its index, %s: %s", sidecar.path, rf_last_error());
 	if (result != -ENODATA)
 		return result == -EILSEQ ? SIDECAR_NONE : result;
-	error_set("truncated: its index, %s, lists %s", sidecar.file.path, rf_last_error());
+	error_set("truncated: its index, %s, lists %s", sidecar.path, rf_last_error());
 	if (scanner->tolerance != TOLERATE_LOSS)
 		return -EBADMSG;
 	scanner_warn(scanner, "%s", rf_last_error());

@@ -7,7 +7,8 @@
 
 struct sidecar {
 	FILE *stream;
-	struct file file;
+	uint64_t size;
+	char path[PATH_MAX + 64];
 };
 
 /*

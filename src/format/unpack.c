@@ -6,7 +6,9 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
-#include "format/cached_copy.h"
+#include "format/copies.h"
+
+#define UNPACKED "unpacked"
 
 #define PIECE (256 * KIB)
 #define SNIFFED 512
@@ -342,11 +344,35 @@ const char *unpack_suffix(const uint8_t *head, size_t size)
 
 int unpack_if_compressed(struct scanner *scanner)
 {
+	byte_vec *rewritings = &scanner->validators->rewritings;
 	const struct format_ops *format;
 	int result = find_container(scanner, &format);
 
-	return result <= 0 ? result
-			   : cached_copy_use(scanner, "unpacked", unpack, (void *)format, format) ?: 1;
+	if (result <= 0)
+		return result;
+	if (!scanner->file->remote || rewritings->count)
+		return cached_copy_use(scanner, UNPACKED, unpack, (void *)format, format) ?: 1;
+	scanner_forget(scanner);
+	return bytes_append(rewritings, UNPACKED, sizeof(UNPACKED))
+		       ?: file_use_unpacked(scanner->file, 0)
+		       ?: 1;
+}
+
+int unpack_whole(struct scanner *scanner, struct copy_writer *copy, void *unused)
+{
+	const struct format_ops *format;
+	int result = find_container(scanner, &format);
+
+	return result > 0 ? unpack(scanner, copy, (void *)format)
+			  : result ?: fail(ESTALE, "it isn't compressed, as its index says it is");
+}
+
+bool was_unpacked(const byte_vec *rewritings, bool and_nothing_else)
+{
+	size_t at = copies_have_digest(rewritings) ? strlen((const char *)rewritings->at) + 1 : 0;
+
+	return at < rewritings->count && same_text((const char *)rewritings->at + at, UNPACKED) &&
+	       (!and_nothing_else || at + sizeof(UNPACKED) == rewritings->count);
 }
 
 size_t unpacked_name_length(const char *name)

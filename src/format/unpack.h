@@ -1,7 +1,7 @@
 /* Files that are compressed as a whole: gzip, zlib and zstd. */
 #pragma once
 
-#include "format/format.h"
+#include "format/cached_copy.h"
 
 /* Replaces compressed content with what it unpacks to. Returns 1, or 0 if it isn't compressed. */
 int unpack_if_compressed(struct scanner *scanner);
@@ -17,3 +17,9 @@ const char *unpack_suffix(const uint8_t *head, size_t size);
 
 /* The length of a name less any ".gz" or the like. */
 size_t unpacked_name_length(const char *name);
+
+/* A copy_fill, for the fetcher. */
+int unpack_whole(struct scanner *scanner, struct copy_writer *copy, void *unused);
+
+/* Whether that is how a file's rewritings began. */
+bool was_unpacked(const byte_vec *rewritings, bool and_nothing_else);

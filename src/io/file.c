@@ -7,10 +7,14 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/crc32c.h"
+#include "base/memfd.h"
+#include "io/listing.h"
 
 #ifndef FUSE_SUPER_MAGIC
 #define FUSE_SUPER_MAGIC 0x65735546
 #endif
+
+#define PIECES_AHEAD 8
 
 #define FINGERPRINTED (16 * KIB)
 #define FINGERPRINTED_WHOLE (256 * KIB)
@@ -52,12 +56,56 @@ uint64_t files_stored_size(const file_vec *files)
 	return bytes;
 }
 
+static struct remote_item whole_object(const struct file *file, enum item_kind kind)
+{
+	return (struct remote_item){ kind, file->identity.inode, file->identity.size, 0,
+				     file->identity.size };
+}
+
+int file_open_known(struct file *file, const char *url, struct file_identity identity)
+{
+	scoped_fd int fd = memfd_make("ringfeed-url", 0);
+
+	*file = (struct file){ .identity = identity, identity.size, .copy_fd = -1 };
+	if (fd < 0)
+		return fd;
+	file->remote = remote_scope()->remote;
+	file->path = strdup(url);
+	file->reader = calloc(1, sizeof(*file->reader));
+	if (!file->path || !file->reader) {
+		file_free(file);
+		return fail_no_memory();
+	}
+	*file->reader = (struct remote_reader){
+		{ file->remote }, file->path, whole_object(file, ITEM_RANGE), PIECES_AHEAD
+	};
+	return take_fd(&fd);
+}
+
+static int open_url(struct file *file, const char *url, bool may_be_folder)
+{
+	struct stat status;
+	int fd;
+
+	*file = (struct file){ .copy_fd = -1 };
+	if (path_stat(url, &status) < 0)
+		return negative_errno();
+	if (S_ISDIR(status.st_mode) && !may_be_folder)
+		return fail(EINVAL, "%s: not a regular file, so it cannot be read at random", url);
+	fd = file_open_known(file, url, file_identify(&status, false));
+	file->is_folder = S_ISDIR(status.st_mode);
+	return fd;
+}
+
 static int open_and_identify(struct file *file, const char *path, bool may_be_folder)
 {
 	struct statfs filesystem;
 	struct stat status;
-	scoped_fd int fd = open_without_waiting(path, 0, &status);
+	scoped_fd int fd = -1;
 
+	if (is_url(path))
+		return open_url(file, path, may_be_folder);
+	fd = open_without_waiting(path, 0, &status);
 	*file = (struct file){ .copy_fd = -1 };
 	if (fd < 0)
 		return fail(-fd, "%s: %s", path, strerror(-fd));
@@ -92,12 +140,76 @@ static void forget_content(struct file *file)
 		vec_free(&file->chunks);
 	file->chunks = (byte_vec){ 0 };
 	file->load_chunk = NULL;
+	file->content = ITEM_RANGE;
+	if (file->reader)
+		file->reader->object.kind = ITEM_RANGE;
 }
 
 void file_free(struct file *file)
 {
+	file_end_reading(file);
+	free(take(file->reader));
 	free(take(file->path));
+	vec_free(&file->ranges);
 	forget_content(file);
+}
+
+int file_read(const struct file *file, int fd, void *to, size_t length, uint64_t offset)
+{
+	int err = file->remote ? remote_read(file->reader, to, length, offset)
+			       : read_fully(fd, to, length, offset);
+
+	return err == -ENODATA || (err < 0 && !file->remote) ? fail_reading(err, offset) : err;
+}
+
+void file_end_reading(const struct file *file)
+{
+	if (file->reader)
+		remote_reader_free(file->reader);
+}
+
+int file_use_unpacked(struct file *file, uint64_t size)
+{
+	const struct remote_piece *piece;
+	int err;
+
+	file->reader->object.kind = file->content = ITEM_UNPACKED;
+	file->size = size;
+	if (size || (err = remote_reader_get(file->reader, &file->reader->object,
+					     file->identity.size, &piece)) < 0)
+		return size ? 0 : err;
+	file->size = piece->size;
+	return 0;
+}
+
+const struct file_range *file_range_of(const struct file *file, uint64_t sample)
+{
+	const struct file_range *low = file->ranges.at;
+
+	for (size_t count = file->ranges.count; count > 1; count -= count / 2)
+		low += low[count / 2].first_sample <= sample ? count / 2 : 0;
+	return low;
+}
+
+struct remote_item row_group_item(const struct file *file, const struct row_group *group)
+{
+	struct remote_item item = whole_object(file, ITEM_ROWS);
+
+	item.offset = group->offset;
+	item.size = group->size;
+	memcpy(item.recipe, group->recipe, sizeof(item.recipe));
+	return item;
+}
+
+struct remote_item file_range_item(const struct file *file, const struct file_range *range)
+{
+	struct remote_item item = whole_object(file, file->content);
+
+	if (file->content != ITEM_RANGE)
+		return range->group ? row_group_item(file, range->group) : item;
+	item.offset = range->offset;
+	item.size = range->size;
+	return item;
 }
 
 int file_set_copy(struct file *file, int fd, uint64_t size, const char *path)
@@ -136,6 +248,8 @@ int file_reopen(const struct file *file, int flags)
 		fd = open_without_waiting(file->copy_path, 0, &status);
 		return fd < 0 || is_same_copy(file, &status) ? take_fd(&fd) : -ESTALE;
 	}
+	if (file->remote)
+		return memfd_make("ringfeed-url", 0);
 	fd = open_without_waiting(file->path, file->is_folder ? 0 : flags, &status);
 	if (fd < 0 || file->is_folder)
 		return take_fd(&fd);
@@ -172,6 +286,11 @@ static int verify_identity(const struct file *file, int fd, struct stat *status)
 	return file->is_folder ? 0 : file_identity_verify(file->path, &file->identity, &now);
 }
 
+static uint64_t piece_start(uint64_t size, uint64_t piece, uint64_t pieces)
+{
+	return piece ? (size - FINGERPRINTED) * piece / (pieces - 1) : 0;
+}
+
 /* A small file is taken whole. Of a larger one, pieces are taken from end to end. */
 int fingerprint_take(const struct file *file, int fd, uint32_t *fingerprint)
 {
@@ -180,12 +299,14 @@ int fingerprint_take(const struct file *file, int fd, uint32_t *fingerprint)
 	uint8_t piece[FINGERPRINTED];
 
 	*fingerprint = 0;
+	for (uint64_t i = 0; file->remote && i < pieces; i++)
+		remote_read_ahead(file->reader, FINGERPRINTED, piece_start(size, i, pieces));
 	for (uint64_t i = 0; i < pieces; i++) {
-		uint64_t offset = i ? (size - FINGERPRINTED) * i / (pieces - 1) : 0;
-		int err = read_fully(fd, piece, MIN(size, FINGERPRINTED), offset);
+		int err = file_read(file, fd, piece, MIN(size, FINGERPRINTED),
+				    piece_start(size, i, pieces));
 
 		if (err < 0)
-			return fail_reading(err, offset);
+			return err;
 		*fingerprint = crc32c(*fingerprint, piece, MIN(size, FINGERPRINTED));
 	}
 	return 0;

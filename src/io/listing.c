@@ -6,7 +6,34 @@
 #include <unistd.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "base/text.h"
+#include "remote/namespace.h"
+
+int path_stat(const char *path, struct stat *status)
+{
+	struct listed_name found;
+	int err;
+
+	if (!is_url(path))
+		return stat(path, status);
+	if ((err = remote_stat(path, &found)) < 0) {
+		errno = -err;
+		return -1;
+	}
+	*status = (struct stat){ .st_mode = found.version ? S_IFREG : S_IFDIR,
+				 .st_ino = found.version ?: 1,
+				 .st_size = (off_t)found.size,
+				 .st_mtim = to_timespec(found.version) };
+	return 0;
+}
+
+bool path_exists(const char *path)
+{
+	struct stat status;
+
+	return (is_url(path) ? path_stat : lstat)(path, &status) == 0;
+}
 
 bool is_litter(const char *name, size_t length)
 {
@@ -24,7 +51,7 @@ bool is_litter(const char *name, size_t length)
 	return *name == '.';
 }
 
-int folder_list_apart(const char *folder, string_vec *files, string_vec *others)
+static int read_folder(const char *folder, string_vec *files, string_vec *others)
 {
 	DIR *stream = opendir(folder);
 	int err = 0;
@@ -45,6 +72,13 @@ int folder_list_apart(const char *folder, string_vec *files, string_vec *others)
 					  entry->d_name);
 	}
 	closedir(stream);
+	return err;
+}
+
+int folder_list_apart(const char *folder, string_vec *files, string_vec *others)
+{
+	int err = (is_url(folder) ? remote_list : read_folder)(folder, files, others);
+
 	strings_sort(files);
 	if (others != files)
 		strings_sort(others);
@@ -72,6 +106,11 @@ static int match_below(const char *found, const char *rest, string_vec *matches)
 	bool is_pattern;
 	int err;
 
+	if (!*rest && is_url(found)) {
+		err = path_stat(found, &status) == 0 ? strings_add(matches, "%s", found)
+						     : negative_errno();
+		return is_just_absent(err) ? 0 : err;
+	}
 	if (!*rest) {
 		err = lstat(found, &status) == 0 ? strings_add(matches, "%s", found)
 						 : fail_errno("%s", found);
@@ -99,9 +138,17 @@ static int match_below(const char *found, const char *rest, string_vec *matches)
 
 int glob_list(const char *pattern, string_vec *matches)
 {
-	int err = strlen(pattern) < PATH_MAX ? match_below("", pattern, matches)
-					     : fail(ENAMETOOLONG, "the pattern is too long");
+	size_t length = url_root_length(pattern);
+	char root[PATH_MAX];
+	int err;
 
+	length += length && pattern[length];
+	snprintf(root, sizeof(root), "%.*s", (int)length, pattern);
+	err = strlen(pattern) < PATH_MAX ? match_below(root, pattern + length, matches)
+					 : fail(ENAMETOOLONG, "the pattern is too long");
+	/* That the bucket or repository is missing says more than that nothing matches. */
+	if (err == 0 && length && !matches->count && path_stat(root, &(struct stat){ 0 }) < 0)
+		err = negative_errno();
 	strings_sort(matches);
 	return err;
 }
@@ -110,13 +157,35 @@ bool path_is_folder(const char *path)
 {
 	struct stat status;
 
-	return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+	if (is_web_url(path))
+		return text_ends_with(path, "/") || !path[url_root_length(path)];
+	return path_stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static struct long_path url_join(const char *folder, const char *name)
+{
+	size_t root = url_root_length(folder), end;
+	struct long_path url = { "" };
+
+	text_append(url.text, PATH_MAX, "%s", folder);
+	for (end = strlen(url.text); end > root && url.text[end - 1] == '/';)
+		url.text[--end] = '\0';
+	for (size_t length; *name; name += length + strspn(name + length, "/")) {
+		length = strcspn(name, "/");
+		if (length == 2 && strncmp(name, "..", 2) == 0)
+			*(url.text[root] ? strrchr(url.text, '/') : url.text + root) = '\0';
+		else if (length && (length > 1 || *name != '.'))
+			text_append(url.text, sizeof(url.text), "/%.*s", (int)length, name);
+	}
+	return url;
 }
 
 struct long_path path_join(const char *folder, const char *name)
 {
 	struct long_path path;
 
+	if (is_url(folder))
+		return is_url(name) ? url_join(name, name + strlen(name)) : url_join(folder, name);
 	snprintf(path.text, sizeof(path.text), "%s%s%s", folder,
 		 text_ends_with(folder, "/") ? "" : "/", name);
 	return path;
@@ -128,7 +197,7 @@ static char *tidy(const char *folder, struct folder_path *path)
 	size_t end = (size_t)snprintf(path->text, sizeof(path->text), "%.*s", PATH_MAX - 1, folder);
 	char resolved[PATH_MAX], *name;
 
-	while (end > 1 && path->text[end - 1] == '/')
+	while (end > MAX(url_root_length(folder), 1) && path->text[end - 1] == '/')
 		path->text[--end] = '\0';
 	name = strrchr(path->text, '/') + 1;
 	if ((same_text(name, ".") || same_text(name, "..")) && realpath(path->text, resolved))
@@ -150,6 +219,8 @@ struct folder_path folder_parent(const char *folder)
 	struct folder_path path;
 	char *name = tidy(folder, &path);
 
+	if (is_url(folder) && !path.text[url_root_length(folder)])
+		return path;
 	name[name > path.text + 1 ? -1 : 0] = '\0';
 	return path;
 }
@@ -158,7 +229,7 @@ int make_absolute(const char *path, char absolute[2 * PATH_MAX])
 {
 	char folder[PATH_MAX] = "";
 
-	if (path[0] != '/' && !getcwd(folder, sizeof(folder)))
+	if (!is_absolute(path) && !getcwd(folder, sizeof(folder)))
 		return fail_errno("%s: cannot find the current directory", path);
 	while (strncmp(path, "./", 2) == 0)
 		path += 2;

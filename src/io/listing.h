@@ -1,9 +1,17 @@
-/* Folders, in the order that Python's sorted() gives, whatever the locale. */
+/* Folders, local or behind URLs, in the order that Python's sorted() gives in any locale. */
 #pragma once
 
 #include <limits.h>
+#include <sys/stat.h>
 
+#include "base/url.h"
 #include "base/vec.h"
+
+/* As stat(). A URL also leaves a message if it fails. Its inode and its time are its version. */
+int path_stat(const char *path, struct stat *status);
+
+/* A link counts even if it leads nowhere. */
+bool path_exists(const char *path);
 
 /* Appends the names in a folder, sorted, without "." and "..". */
 int folder_list(const char *folder, string_vec *names);
@@ -23,6 +31,7 @@ struct long_path {
 	char text[2 * PATH_MAX];
 };
 
+/* Below a URL, "." and ".." are resolved, and a name that is a URL stands alone. */
 struct long_path path_join(const char *folder, const char *name);
 
 /* Not realpath(): a symlink's sidecar is beside the link. */

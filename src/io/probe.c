@@ -21,7 +21,10 @@
 
 struct read_plan read_plan_simple(void)
 {
-	return (struct read_plan){ .engine = RF_ENGINE_PREAD, .alignment = CACHE_LINE, .depth = 1 };
+	return (struct read_plan){ .engine = RF_ENGINE_PREAD,
+				   .alignment = CACHE_LINE,
+				   .depth = 1,
+				   .range_kept_for = MIB };
 }
 
 static size_t probe_stride(const file_vec *files)
@@ -51,7 +54,7 @@ static int probe_direct(struct read_plan *plan, const file_vec *files)
 		int alignment;
 
 		/* These are always read through the page cache. */
-		if (file_has_copy(file) || !file->size)
+		if (file_has_copy(file) || file->remote || !file->size)
 			continue;
 		fd = file_reopen(file, O_DIRECT);
 		alignment = fd < 0 ? fd : find_direct_alignment(fd);
@@ -167,8 +170,10 @@ static void choose(struct read_plan *plan, const file_vec *files, uint64_t bytes
 
 	if (!has_uring)
 		text_append(why_no_uring, sizeof(why_no_uring), "; %s", rf_last_error());
-	vec_each (file, files)
-		may_map &= !file->on_fuse && !file->is_folder;
+	vec_each (file, files) {
+		may_map &= !file->on_fuse && !file->is_folder && !file->remote;
+		cache_room = file->remote ? UINT64_MAX : cache_room;
+	}
 	may_map = may_map && probe_mappings(files, &residency) == 0;
 	plan->engine = has_uring ? RF_ENGINE_URING : RF_ENGINE_PREAD;
 	plan->cold = may_map ? plan->engine : RF_ENGINE_AUTO;
@@ -191,13 +196,19 @@ static void choose(struct read_plan *plan, const file_vec *files, uint64_t bytes
 	text_append(plan->reason, sizeof(plan->reason), "%s", why_no_uring);
 }
 
+static bool reads_in_runs(const struct rf_options *options)
+{
+	return options->shuffle_block != RF_NONE ||
+	       named_options(options)->shuffle_mode == SHUFFLE_CHUNKED;
+}
+
 /* Whether this machine is about to read all of the data, in an order with no locality. */
 static bool reads_everything(const file_vec *files, const struct rf_options *options)
 {
 	vec_each (file, files)
 		if (file->is_partly_wanted && file->size)
 			return false;
-	return options->shuffle && options->shuffle_block == RF_NONE && !options->state &&
+	return options_shuffle(options) && !reads_in_runs(options) && !options->state &&
 	       !options->indices && !options->indices_array &&
 	       options->world_size <= host_local_ranks();
 }
@@ -210,7 +221,7 @@ int read_plan_probe(struct read_plan *plan, const file_vec *files, const struct 
 	*plan = read_plan_simple();
 	plan->engine = options->engine;
 	plan->depth = (unsigned)options->queue_depth;
-	plan->random = options->shuffle || options->shuffle_block != RF_NONE;
+	plan->random = options_shuffle(options);
 	if (options->shuffle_block != RF_NONE)
 		plan->window_bytes = WINDOW_BLOCKS *
 				     (MIN((uint64_t)options->shuffle_block, GIB) + MIB);
@@ -220,8 +231,7 @@ int read_plan_probe(struct read_plan *plan, const file_vec *files, const struct 
 		uint64_t bytes = files_stored_size(files);
 
 		/* Blocks are read whole into the page cache, however little of the data fits. */
-		choose(plan, files, bytes,
-		       options->shuffle_block != RF_NONE ? UINT64_MAX : cache_room,
+		choose(plan, files, bytes, reads_in_runs(options) ? UINT64_MAX : cache_room,
 		       can_afford_mapping(bytes, options->workers, cache_room));
 		/* Workers don't share the steps quite evenly, so each may do half as much again. */
 		if (plan->cold != RF_ENGINE_AUTO && reads_everything(files, options) &&

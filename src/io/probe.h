@@ -9,8 +9,10 @@ struct read_plan {
 	enum rf_engine cold; /* unless AUTO, alternate between this and mmap as the cache changes */
 	unsigned alignment;  /* what padded reads are aligned to */
 	unsigned depth;
-	uint64_t warming_quota; /* for each reader; see warmer.h */
-	uint64_t window_bytes;	/* that a shuffle by blocks is in at a time, and a margin; or 0 */
+	uint64_t warming_quota;	 /* for each reader; see warmer.h */
+	uint64_t window_bytes;	 /* that a shuffle by blocks is in at a time, and a margin; or 0 */
+	uint64_t range_kept_for; /* bytes read, until a fetched range that is unused is closed */
+	bool has_prefetcher;
 	bool random;
 	bool may_fall_back; /* from direct to uring to pread, if one is refused after all */
 	bool in_worker; /* so one thread reads, and a SIGBUS handler calls engine_mmap_recover() */

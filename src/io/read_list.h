@@ -3,6 +3,7 @@
 
 #include <sys/queue.h>
 
+#include "base/arena.h"
 #include "base/progress.h"
 #include "base/vec.h"
 #include "io/widen.h"
@@ -65,6 +66,7 @@ struct read_list {
 	VEC(struct read) reads;
 	const struct read_method *method; /* NULL for ranges */
 	struct widening widening;
+	struct arena *scratch; /* for records whose size only reading shows */
 
 	/* The engine's, from submission until its wait returns. */
 	struct engine *engine;

@@ -137,6 +137,11 @@ void reader_close(struct reader *reader)
 	free(reader);
 }
 
+void reader_forget(struct reader *reader, uint32_t file)
+{
+	fd_cache_forget(reader->config.fds, file);
+}
+
 enum rf_engine reader_engine(const struct reader *reader)
 {
 	return reader->current;

@@ -21,4 +21,7 @@ void reader_ask_for(struct reader *reader, uint32_t file, uint64_t start, uint64
 /* Success means that every byte arrived, from files that haven't changed since they were opened. */
 int reader_wait(struct reader *reader, struct read_list *list);
 
+/* Closes its descriptor for a file that no read is in flight from. */
+void reader_forget(struct reader *reader, uint32_t file);
+
 enum rf_engine reader_engine(const struct reader *reader);

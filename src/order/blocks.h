@@ -8,11 +8,6 @@
 #include "base/options.h"
 #include "order/sequence.h"
 
-/* Members that lie together, and so are read faster together. */
-struct member_run {
-	uint64_t first, count;
-};
-
 /* What to read ahead. It remembers the window in hand, to notice a jump. Starts zeroed. */
 struct lookahead {
 	VEC(struct member_run) runs;

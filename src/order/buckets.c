@@ -1,9 +1,14 @@
 /* Cuts a window's samples into buckets of similar length. */
 #include "order/window.h"
 
-static uint32_t shortest_first(const struct window *window, uint32_t length)
+static uint32_t shortest_first(const struct window *window, size_t member)
 {
-	return length;
+	return window->members.at[member].length;
+}
+
+static uint32_t by_lane(const struct window *window, size_t member)
+{
+	return window->lanes.at[member];
 }
 
 static uint32_t sorted_length(const struct window *window, uint32_t at)
@@ -56,6 +61,21 @@ static void choose_ends(struct window *window, uint32_t most_buckets)
 	}
 }
 
+/* Any run of a bucket's items then has samples from all lanes alike, and so some for each rank. */
+static int spread_over_lanes(struct window *window)
+{
+	if (vec_resize(&window->links, window->order.count) < 0)
+		return -ENOMEM;
+	memcpy(window->links.at, window->order.at, window->order.count * sizeof(uint32_t));
+	for (uint32_t bucket = 0; bucket < window->buckets; bucket++) {
+		uint32_t start = bucket_start(window, bucket), count = window->ends[bucket] - start;
+
+		for (uint32_t i = 0; i < count; i++)
+			window->order.at[start + i] = window->links.at[start + spread(count, i)];
+	}
+	return 0;
+}
+
 int window_fill_buckets(struct window *window, uint32_t most_buckets)
 {
 	uint32_t next[MAX_BUCKETS] = { 0 };
@@ -68,7 +88,10 @@ int window_fill_buckets(struct window *window, uint32_t most_buckets)
 		window->longest[bucket] = sorted_length(window, window->ends[bucket] - 1);
 		next[bucket] = bucket_start(window, bucket);
 	}
-	for (uint32_t i = 0; i < window->members.count; i++) {
+	if (window->lanes.count && window_sort(window, by_lane) < 0)
+		return -ENOMEM;
+	for (uint32_t nth = 0; nth < window->members.count; nth++) {
+		uint32_t i = window->lanes.count ? (uint32_t)window->sorted.at[nth] : nth;
 		uint32_t bucket = 0;
 
 		for (uint32_t count = window->buckets; count > 1; count -= count / 2)
@@ -78,5 +101,5 @@ int window_fill_buckets(struct window *window, uint32_t most_buckets)
 					  : 0;
 		window->order.at[next[bucket]++] = i;
 	}
-	return 0;
+	return window->lanes.count ? spread_over_lanes(window) : 0;
 }

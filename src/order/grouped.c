@@ -61,6 +61,10 @@ static int fill_window(const struct order *order, struct window *window, uint64_
 				(struct piece){ samples[i], start + (int64_t)(done + i), 0,
 						order->lengths[samples[i]] };
 	}
+	if (err == 0 && sequence_is_chunked(sequence))
+		err = vec_resize(&window->lanes, count);
+	for (size_t i = 0; err == 0 && i < window->lanes.count; i++)
+		window->lanes.at[i] = sequence_lane(sequence, from, first + i);
 	window->key = key_derive(
 		sequence->shuffle ? sequence_key(sequence, STREAM_WINDOWS, from) : 0, first);
 	if (err == 0)
@@ -352,6 +356,42 @@ static int take_step(const struct order *order, struct taker *taker, uint64_t co
 	return err;
 }
 
+static int add_item(const struct order *order, const struct taker *taker, uint32_t item,
+		    struct batch_indices *indices)
+{
+	return order->row_length ? add_row(indices, taker->window, item)
+				 : vec_push(&indices->pieces, *sample_of(taker->window, item));
+}
+
+/* The step is gone through twice, since it may span more windows than are kept. */
+static int take_step_by_lane(const struct order *order, struct taker *taker, uint64_t count,
+			     struct batch_indices *indices)
+{
+	const struct position start = taker->at;
+	uint64_t rows = 0, least = order->max_tokens ? 1 : order->batch_size;
+	struct share share;
+	uint32_t item = 0;
+	int err = vec_resize(&indices->step, count);
+
+	for (uint64_t i = 0; err == 0 && i < count; i++)
+		if ((err = take_item(order, taker, &item)) == 0)
+			indices->step.at[i] = (uint64_t)window_lane(taker->window, item) << 32 | i;
+	if (err < 0 || (err = begin_taking(order, &start, count, taker)) < 0)
+		return err;
+	share = share_by_lane(&indices->step, order->rank, order->world);
+	for (uint64_t i = 0; err == 0 && i < count; i++) {
+		if ((err = take_item(order, taker, &item)) < 0 ||
+		    !share_has(share, indices->step.at[i]))
+			continue;
+		err = add_item(order, taker, item, indices);
+		rows++;
+	}
+	indices->real = indices->pieces.count;
+	for (; err == 0 && order->tail == RF_LAST_BATCH_PAD && rows < least; rows++)
+		err = add_item(order, taker, item, indices);
+	return err;
+}
+
 int grouped_step(const struct order *order, struct position *at, struct batch_indices *indices)
 {
 	struct taker taker;
@@ -366,7 +406,9 @@ int grouped_step(const struct order *order, struct position *at, struct batch_in
 	if (err == 0 && indices && order->tail == RF_LAST_BATCH_KEEP && count < order->world)
 		err = fail_to_keep(order, left);
 	if (err == 0)
-		err = take_step(order, &taker, count, indices);
+		err = (indices && sequence_is_chunked(&order->sequence)
+			       ? take_step_by_lane
+			       : take_step)(order, &taker, count, indices);
 	if (err < 0)
 		return err;
 	leave_if_empty(&taker);

@@ -17,6 +17,7 @@ void batch_indices_free(struct batch_indices *indices)
 	vec_free(&indices->pieces);
 	vec_free(&indices->row_ends);
 	vec_free(&indices->lookahead.runs);
+	vec_free(&indices->step);
 }
 
 static int resize_indices(struct batch_indices *indices, size_t count)
@@ -73,7 +74,13 @@ static int check_combination(const struct order_data *data, const struct rf_opti
 	    (groups || options->packing || data->weights || data->sample_weights))
 		return fail(EINVAL,
 			    "shuffle_block gives each rank its own blocks, so it cannot go with "
-			    "buckets, max_tokens, packing, weights or sample_weights");
+			    "buckets, max_tokens, packing, weights or sample_weights; use "
+			    "shuffle_mode=chunked");
+	if (options->shuffle_block != RF_NONE && named_options(options)->shuffle_mode)
+		return fail(EINVAL,
+			    "set shuffle_block, or shuffle_mode and shuffle_window, not both");
+	if (named_options(options)->shuffle_window != RF_AUTO && !data->chunks.ends)
+		return fail(EINVAL, "shuffle_window is only for shuffle_mode=chunked");
 	if (options->packing && options->batch_size == 1 && options->world_size > 1 &&
 	    options->last_batch == RF_LAST_BATCH_KEEP)
 		return fail(EINVAL,
@@ -88,7 +95,7 @@ static int init_sequence(struct sequence *sequence, const struct order_data *dat
 	*sequence = (struct sequence){
 		.size = data->subset ? data->subset_size : data->samples,
 		.seed = options->seed,
-		.shuffle = options->shuffle || options->shuffle_block != RF_NONE,
+		.shuffle = options_shuffle(options),
 	};
 	if (!sequence->size)
 		return fail(EINVAL, "indices: there are none");
@@ -99,6 +106,8 @@ static int init_sequence(struct sequence *sequence, const struct order_data *dat
 		if (vec_push(&sequence->subset, data->subset[i]) < 0)
 			return -ENOMEM;
 	}
+	if (data->chunks.ends)
+		indices_sort(&sequence->subset);
 	if (samples_use_randomness(options)) {
 		int result = indices_have_repeats(&sequence->subset);
 
@@ -148,6 +157,8 @@ int order_init(struct order *order, const struct order_data *data, const struct 
 			 : order->max_tokens	     ? BUCKETS_FOR_MAX_TOKENS
 						     : options->packing;
 	err = check_combination(data, options) ?: init_sequence(&order->sequence, data, options);
+	if (err == 0 && data->chunks.ends)
+		err = sequence_chunk(&order->sequence, &data->chunks);
 	if (err < 0 || !order_has_windows(order))
 		return err;
 	return grouped_init(order) ?: check_budget(order);
@@ -336,6 +347,62 @@ static int take_in_order(const struct order *order, const struct position *at, u
 	return 0;
 }
 
+struct place {
+	uint64_t epoch, position;
+};
+
+static struct place place_of(const struct order *order, const struct position *at, uint64_t nth)
+{
+	int64_t position = at->cursor + (int64_t)nth;
+
+	return position < 0
+		       ? (struct place){ at->epoch - 1, order->sequence.size - (uint64_t)-position }
+		       : (struct place){ at->epoch, (uint64_t)position };
+}
+
+static int add_by_lane(const struct order *order, const struct position *at, uint64_t nth,
+		       struct batch_indices *indices)
+{
+	struct place place = place_of(order, at, nth);
+	struct member_run begun = { 0 };
+	int64_t sample = sequence_at(&order->sequence, place.epoch, place.position, &begun);
+
+	return vec_push(&indices->samples, sample)
+		       ?: vec_push(&indices->positions, at->cursor + (int64_t)nth)
+		       ?: begun.count > 1 ? vec_push(&indices->lookahead.runs, begun)
+					  : 0;
+}
+
+/* Filler repeats the rank's last sample, which is in a chunk of its own, or else the step's. */
+static int take_by_lane(const struct order *order, const struct position *at, uint64_t taken,
+			struct batch_indices *indices)
+{
+	uint64_t last = taken - 1;
+	struct share share;
+	int err = vec_resize(&indices->step, taken);
+
+	if (err < 0)
+		return err;
+	for (uint64_t i = 0; i < taken; i++) {
+		struct place place = place_of(order, at, i);
+
+		indices->step.at[i] =
+			(uint64_t)sequence_lane(&order->sequence, place.epoch, place.position)
+				<< 32 |
+			i;
+	}
+	share = share_by_lane(&indices->step, order->rank, order->world);
+	indices->samples.count = indices->positions.count = 0;
+	for (uint64_t i = 0; err == 0 && i < taken; i++)
+		if (share_has(share, indices->step.at[i]))
+			err = add_by_lane(order, at, last = i, indices);
+	indices->real = indices->samples.count;
+	while (err == 0 && order->tail == RF_LAST_BATCH_PAD &&
+	       indices->samples.count < order->batch_size)
+		err = add_by_lane(order, at, last, indices);
+	return err;
+}
+
 int order_batch(const struct order *order, const struct position *at, struct batch_indices *indices)
 {
 	struct position moved;
@@ -345,7 +412,9 @@ int order_batch(const struct order *order, const struct position *at, struct bat
 	indices->pieces.count = indices->row_ends.count = indices->lookahead.runs.count = 0;
 	if (err < 0 || !order_has_windows(order))
 		return err < 0 ? err
-			       : take_in_order(order, at, taken_in_a_step(order, left), indices);
+			       : (sequence_is_chunked(&order->sequence) ? take_by_lane
+									: take_in_order)(
+					 order, at, taken_in_a_step(order, left), indices);
 	moved = *at;
 	err = grouped_step(order, &moved, indices)
 		      ?: resize_indices(indices, indices->pieces.count);

@@ -14,6 +14,7 @@ struct order_data {
 	size_t sources;
 	const double *sample_weights; /* for each sample */
 	const uint32_t *lengths; /* the same; these stay borrowed, as long as the order lasts */
+	struct chunk_plan chunks;
 };
 
 void batch_indices_free(struct batch_indices *indices);

@@ -8,6 +8,12 @@
 
 #define NO_ROW UINT32_MAX
 
+/* Under a chunked shuffle a row keeps to one group of lanes. These are part of that order. */
+#define MAX_GROUP_BITS 6
+#define MIN_GROUP 512
+
+#define ROOM_BITS 23
+
 /* Rows by the room that they have left. */
 struct shelves {
 	uint32_t *latest;  /* for each amount of room, a row, which links to the one before */
@@ -26,9 +32,23 @@ static uint32_t tail_of(const struct window *window, uint32_t length)
 	return length - full_rows(window, length) * window->row_length;
 }
 
-static uint32_t longest_tail_first(const struct window *window, uint32_t length)
+static unsigned group_bits(const struct window *window)
 {
-	return window->row_length - tail_of(window, length);
+	return MIN(63 - (unsigned)__builtin_clzll(window->lanes.count / MIN_GROUP | 1),
+		   MAX_GROUP_BITS);
+}
+
+static uint32_t group_of(const struct window *window, size_t member)
+{
+	return window->lanes.count
+		       ? (uint32_t)((uint64_t)window->lanes.at[member] >> (32 - group_bits(window)))
+		       : 0;
+}
+
+static uint32_t longest_tail_first(const struct window *window, size_t member)
+{
+	return group_of(window, member) << ROOM_BITS |
+	       (window->row_length - tail_of(window, window->members.at[member].length));
 }
 
 /* The least room that some row has, of `needed` or more, or NO_ROW. */
@@ -75,16 +95,20 @@ static int fit_tails(struct window *window)
 	scoped_free uint32_t *latest = calloc(window->row_length + 1, sizeof(*latest));
 	scoped_free uint64_t *bits = calloc(words + summary_words, sizeof(*bits));
 	struct shelves shelves;
+	uint64_t group = 0;
 
 	if (!latest || !bits)
 		return fail_no_memory();
 	shelves = (struct shelves){ latest, bits, bits + words, summary_words };
 	window->shared_ends.count = 0;
 	vec_each (entry, &window->sorted) {
-		uint32_t tail = window->row_length - (uint32_t)(*entry >> 32);
-		uint32_t room = find_room(&shelves, tail);
-		uint32_t row;
+		uint32_t tail = window->row_length - (uint32_t)(*entry >> 32) % (1 << ROOM_BITS);
+		uint32_t room, row;
 
+		if (*entry >> (32 + ROOM_BITS) != group)
+			memset(bits, 0, (words + summary_words) * sizeof(*bits));
+		group = *entry >> (32 + ROOM_BITS);
+		room = find_room(&shelves, tail);
 		if (room == NO_ROW) {
 			room = window->row_length;
 			row = (uint32_t)window->shared_ends.count++;
@@ -97,6 +121,41 @@ static int fit_tails(struct window *window)
 		*entry = (uint64_t)row << 32 | (uint32_t)*entry;
 	}
 	return 0;
+}
+
+static int add_keyed_row(struct window *window, size_t member)
+{
+	uint64_t row = window->rows_by_lane.count;
+	uint64_t key = ((uint64_t)group_of(window, member) << 32 |
+			key_derive(window->key, row) >> 32) >>
+		       group_bits(window);
+
+	return vec_push(&window->rows_by_lane, key << 32 | row);
+}
+
+static int compare_keyed(const void *left, const void *right)
+{
+	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+
+	return (a > b) - (a < b);
+}
+
+/* By group, and at random within each. */
+static int sort_rows_by_lane(struct window *window)
+{
+	int err = 0;
+
+	window->rows_by_lane.count = 0;
+	for (size_t i = 0; err == 0 && i < window->shared_ends.count; i++)
+		err = add_keyed_row(window, window->order.at[window->shared_ends.at[i] - 1]);
+	for (size_t i = 0; i < window->members.count; i++)
+		for (uint32_t left = full_rows(window, window->members.at[i].length);
+		     err == 0 && left; left--)
+			err = add_keyed_row(window, i);
+	if (err == 0 && window->rows_by_lane.count)
+		qsort(window->rows_by_lane.at, window->rows_by_lane.count, sizeof(uint64_t),
+		      compare_keyed);
+	return err;
 }
 
 int window_fill_rows(struct window *window, uint32_t row_length)
@@ -123,8 +182,9 @@ int window_fill_rows(struct window *window, uint32_t row_length)
 	rows += window->shared_ends.count;
 	window->buckets = 1;
 	window->ends[0] = (uint32_t)rows;
-	return rows <= UINT32_MAX ? 0
-				  : fail(EOVERFLOW, "a window fills over 2^32 rows; lower window");
+	if (rows > UINT32_MAX)
+		return fail(EOVERFLOW, "a window fills over 2^32 rows; lower window");
+	return window->lanes.count ? sort_rows_by_lane(window) : 0;
 }
 
 static int add_full_row(const struct window *window, uint32_t row, piece_vec *pieces)
@@ -145,7 +205,10 @@ static int add_full_row(const struct window *window, uint32_t row, piece_vec *pi
 int window_row(const struct window *window, uint32_t row, piece_vec *pieces)
 {
 	const uint32_t *ends = window->shared_ends.at;
-	uint64_t shuffled = permutation_at(window->ends[0], window->key, row);
+	uint64_t shuffled =
+		window->lanes.count
+			? (uint32_t)window->rows_by_lane.at[spread(window->ends[0], row)]
+			: permutation_at(window->ends[0], window->key, row);
 
 	if (shuffled >= window->shared_ends.count)
 		return add_full_row(window, (uint32_t)(shuffled - window->shared_ends.count),

@@ -5,6 +5,11 @@
 #include "base/cleanup.h"
 #include "order/permutation.h"
 
+/* These decide the order that a seed gives, so none may change. */
+#define MIN_DEFAULT_LANES 8
+#define MAX_DEFAULT_LANES 1024
+#define MAX_LANES 65536
+
 typedef unsigned __int128 wide;
 
 void sequence_free(struct sequence *sequence)
@@ -12,6 +17,7 @@ void sequence_free(struct sequence *sequence)
 	vec_free(&sequence->subset);
 	vec_free(&sequence->mixture);
 	vec_free(&sequence->weights_through);
+	chunked_free(&sequence->chunked);
 }
 
 uint64_t sequence_key(const struct sequence *sequence, enum stream stream, uint64_t epoch)
@@ -132,6 +138,56 @@ int sequence_weigh(struct sequence *sequence, const double *sample_weights)
 	return err < 0 || total ? err : fail(EINVAL, "sample_weights: all are 0");
 }
 
+static uint64_t count_lanes(const struct chunk_plan *plan, uint64_t chunks)
+{
+	uint64_t lanes = (uint64_t)MIN((wide)chunks * plan->window / MAX(plan->bytes, 1),
+				       MAX_LANES);
+
+	if (plan->is_default)
+		lanes = CLAMP(lanes, MIN_DEFAULT_LANES, MAX_DEFAULT_LANES);
+	return (uint64_t)1 << (63 - __builtin_clzll(MAX(MIN(lanes, chunks), 1)));
+}
+
+/* Chunks keep only the members that they hold, and those with none go. */
+static size_t end_at_members(const index_vec *subset, const struct chunk_plan *plan, uint64_t *ends)
+{
+	size_t count = 0, member = 0;
+
+	for (size_t i = 0; i < plan->count; i++) {
+		size_t before = member;
+
+		while (member < subset->count && (uint64_t)subset->at[member] < plan->ends[i])
+			member++;
+		if (member > before)
+			ends[count++] = member;
+	}
+	return count;
+}
+
+int sequence_chunk(struct sequence *sequence, const struct chunk_plan *plan)
+{
+	scoped_free uint64_t *own = sequence->subset.count ? calloc(plan->count, sizeof(*own))
+							   : NULL;
+	const uint64_t *ends = sequence->subset.count ? own : plan->ends;
+	size_t count = own ? end_at_members(&sequence->subset, plan, own) : plan->count;
+	int err = ends ? 0 : fail_no_memory();
+
+	for (size_t source = 0, at = 0; err == 0 && source + 1 < MAX(sequence->mixture.count, 2);
+	     source++) {
+		uint64_t end = sequence->mixture.count ? sequence->mixture.at[source + 1].first
+						       : sequence->size;
+		size_t first = at;
+
+		while (at < count && ends[at] <= end)
+			at++;
+		err = chunked_add_source(
+			&sequence->chunked,
+			key_derive(sequence_key(sequence, STREAM_LANES, 0), source), ends + first,
+			at - first, count_lanes(plan, at - first));
+	}
+	return err;
+}
+
 static uint64_t rounded_share(uint64_t draws, uint64_t part, uint64_t whole)
 {
 	return (uint64_t)(((wide)draws * part + whole / 2) / whole);
@@ -141,11 +197,11 @@ static uint64_t rounded_share(uint64_t draws, uint64_t part, uint64_t whole)
  * The sources are halved until one is left. At each halving the left gets its share of the draws so
  * far, rounded, so no source is ever further from its own share than half a draw for each level.
  */
-static uint64_t draw_from_mixture(const struct sequence *sequence, uint64_t draw)
+static const struct ingredient *find_source(const struct sequence *sequence, uint64_t *its_draw)
 {
 	const struct ingredient *low = sequence->mixture.at;
 	const struct ingredient *high = low + sequence->mixture.count - 1;
-	uint64_t key;
+	uint64_t draw = *its_draw;
 
 	while (high - low > 1) {
 		const struct ingredient *middle = low + (high - low) / 2;
@@ -161,6 +217,15 @@ static uint64_t draw_from_mixture(const struct sequence *sequence, uint64_t draw
 			draw -= to_left;
 		}
 	}
+	*its_draw = draw;
+	return low;
+}
+
+static uint64_t draw_from_mixture(const struct sequence *sequence, uint64_t draw)
+{
+	const struct ingredient *low = find_source(sequence, &draw);
+	uint64_t key;
+
 	if (!sequence->shuffle)
 		return low->first + draw % low->count;
 	key = key_derive(sequence_key(sequence, STREAM_MIXTURE, draw / low->count),
@@ -185,6 +250,12 @@ static int compare_indices(const void *left, const void *right)
 	return (a > b) - (a < b);
 }
 
+void indices_sort(index_vec *indices)
+{
+	if (indices->count)
+		qsort(indices->at, indices->count, sizeof(*indices->at), compare_indices);
+}
+
 static bool is_rising(const int64_t *indices, size_t count)
 {
 	for (size_t i = 1; i < count; i++)
@@ -207,11 +278,57 @@ int indices_have_repeats(const index_vec *indices)
 	return !is_rising(sorted, indices->count);
 }
 
+/* Where a position is in its source's passes. With no mixture, a pass is an epoch. */
+struct turn {
+	size_t source;
+	uint64_t pass, nth;
+};
+
+static struct turn turn_at(const struct sequence *sequence, uint64_t epoch, uint64_t position)
+{
+	uint64_t draw = epoch * sequence->size + position;
+	const struct ingredient *source;
+
+	if (!sequence->mixture.count)
+		return (struct turn){ 0, epoch, position };
+	source = find_source(sequence, &draw);
+	return (struct turn){ (size_t)(source - sequence->mixture.at), draw / source->count,
+			      draw % source->count };
+}
+
+uint32_t sequence_lane(const struct sequence *sequence, uint64_t epoch, uint64_t position)
+{
+	return lane_key(turn_at(sequence, epoch, position).nth);
+}
+
+int64_t sequence_at(const struct sequence *sequence, uint64_t epoch, uint64_t position,
+		    struct member_run *begun)
+{
+	struct turn turn = turn_at(sequence, epoch, position);
+	uint64_t member = chunked_member(
+		&sequence->chunked, turn.source,
+		key_derive(sequence_key(sequence, STREAM_CHUNKS, turn.pass), turn.source), turn.nth,
+		begun);
+
+	if (sequence->weights_through.count) {
+		member = draw_by_weight(sequence, member,
+					sequence_key(sequence, STREAM_WEIGHTS, epoch));
+		begun->count = 0;
+	}
+	return sequence_member(sequence, member);
+}
+
 void sequence_fill(const struct sequence *sequence, uint64_t epoch, uint64_t first, size_t count,
 		   int64_t *samples)
 {
 	uint64_t phase = sequence_key(sequence, STREAM_WEIGHTS, epoch);
 
+	if (sequence_is_chunked(sequence)) {
+		for (size_t i = 0; i < count; i++)
+			samples[i] = sequence_at(sequence, epoch, first + i,
+						 &(struct member_run){ 0 });
+		return;
+	}
 	if (sequence->mixture.count) {
 		for (size_t i = 0; i < count; i++)
 			samples[i] = (int64_t)draw_from_mixture(sequence,

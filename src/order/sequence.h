@@ -1,7 +1,7 @@
 /* The sample at each position of an epoch, before any grouping or sharing out. */
 #pragma once
 
-#include "base/vec.h"
+#include "order/chunked.h"
 #include "order/position.h"
 #include "ringfeed.h"
 
@@ -14,6 +14,8 @@ enum stream {
 	STREAM_BLOCKS = 4,
 	STREAM_WINDOWS = 5,
 	STREAM_AUGMENT = 6,
+	STREAM_LANES = 7,
+	STREAM_CHUNKS = 8,
 };
 
 typedef VEC(int64_t) index_vec;
@@ -34,6 +36,7 @@ struct sequence {
 	VEC(uint64_t) weights_through;	/* each member's weight and all before it, or empty */
 	bool has_repeats; /* in the subset; only found out if samples use randomness */
 	uint64_t block;	  /* members in a block, or 0 */
+	struct chunked chunked;
 };
 
 void sequence_free(struct sequence *sequence);
@@ -45,6 +48,31 @@ void sequence_free(struct sequence *sequence);
 int sequence_mix(struct sequence *sequence, const double *weights, const uint64_t *source_ends,
 		 size_t sources, const uint32_t *lengths);
 int sequence_weigh(struct sequence *sequence, const double *sample_weights);
+
+/* How a chunked shuffle cuts the dataset. */
+struct chunk_plan {
+	const uint64_t *ends; /* in samples; NULL for any other order */
+	size_t count;
+	uint64_t window, bytes; /* their ratio is the share of the chunks that are open at a time */
+	bool is_default;
+};
+
+/* It comes after those two, and the subset has to be sorted. */
+int sequence_chunk(struct sequence *sequence, const struct chunk_plan *plan);
+
+static inline bool sequence_is_chunked(const struct sequence *sequence)
+{
+	return sequence->chunked.sources.count;
+}
+
+/* For a chunked shuffle: the position's lane key. */
+uint32_t sequence_lane(const struct sequence *sequence, uint64_t epoch, uint64_t position);
+
+/* Likewise, the sample there. `begun` is set if that is the first of a run of members. */
+int64_t sequence_at(const struct sequence *sequence, uint64_t epoch, uint64_t position,
+		    struct member_run *begun);
+
+void indices_sort(index_vec *indices);
 
 /* Returns whether a sample is listed twice, or an error. */
 int indices_have_repeats(const index_vec *indices);

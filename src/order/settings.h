@@ -30,4 +30,5 @@ struct batch_indices {
 	piece_vec pieces;	/* for each sample, if there are windows */
 	VEC(uint32_t) row_ends; /* for each packed row, how many pieces lie before its end */
 	struct lookahead lookahead;
+	keyed_vec step; /* scratch, for a chunked shuffle */
 };

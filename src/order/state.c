@@ -34,6 +34,10 @@ struct order_facts order_facts(const struct order *order, uint64_t samples,
 		add_fact(&facts, "seed=%lu ", sequence->seed);
 	if (sequence->block)
 		add_fact(&facts, "shuffle_block=%ld ", options->shuffle_block);
+	if (sequence_is_chunked(sequence))
+		add_fact(&facts, "shuffle_mode=chunked ");
+	if (named_options(options)->shuffle_window != RF_AUTO)
+		add_fact(&facts, "shuffle_window=%ld ", named_options(options)->shuffle_window);
 	if (sequence->subset.count)
 		add_fact(&facts, "indices=%zu:%08x ", sequence->subset.count,
 			 checksum(&sequence->subset));
@@ -47,6 +51,8 @@ struct order_facts order_facts(const struct order *order, uint64_t samples,
 		add_fact(&facts, "buckets=%u window=%lu lengths=%08x ", order->buckets,
 			 order->window,
 			 crc32c(0, order->lengths, samples * sizeof(*order->lengths)));
+	if (sequence_is_chunked(sequence))
+		add_fact(&facts, "chunks=%08x ", sequence->chunked.checksum);
 	return facts;
 }
 
@@ -132,7 +138,8 @@ void state_write(char text[STATE_MAX], const struct order_facts *facts, const st
 static int compare_fact(const char *name, const char *then, const char *now,
 			const struct digest *digest)
 {
-	static const char *const checksummed[] = { "weights", "sample_weights", "lengths" };
+	static const char *const checksummed[] = { "weights", "sample_weights", "lengths",
+						   "chunks" };
 
 	if (same_text(then, now))
 		return 0;
@@ -142,6 +149,9 @@ static int compare_fact(const char *name, const char *then, const char *now,
 	if (same_text(name, "fingerprint"))
 		return fail(EINVAL,
 			    "it is from another dataset: the files differ in content or order");
+	if (same_text(name, "shuffle_mode"))
+		return fail(EINVAL, "it was saved with another order; set shuffle_mode=%s",
+			    *then ? "chunked" : "global, if it was shuffled");
 	for (size_t i = 0; *then && *now && i < ARRAY_SIZE(checksummed); i++)
 		if (same_text(name, checksummed[i]))
 			return fail(EINVAL, "it was saved with other %s", name);

@@ -3,6 +3,8 @@
 void window_free(struct window *window)
 {
 	vec_free(&window->members);
+	vec_free(&window->lanes);
+	vec_free(&window->rows_by_lane);
 	vec_free(&window->order);
 	vec_free(&window->shared_ends);
 	vec_free(&window->full_rows_through);
@@ -11,7 +13,7 @@ void window_free(struct window *window)
 }
 
 /* A radix sort, which keeps equal ranks in the sequence's order and allocates only to grow. */
-int window_sort(struct window *window, uint32_t (*rank)(const struct window *, uint32_t length))
+int window_sort(struct window *window, uint32_t (*rank)(const struct window *, size_t member))
 {
 	size_t count = window->members.count;
 	uint64_t *from, *to;
@@ -21,7 +23,7 @@ int window_sort(struct window *window, uint32_t (*rank)(const struct window *, u
 	from = window->sorted.at;
 	to = from + count;
 	for (size_t i = 0; i < count; i++)
-		from[i] = (uint64_t)rank(window, window->members.at[i].length) << 32 | i;
+		from[i] = (uint64_t)rank(window, i) << 32 | i;
 	for (unsigned shift = 32; shift < 64; shift += 8) {
 		uint64_t *emptied = from;
 		size_t starts[257] = { 0 };
@@ -37,4 +39,11 @@ int window_sort(struct window *window, uint32_t (*rank)(const struct window *, u
 	}
 	window->sorted.count = count;
 	return 0;
+}
+
+uint32_t window_lane(const struct window *window, uint32_t item)
+{
+	if (window->row_length)
+		return (uint32_t)(window->rows_by_lane.at[spread(window->ends[0], item)] >> 32);
+	return window->lanes.at[window->order.at[item]];
 }

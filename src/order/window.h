@@ -17,7 +17,8 @@ struct window {
 	uint64_t epoch;
 	int64_t start, end; /* positions */
 	uint64_t key;
-	piece_vec members; /* in the sequence's order, each whole */
+	piece_vec members;   /* in the sequence's order, each whole */
+	VEC(uint32_t) lanes; /* each one's lane key, or empty unless the shuffle is chunked */
 
 	/* Bucket b is the items from ends[b - 1] to ends[b]. Packing has one, of rows. */
 	uint32_t buckets;
@@ -31,6 +32,7 @@ struct window {
 	uint32_t row_length;
 	VEC(uint32_t) shared_ends;
 	VEC(uint32_t) full_rows_through;
+	keyed_vec rows_by_lane;
 
 	VEC(uint64_t) sorted; /* scratch, as is the next */
 	VEC(uint32_t) links;
@@ -39,7 +41,10 @@ struct window {
 void window_free(struct window *window);
 
 /* Sets `sorted` to each member's position within the window, with its `rank` in the high half. */
-int window_sort(struct window *window, uint32_t (*rank)(const struct window *, uint32_t length));
+int window_sort(struct window *window, uint32_t (*rank)(const struct window *, size_t member));
+
+/* The lane key of a bucket's item, or of a packed row. */
+uint32_t window_lane(const struct window *window, uint32_t item);
 
 /* These take a window with its members and key. */
 int window_fill_buckets(struct window *window, uint32_t most_buckets);

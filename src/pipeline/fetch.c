@@ -59,7 +59,7 @@ static int queue_reads(struct builder *builder, const struct table_plan *plan, s
 
 static int submit_rows(struct builder *builder, size_t first, size_t end)
 {
-	fetch_clear(&builder->fetch);
+	fetch_clear(&builder->fetch, &builder->draft.scratch);
 	vec_each (plan, &builder->pipeline->tables)
 		if (queue_reads(builder, plan, first, end) < 0)
 			return -ENOMEM;
@@ -70,8 +70,10 @@ static int submit_rows(struct builder *builder, size_t first, size_t end)
 static void take_result(struct located *record, const struct read *read)
 {
 	record->error = read->got == (int32_t)read->length ? -EFBIG : MIN(read->got, 0);
-	if (!record->error)
-		record->extent.size = (uint64_t)read->got;
+	if (record->error)
+		return;
+	record->extent.size = (uint64_t)read->got;
+	record->data = read->to;
 }
 
 /* Its file has grown since it was listed. See storage/folder.h. */
@@ -107,13 +109,14 @@ static int await_rows(struct builder *builder, size_t first, size_t end)
 	int err = fetch_wait(&builder->fetch, &builder->pipeline->storage);
 	size_t taken[STORES] = { 0 };
 
+	builder->network_ns += remote_ranges_take_wait(builder->pipeline->storage.remote);
 	vec_each (plan, &builder->pipeline->tables) {
 		struct located *records = records_of(builder, plan);
 
-		for (size_t row = first; err == 0 && records->extent.name && row < end; row++) {
+		for (size_t row = first; err == 0 && plan->has_names && row < end; row++) {
 			unsigned store = records[row].shard->store;
 
-			if (builder->rows.at[row] == ROW_PENDING)
+			if (builder->rows.at[row] == ROW_PENDING && records[row].extent.name)
 				take_result(&records[row],
 					    &builder->fetch.lists[store].reads.at[taken[store]++]);
 		}
@@ -121,7 +124,7 @@ static int await_rows(struct builder *builder, size_t first, size_t end)
 	vec_each (plan, &builder->pipeline->tables) {
 		struct located *records = records_of(builder, plan);
 
-		for (size_t row = first; records->extent.name && row < end; row++) {
+		for (size_t row = first; plan->has_names && row < end; row++) {
 			int result = err;
 
 			while (result == 0 && records[row].error == -EFBIG)

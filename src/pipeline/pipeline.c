@@ -71,6 +71,8 @@ static int plan_table(struct pipeline *pipeline, uint32_t number)
 	}
 	if (!first)
 		return 0;
+	vec_each (shard, &table->shards)
+		plan.has_names |= shard_lists_files(shard) || shard_is_grouped(shard);
 	plan.keeps_records &= !feeds_step && !pipeline->schema.has_unknown_sizes;
 	plan.is_array = is_lone && table->is_array && !first->is_typed && !first->field.ragged;
 	plan.widener = is_lone ? find_widener(pipeline, table, &first->field) : NULL;
@@ -90,6 +92,8 @@ int pipeline_open(struct dataset *dataset, const struct rf_options *options, boo
 	err = schema_init(&made->schema, dataset);
 	for (size_t i = 0; err == 0 && i < ARRAY_SIZE(steps); i++)
 		err = bind_step(made, steps[i]);
+	vec_each (file, &dataset->files)
+		made->schema.has_unknown_sizes |= file->content == ITEM_ROWS;
 	for (uint32_t table = 0; err == 0 && table < dataset->tables.count; table++)
 		err = plan_table(made, table);
 	if (err < 0) {

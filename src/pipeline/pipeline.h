@@ -9,6 +9,7 @@ struct table_plan {
 	uint32_t column;	       /* its first */
 	bool is_array;		       /* they are read straight into that column */
 	bool keeps_records;	       /* they are read into the batch, and values stay in them */
+	bool has_names;		       /* in their extents */
 	const struct widener *widener; /* with which an engine may fill that column */
 };
 

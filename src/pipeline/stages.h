@@ -50,6 +50,7 @@ struct builder {
 
 	uint64_t size;		/* of memory that the batch asks for */
 	uint64_t spent[STAGES]; /* nanoseconds, which the caller may reset */
+	uint64_t network_ns;	/* likewise: the part of fetching spent waiting for the fetcher */
 
 	enum stage stage;
 	struct slice memory;

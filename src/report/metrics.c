@@ -96,6 +96,22 @@ static void print_server(struct sheet *sheet, const struct stats_page_server *se
 	print_line(sheet, "", "state", "retired", server->retired_slots);
 }
 
+static void print_network(struct sheet *sheet, const struct remote_figures *figures,
+			  const struct tally *tally)
+{
+	print_one(sheet, "fetched_bytes_total", "Bytes that came from URLs.", figures->bytes);
+	print_one(sheet, "requests_total", "Requests sent.", figures->requests);
+	print_one(sheet, "retries_total", "Of those, the ones after a failure.", figures->retries);
+	print_one(sheet, "hedges_total", "And those beside a slow one.", figures->hedges);
+	print_one(sheet, "cache_hits_total", "Ranges found in the cache.", figures->hits);
+	print_one(sheet, "cache_misses_total", "Ranges fetched.", figures->misses);
+	print_one(sheet, "uncached_ranges_total", "Of those, the ones that it had no room for.",
+		  figures->uncached);
+	print_one(sheet, "fetcher_restarts_total", "Fetchers replaced.", figures->restarts);
+	print_one(sheet, "network_wait_seconds_total", "The workers' waits for the fetcher.",
+		  tally->network_ns);
+}
+
 static void print_all(struct sheet *sheet, bool is_up)
 {
 	const struct stats_page_trainer *trainer = &sheet->stats_page->trainer;
@@ -117,6 +133,8 @@ static void print_all(struct sheet *sheet, bool is_up)
 		print_one(sheet, "consumers", "Trainers that are connected.", trainer->consumers);
 	if (sheet->stats_page->server.pid)
 		print_server(sheet, &sheet->stats_page->server);
+	if (sheet->stats_page->server.fetcher_pid)
+		print_network(sheet, &sheet->stats_page->server.network, &tally);
 	begin(sheet, "bound", "gauge", "1 for what the loader is bound by.");
 	for (enum bound each = 0; each < BOUND_COUNT; each++)
 		print_line(sheet, "", "by", bound_name(each), each == bound);

@@ -47,6 +47,20 @@ void stats_page_unmap(struct stats_page *stats_page)
 		munmap(stats_page, sizeof(*stats_page));
 }
 
+void stats_page_post_network(struct stats_page_server *to, const struct remote_figures *earlier,
+			     const struct remote *remote)
+{
+	struct remote_figures now = remote_figures(remote);
+
+	to->fetcher_pid = remote->address ? remote->process.pid : 0;
+	to->network = (struct remote_figures){
+		earlier->bytes + now.bytes,	  earlier->requests + now.requests,
+		earlier->retries + now.retries,	  earlier->hedges + now.hedges,
+		earlier->hits + now.hits,	  earlier->misses + now.misses,
+		earlier->uncached + now.uncached, earlier->restarts + now.restarts,
+	};
+}
+
 void stats_page_copy(struct stats_page *to, const struct stats_page *from)
 {
 	*to = *from;
@@ -70,6 +84,8 @@ struct tally stats_page_tally(const struct stats_page *stats_page, uint64_t now)
 		tally.wait_ns += now - since;
 	}
 	tally.starved_ns = stats_page->trainer.starved_ns;
+	tally.fetched_bytes = stats_page->server.network.bytes;
+	tally.retries = stats_page->server.network.retries;
 	tally.cpu_periods = stats_page->server.cpu_periods;
 	tally.throttled_periods = stats_page->server.throttled_periods;
 	return tally;

@@ -4,10 +4,11 @@
  */
 #pragma once
 
+#include "remote/remote.h"
 #include "report/waits.h"
 
 #define STATS_PAGE_NAME "ringfeed-stats"
-#define STATS_PAGE_VERSION 2
+#define STATS_PAGE_VERSION 3
 #define STATS_PAGE_WORKERS 128
 
 /* Totals at one time. Each time is CLOCK_MONOTONIC's. */
@@ -16,8 +17,10 @@ struct tally {
 	uint64_t batches, samples, bytes, skipped;
 	uint64_t wait_ns;
 	uint64_t plan_ns, slot_ns, read_ns, collate_ns, decode_ns;
-	uint64_t copy_ns;   /* the part of read_ns that never left the page cache */
-	uint64_t asleep_ns; /* and the part that was spent in Python */
+	uint64_t copy_ns;    /* the part of read_ns that never left the page cache */
+	uint64_t asleep_ns;  /* and the part that was spent in Python */
+	uint64_t network_ns; /* or waiting for the fetcher */
+	uint64_t fetched_bytes, retries;
 	uint64_t starved_ns;
 	uint64_t cpu_periods, throttled_periods;
 };
@@ -69,6 +72,8 @@ struct stats_page_server {
 	uint64_t cpus, quota_millicpus; /* 0 for no quota */
 	uint64_t cpu_periods, throttled_periods;
 	uint64_t worker_restarts; /* by every server so far; the trainer hears only with a batch */
+	int64_t fetcher_pid;	  /* 0 if there are no URLs */
+	struct remote_figures network; /* likewise by every fetcher */
 	uint64_t worker_count;
 	struct stats_page_worker workers[STATS_PAGE_WORKERS];
 };
@@ -85,6 +90,10 @@ int stats_page_create(struct stats_page **stats_page);
 /* Checks the seals and the version. The caller keeps `fd`. */
 int stats_page_map(int fd, bool writable, struct stats_page **stats_page);
 void stats_page_unmap(struct stats_page *stats_page);
+
+/* `earlier` is what earlier servers posted. */
+void stats_page_post_network(struct stats_page_server *to, const struct remote_figures *earlier,
+			     const struct remote *remote);
 
 /* A copy whose strings end and whose counts are in range. */
 void stats_page_copy(struct stats_page *to, const struct stats_page *from);

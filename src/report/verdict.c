@@ -15,13 +15,14 @@ struct shares {
 	double storage, copying, decoding;
 	double asleep; /* in Python, which is part of `storage` */
 	double throttled;
+	double network; /* which is also part of `storage` */
 };
 
 const char *bound_name(enum bound bound)
 {
 	static const char *const names[BOUND_COUNT] = { "unknown",  "trainer", "storage",
 							"decoding", "memory",  "cpu_quota",
-							"server" };
+							"server",   "network" };
 
 	return names[bound];
 }
@@ -58,6 +59,7 @@ static struct shares shares_between(const struct tally *since, const struct tall
 		fraction(decoding, work),
 		fraction(GAINED(asleep_ns), work),
 		fraction(GAINED(throttled_periods), GAINED(cpu_periods)),
+		fraction(GAINED(network_ns), work),
 	};
 }
 
@@ -120,6 +122,17 @@ static struct verdict blame_work(const struct stats_page *stats_page, const stru
 		100 * shares->copying, more);
 }
 
+static struct verdict blame_network(const struct tally *since, const struct tally *until)
+{
+	double seconds = MAX(GAINED(at_ns) / (double)SECOND, 1e-3);
+
+	return say(BOUND_NETWORK,
+		   "Bound by the network: workers wait for data, which comes at %s/s with %.0f "
+		   "retries, so raise cache_size, or train nearer to the data.",
+		   size_phrase((uint64_t)(MAX(GAINED(fetched_bytes), 0) / seconds)).text,
+		   MAX(GAINED(retries), 0));
+}
+
 struct verdict verdict_between(const struct stats_page *stats_page, const struct tally *since,
 			       const struct tally *until)
 {
@@ -146,6 +159,10 @@ struct verdict verdict_between(const struct stats_page *stats_page, const struct
 			   "Bound by memory: the trainers hold all of the %s budget, so raise "
 			   "memory or lower --lag.",
 			   size_phrase(server->memory_budget).text);
+	if (shares.network >
+		    MAX(shares.decoding, shares.storage - shares.network + shares.copying) ||
+	    (until->batches == since->batches && GAINED(retries) > 0))
+		return blame_network(since, until);
 	if (server->prefetch < server->wanted_prefetch &&
 	    server->prefetch <= stats_page->trainer.workers)
 		return blame_memory(server);

@@ -11,6 +11,7 @@ enum bound {
 	BOUND_MEMORY,
 	BOUND_CPU_QUOTA,
 	BOUND_SERVER, /* a shared one, which knows more */
+	BOUND_NETWORK,
 	BOUND_COUNT,
 };
 

@@ -57,6 +57,9 @@ static int on_message(struct server *server, struct peer *peer, struct message *
 		return counter_add(&server->counter, message);
 	case MESSAGE_STATS_PAGE:
 		return publisher_open(server, message->fd);
+	case MESSAGE_WANTED:
+		server->consumer.has_wanted = true;
+		return 0;
 	case MESSAGE_PING:
 		channel_queue(&peer->channel, (struct outgoing){ .type = MESSAGE_PONG });
 		return 0;

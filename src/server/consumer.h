@@ -7,6 +7,7 @@ struct consumer {
 	struct peer peer;
 	uint64_t sent;	   /* READY and FAILED messages */
 	uint64_t taken;	   /* how many of those it has consumed; the rest wait in its socket */
+	bool has_wanted;   /* a batch */
 	uint64_t releases; /* RELEASE and CARRIED messages */
 	uint64_t logs_dropped;
 };

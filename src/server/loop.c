@@ -54,6 +54,16 @@ static int flush_all(struct server *server)
 	return peer_flush(&server->consumer.peer, server->epoll);
 }
 
+/* Its death wakes the server once. If it is too soon for another then, the next tick starts it. */
+static void tend_fetcher(struct server *server)
+{
+	struct epoll_event death = { EPOLLIN | EPOLLONESHOT, { &server->remote } };
+
+	remote_tend(server->remote);
+	remote_report(server->remote, &server->log);
+	epoll_ctl(server->epoll, EPOLL_CTL_ADD, server->remote->process.pidfd, &death);
+}
+
 static int wait_and_handle(struct server *server, uint64_t deadline)
 {
 	struct epoll_event events[EVENTS_AT_ONCE];
@@ -68,6 +78,8 @@ static int wait_and_handle(struct server *server, uint64_t deadline)
 			return -EPIPE;
 		if (events[i].data.ptr == &server->watch)
 			watch_is_ready = true;
+		else if (events[i].data.ptr == &server->remote)
+			tend_fetcher(server);
 		else
 			err = on_peer_ready(server, events[i].data.ptr);
 	}
@@ -101,6 +113,8 @@ int server_loop(struct server *server, int trainer_pidfd)
 		bool ticks, is_counting;
 
 		if (now_ns() >= next_tick) {
+			if (server->remote->address)
+				tend_fetcher(server);
 			err = supervise_tick(server);
 			next_tick = now_ns() + server->limits.tick;
 		}
@@ -109,11 +123,15 @@ int server_loop(struct server *server, int trainer_pidfd)
 		if (err == 0)
 			err = flush_all(server);
 		is_counting = counter_advance(&server->counter, &server->workload);
-		ticks = is_counting || supervise_is_waiting(server) ||
+		ticks = is_counting || server->workload.dataset.is_remote ||
+			supervise_is_waiting(server) ||
 			(channel_has_queued(&consumer->channel) && !consumer->awaits_space);
 		publisher_publish(server, now_ns(), !ticks);
 		if (err == 0)
-			err = wait_and_handle(server, is_counting ? 0 : ticks ? next_tick : NEVER);
+			err = wait_and_handle(server,
+					      is_counting ? 0
+					      : ticks ? MIN(next_tick, server->prefetch_again_at)
+						      : NEVER);
 	}
 	return err == -EPIPE ? 0 : err;
 }

@@ -144,6 +144,10 @@ static int open_workload(struct startup *startup, const struct message *message)
 	/* Loading takes longer than a first batch, so only bpf=on waits for it, and only once. */
 	startup->loads_probes_later = open.had_probes || options.bpf == RF_BPF_AUTO;
 	server->limits = stall_limits_from(options.stall_timeout);
+	if ((err = remote_open(&options, &server->remote)) < 0)
+		return err;
+	opener.remote = server->remote;
+	server->remote->settings.has_been_answered = open.resolved;
 	server->slot_table.last_id = open.server_number << SLOT_COUNT_BITS;
 	err = open.resolved ? sources_decode(&body, &startup->sources)
 			    : specs_decode(&body, &startup->sources, &opener);
@@ -257,7 +261,9 @@ static void report_failure(struct startup *startup, int err)
 
 int server_main(void)
 {
-	struct server server = { .epoll = -1, .log = { consumer_log, &server.consumer } };
+	struct server server = { .prefetch_again_at = NEVER,
+				 .epoll = -1,
+				 .log = { consumer_log, &server.consumer } };
 	struct startup startup = { .server = &server,
 				   .trainer_pidfd = server_tie_to_trainer("ringfeed-server"),
 				   .zygote_socket = -1 };
@@ -273,6 +279,7 @@ int server_main(void)
 		err = server_loop(&server, startup.trainer_pidfd);
 
 	pool_kill(&server.pool);
+	remote_end_fetcher(server.remote);
 	zygote_link_close(&server.zygote);
 	if (err < 0 && err != -EPIPE)
 		report_failure(&startup, err);
@@ -286,7 +293,9 @@ int server_main(void)
 	schedule_free(&server.schedule);
 	counter_free(&server.counter);
 	stats_page_unmap(server.publisher.stats_page);
+	prefetcher_stop(&server.prefetcher);
 	workload_close(&server.workload);
+	remote_close(&server.remote);
 	sources_free(&startup.sources);
 	vec_free(&startup.request);
 	close_fd(&startup.trainer_pidfd);

@@ -127,6 +127,10 @@ int schedule_start(struct server *server, const struct wire_start *start)
 	schedule->any_order = start->submitted && start->any_order;
 	schedule->halted = err < 0;
 	schedule->next = started.at;
+	if (err < 0)
+		prefetcher_stop(&server->prefetcher);
+	else
+		prefetcher_start(&server->prefetcher, &server->workload, &started.at);
 	schedule->first_threads = server->zygote.pid ? 0 : server->workload.first_threads;
 	channel_queue_value_and_text(&server->consumer.peer.channel, MESSAGE_STARTED, started,
 				     cause);
@@ -291,6 +295,7 @@ static void deliver_finished(struct server *server)
 			consumer_send_failure(&server->consumer, job->ticket.generation, job->error,
 					      job->cause ? job->cause : "out of memory");
 		server->consumer.sent++;
+		prefetcher_pass(&server->prefetcher, &job->next);
 		remove_job(server, job);
 	}
 }
@@ -358,15 +363,21 @@ static int dispatch(struct server *server)
 {
 	struct schedule *schedule = &server->schedule;
 	uint64_t ahead = server->consumer.sent - server->consumer.taken;
-	uint64_t slots_promised = 0;
+	uint64_t slots_promised = 0, unconsumed = ahead;
 
+	/* The trainer may yet move elsewhere, as it does when it loads a state. */
+	if (server->prefetcher.workload && !server->consumer.has_wanted)
+		return 0;
+	server->prefetch_again_at = prefetcher_advance(&server->prefetcher, unconsumed);
 	for (size_t i = 0; ahead < (uint64_t)server->workload.options.prefetch; i++) {
 		struct worker *worker;
 		struct job *job;
 		int err;
 
 		if (i == schedule->jobs.count) {
-			if (!schedule->generation || schedule->submitted || schedule->halted)
+			if (!schedule->generation || schedule->submitted || schedule->halted ||
+			    (ahead > unconsumed &&
+			     !prefetcher_covers(&server->prefetcher, ahead - unconsumed)))
 				return 0;
 			if ((err = add_next_step(server)) < 0)
 				return err;

@@ -13,10 +13,13 @@
 #include "server/worker_pool.h"
 #include "server/zygote_link.h"
 #include "watch/watch.h"
-#include "worker/workload.h"
+#include "worker/prefetcher.h"
 
 struct server {
 	struct workload workload;
+	struct remote *remote;
+	struct prefetcher prefetcher;
+	uint64_t prefetch_again_at;
 	struct logger log; /* goes to the consumer */
 	struct stall_limits limits;
 	int epoll;

@@ -12,6 +12,7 @@ int publisher_open(struct server *server, int fd)
 		return err;
 	host_find_quota(&server->workload.host, &publisher->quota);
 	publisher->earlier_restarts = publisher->stats_page->server.worker_restarts;
+	publisher->earlier_network = publisher->stats_page->server.network;
 	publisher->stats_page->server.pid = getpid();
 	publisher->stats_page->server.cpus = host_allowed_cpus();
 	publisher->stats_page->server.quota_millicpus = publisher->quota.millicpus;
@@ -80,6 +81,7 @@ void publisher_publish(struct server *server, uint64_t now, bool is_going_idle)
 								       .sample = NO_SAMPLE };
 	}
 	to->worker_count = count;
+	stats_page_post_network(to, &publisher->earlier_network, server->remote);
 	to->worker_restarts = publisher->earlier_restarts + server->pool.restarts;
 	if (publisher->quota.millicpus && now - publisher->quota_read_at >= INTERVAL) {
 		publisher->quota_read_at = now;

@@ -9,6 +9,7 @@ struct server;
 struct stats_publisher {
 	struct stats_page *stats_page;
 	struct host_quota quota;
+	struct remote_figures earlier_network;
 	uint64_t earlier_restarts;
 	uint64_t published_at, quota_read_at;
 };

@@ -51,6 +51,8 @@ _Noreturn static void become_worker(const struct server *server, const struct wo
 	struct channel channel;
 
 	worker_begin(parent, server->pool.entries.at[worker->id].after_oom_kill);
+	if (server->remote->address)
+		remote_join(server->remote, server->remote->address);
 	close_servers_descriptors(&server->workload.dataset.files, socket);
 	channel_init(&channel, socket);
 	worker_run(&server->workload, &channel, worker->progress, NULL, 0);
@@ -94,7 +96,8 @@ static int fork_own_worker(struct server *server, struct worker *worker, int soc
 /* It inherits nothing of the server's, so it is sent what it needs. Takes both descriptors. */
 static int have_zygote_fork(struct server *server, struct worker *worker, int socket, int page)
 {
-	struct wire_worker id = { worker->id, server->pool.entries.at[worker->id].after_oom_kill };
+	struct wire_worker id = { worker->id, server->pool.entries.at[worker->id].after_oom_kill,
+				  server->remote->address };
 	const byte_vec *opening = &server->zygote.opening;
 
 	channel_queue(&worker->peer.channel,

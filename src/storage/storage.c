@@ -4,7 +4,8 @@
 #define MIN_DECODED (32 * MIB)
 #define MAX_DECODED (256 * MIB)
 
-const struct storage_ops *const stores[STORES] = { &storage_chunked, &storage_folder,
+const struct storage_ops *const stores[STORES] = { &storage_object, &storage_named_object,
+						   &storage_chunked, &storage_folder,
 						   &storage_file };
 
 unsigned store_of(const struct file *file)
@@ -22,21 +23,27 @@ int storage_open(struct storage *storage, const file_vec *files, const struct re
 	*storage = (struct storage){ files, .progress = progress,
 				     .chunks.most_bytes = CLAMP(plan->window_bytes, MIN_DECODED,
 								MAX_DECODED) };
+	vec_each (file, files)
+		if (file->remote && !storage->remote &&
+		    remote_ranges_open(file->remote, plan, progress, &storage->remote) < 0)
+			return -ENOMEM;
 	return reader_open(files, plan, progress, &storage->reader);
 }
 
 void storage_close(struct storage *storage)
 {
 	reader_close(storage->reader);
+	remote_ranges_close(storage->remote);
 	chunk_cache_free(&storage->chunks);
 	vec_free(&storage->chunk_reads.reads);
 	*storage = (struct storage){ 0 };
 }
 
-void fetch_clear(struct fetch *fetch)
+void fetch_clear(struct fetch *fetch, struct arena *scratch)
 {
 	for (size_t i = 0; i < STORES; i++) {
 		fetch->lists[i].reads.count = 0;
+		fetch->lists[i].scratch = scratch;
 		fetch->lists[i].widening = (struct widening){ 0 };
 	}
 }

@@ -1,8 +1,8 @@
 /* A store brings bytes of the files that it holds into memory. */
 #pragma once
 
-#include "io/reader.h"
 #include "storage/chunks.h"
+#include "storage/remote.h"
 
 /* Where a record's bytes are. */
 struct extent {
@@ -18,6 +18,7 @@ struct storage {
 	struct progress *progress;
 	struct chunk_cache chunks;
 	struct read_list chunk_reads;
+	struct remote_ranges *remote; /* NULL if all files are local */
 };
 
 struct storage_ops {
@@ -35,13 +36,14 @@ struct storage_ops {
 	/* Has a range brought nearer, without waiting for it. May be NULL. */
 	void (*prefetch)(struct storage *storage, uint32_t file, uint64_t start, uint64_t end);
 
-	/* The size that a named extent has now. Sets no message. NULL if extents have no names. */
+	/* The size that a named extent has now. Sets no message. NULL if it cannot grow. */
 	int (*stat)(const struct storage *storage, const struct extent *extent, uint64_t *size);
 };
 
-extern const struct storage_ops storage_chunked, storage_folder, storage_file;
+extern const struct storage_ops storage_object, storage_named_object, storage_chunked,
+	storage_folder, storage_file;
 
-#define STORES 3
+#define STORES 5
 
 /* The first that holds a file reads it. */
 extern const struct storage_ops *const stores[STORES];
@@ -59,7 +61,7 @@ struct fetch {
 	struct read_list lists[STORES];
 };
 
-void fetch_clear(struct fetch *fetch);
+void fetch_clear(struct fetch *fetch, struct arena *scratch);
 
 /* `read` has all but its source and length. */
 static inline __attribute__((always_inline)) int fetch_queue(struct fetch *fetch, unsigned store,

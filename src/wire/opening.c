@@ -64,7 +64,7 @@ int options_encode(byte_vec *to, const struct rf_options *options)
 		struct phrase scratch;
 		const char *value = option_format(options, &option_specs[i], &scratch);
 		/* A replacement server must find the same file, wherever the trainer has moved. */
-		scoped_free char *path = value && option_specs[i].may_be_path && *value != '/'
+		scoped_free char *path = value && option_specs[i].may_be_path && !is_absolute(value)
 						 ? realpath(value, NULL)
 						 : NULL;
 
@@ -132,6 +132,7 @@ int sources_encode(byte_vec *to, const source_vec *sources)
 
 		if (append_text(to, source->name) < 0 || append_text(to, source->path) < 0 ||
 		    append_text(to, source->part ?: "") < 0 ||
+		    append_text(to, source->secret ?: "") < 0 ||
 		    bytes_append(to, &rest, sizeof(rest)) < 0 ||
 		    bytes_append(to, source->images.at, source->images.count) < 0)
 			return -ENOMEM;
@@ -143,20 +144,22 @@ int sources_decode(struct unread *from, source_vec *sources)
 {
 	while (from->size) {
 		struct wire_source rest;
-		const char *name, *path, *part;
+		const char *name, *path, *part, *secret;
 		struct source *source;
 
 		if (unread_text(from, &name) < 0 || unread_text(from, &path) < 0 ||
-		    unread_text(from, &part) < 0 || unread_value(from, &rest) < 0)
+		    unread_text(from, &part) < 0 || unread_text(from, &secret) < 0 ||
+		    unread_value(from, &rest) < 0)
 			return -EPROTO;
-		if (path[0] != '/' || (*part && !sources->count) ||
+		if (!is_absolute(path) || (*part && !sources->count) ||
 		    strlen(name) >= SOURCE_NAME_MAX || rest.images_size > from->size ||
 		    (rest.images_size && from->data[rest.images_size - 1]))
 			return fail_protocol("a source that isn't resolved");
 		if (sources_add(sources, name, path) < 0)
 			return -ENOMEM;
 		source = &sources->at[sources->count - 1];
-		if (*part && !(source->part = strdup(part)))
+		if ((*part && !(source->part = strdup(part))) ||
+		    (*secret && !(source->secret = strdup(secret))))
 			return fail_no_memory();
 		source->known = true;
 		source->spec = rest.spec;

@@ -22,21 +22,19 @@
  */
 #pragma once
 
+#include "base/reaper.h"
+#include "base/spawn.h"
 #include "order/state.h"
 
 #define PROTOCOL_MAGIC 0x64656566676e6972 /* "ringfeed" */
-#define PROTOCOL_VERSION 5
+#define PROTOCOL_VERSION 6
 
-/* Where a private server finds its socket, and the hidden subcommand that runs it. */
-#define SERVER_SOCKET_FD 3
+/* Hidden subcommands. */
 #define SERVER_SUBCOMMAND "__server"
 #define EXPORTER_SUBCOMMAND "__export"
 
 /* In OPENING, in place of a file. */
 #define OPENING_ZYGOTE "the Python workers"
-
-/* What ps shows, and how a trainer knows a worker that it has inherited. */
-#define WORKER_NAME "ringfeed-worker"
 
 /* The body of each message, then what follows it. */
 enum message_type {
@@ -56,6 +54,7 @@ enum message_type {
 			     */
 	MESSAGE_ZYGOTE,	    /* a socket to the zygote that is to fork the workers, before OPEN */
 	MESSAGE_COUNT,	    /* wire_count, with a socket for wire_counted */
+	MESSAGE_WANTED,	    /* a batch, for the first time. Until then nothing is fetched for one */
 
 	/* To the client */
 	MESSAGE_OPENING,  /* text: the file in hand */
@@ -187,6 +186,7 @@ struct wire_ticket {
 struct wire_worker {
 	uint32_t number;
 	uint32_t after_oom_kill;
+	uint64_t fetcher; /* its address, or 0 */
 };
 
 /* A sample that crashes workers, to be treated as damaged. */
@@ -206,7 +206,8 @@ struct wire_grant {
 
 struct wire_work {
 	uint64_t plan_ns, slot_ns, read_ns, collate_ns, decode_ns;
-	uint64_t asleep_ns; /* the part of read_ns that was spent in Python */
+	uint64_t asleep_ns;  /* the part of read_ns that was spent in Python */
+	uint64_t network_ns; /* and the part that was spent waiting for the fetcher */
 	uint64_t engine;
 	uint64_t worker_id, ended_ns;
 };

@@ -232,6 +232,7 @@ struct wire_work task_work(const struct task *task)
 
 	work.plan_ns += spent[STAGE_LOCATE];
 	work.read_ns += spent[STAGE_FETCH];
+	work.network_ns = task->builder.network_ns;
 	work.collate_ns += spent[STAGE_PARSE] + spent[STAGE_COLLATE];
 	*(decodes ? &work.decode_ns : &work.collate_ns) += spent[STAGE_TRANSFORM];
 	work.ended_ns = now_ns();
@@ -241,5 +242,6 @@ struct wire_work task_work(const struct task *task)
 void task_reset_work(struct task *task)
 {
 	task->work = (struct wire_work){ 0 };
+	task->builder.network_ns = 0;
 	memset(task->builder.spent, 0, sizeof(task->builder.spent));
 }

@@ -15,6 +15,7 @@ void selection_free(struct selection *selection)
 	vec_free(&selection->weights);
 	vec_free(&selection->sample_weights);
 	vec_free(&selection->source_ends);
+	vec_free(&selection->chunk_ends);
 }
 
 static int read_column(struct dataset *dataset, const struct opener *opener, byte_vec *numbers)
@@ -50,6 +51,7 @@ static int read_file(const char *path, enum rf_dtype dtype, const struct opener 
 
 	rf_options_init(&options);
 	options.dtype = rf_dtype_name(dtype);
+	options.stall_timeout = outer->options->stall_timeout;
 	options.cache_dir = outer->options->cache_dir;
 	named_options(&options)->cache_size = named_options(outer->options)->cache_size;
 	opener.options = &options;

@@ -7,7 +7,7 @@
 struct selection {
 	struct order_data data;
 	byte_vec subset, weights, sample_weights;
-	offset_vec source_ends;
+	offset_vec source_ends, chunk_ends;
 };
 
 /* On failure it still needs freeing. */

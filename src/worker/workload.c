@@ -2,8 +2,10 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/options.h"
 #include "base/parallel.h"
 #include "batch/slot.h"
+#include "dataset/chunking.h"
 #include "dataset/open.h"
 #include "pipeline/builder.h"
 #include "worker/selection.h"
@@ -19,6 +21,9 @@
 #define BYTES_AHEAD_FOR_A_WORKER (16 * MIB)
 #define MIN_AHEAD_FOR_A_WORKER 3
 #define MAX_AHEAD_FOR_A_WORKER 16
+
+/* Workers keep ranges open between batches, and so this share of them for longer than is needed. */
+#define KEPT_SHARE 16
 
 /* Nothing is read, so values whose size the index doesn't give are taken to be their records'. */
 static int measure_first_batch(struct workload *workload)
@@ -36,6 +41,7 @@ static int measure_first_batch(struct workload *workload)
 		      ?: builder_plan(&builder);
 	workload->first_batch_bytes = builder.size +
 				      (pipeline->is_sized_early ? 0 : builder.scratch_size);
+	workload->first_batch_samples = builder.draft.indices.samples.count;
 	workload->first_batch_footprint = builder.size + builder.scratch_size;
 	workload->sizes_vary = pipeline->sizes_vary;
 	return err;
@@ -121,6 +127,58 @@ static void settle_sizes(struct workload *workload, uint64_t room, uint64_t divi
 	workload->most_memory = divisor ? room / 4 * 3 : 0;
 }
 
+/* Settles shuffle_mode. */
+static int choose_chunks(struct workload *workload, struct selection *selection)
+{
+	const struct dataset *dataset = &workload->dataset;
+	struct rf_options *options = &workload->options;
+	struct named_options *named = named_options(options);
+	int err;
+
+	if (named->shuffle_mode == SHUFFLE_AUTO &&
+	    (named->shuffle_window != RF_AUTO ||
+	     (dataset->is_remote && options->shuffle && options->shuffle_block == RF_NONE)))
+		named->shuffle_mode = SHUFFLE_CHUNKED;
+	if (named->shuffle_mode != SHUFFLE_CHUNKED)
+		return 0;
+	err = chunking_find_ends(dataset, options, &selection->chunk_ends);
+	selection->data.chunks =
+		(struct chunk_plan){ selection->chunk_ends.at, selection->chunk_ends.count,
+				     shuffle_window_of(dataset, options), dataset->bytes,
+				     named->shuffle_window == RF_AUTO };
+	return err;
+}
+
+/* A subset then fetches only its own samples. */
+static int keep_ranges_to_subset(struct workload *workload)
+{
+	const index_vec *subset = &workload->order.sequence.subset;
+	index_vec sorted = { 0 };
+	int err = vec_resize(&sorted, subset->count);
+
+	if (err < 0 || !subset->count)
+		return err;
+	memcpy(sorted.at, subset->at, subset->count * sizeof(*subset->at));
+	indices_sort(&sorted);
+	err = chunking_cut_ranges(&workload->dataset, &workload->options, sorted.at, sorted.count);
+	vec_free(&sorted);
+	return err;
+}
+
+static int plan_fetching(struct workload *workload)
+{
+	struct read_plan *plan = &workload->read_plan;
+	int err = keep_ranges_to_subset(workload)
+			  ?: cache_plan_make(&workload->cache_plan, &workload->dataset,
+					     &workload->order, &workload->options,
+					     workload->first_batch_samples);
+
+	plan->has_prefetcher = true;
+	plan->range_kept_for = workload->cache_plan.in_use / KEPT_SHARE /
+			       (uint64_t)MAX(workload->options.workers, 1);
+	return err;
+}
+
 static int open_order(struct workload *workload, const struct opener *opener)
 {
 	scoped(selection_free) struct selection selection = { 0 };
@@ -134,7 +192,8 @@ static int open_order(struct workload *workload, const struct opener *opener)
 	if (options->submit)
 		options->last_batch = RF_LAST_BATCH_KEEP;
 	if (err == 0)
-		err = order_init(&workload->order, &selection.data, options);
+		err = choose_chunks(workload, &selection)
+			      ?: order_init(&workload->order, &selection.data, options);
 	return err < 0 ? err
 		       : pipeline_open(&workload->dataset, options, true, &workload->pipeline);
 }
@@ -177,6 +236,8 @@ int workload_open(struct workload *workload, source_vec *sources, const struct o
 			      workload->dataset.samples, room);
 	if (err == 0)
 		err = measure_first_batch(workload);
+	if (err == 0 && workload->dataset.is_remote && !options->submit)
+		err = plan_fetching(workload);
 	if (err < 0)
 		return err;
 	settle_sizes(workload, room, divisor);

@@ -6,6 +6,7 @@
 #include "order/step_count.h"
 #include "pipeline/pipeline.h"
 #include "wire/protocol.h"
+#include "worker/cache_plan.h"
 
 struct workload {
 	struct rf_options options; /* with no RF_AUTO left */
@@ -14,6 +15,8 @@ struct workload {
 	struct order order;
 	struct pipeline *pipeline; /* NULL if there is no source */
 	struct read_plan read_plan;
+	struct cache_plan cache_plan;
+	uint64_t first_batch_samples;
 	uint64_t first_batch_bytes;
 	uint64_t first_batch_footprint; /* with its scratch */
 	bool sizes_vary;

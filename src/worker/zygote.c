@@ -73,8 +73,9 @@ static void heartbeat(void *progress, const char *path, uint64_t done, uint64_t 
 }
 
 static int open_workload(struct channel *channel, struct workload *workload,
-			 struct progress *progress)
+			 struct progress *progress, uint64_t fetcher)
 {
+	scoped(remote_close) struct remote *remote = NULL;
 	static byte_vec request; /* the options point into it for as long as the worker lives */
 	scoped(sources_free) source_vec sources = { 0 };
 	scoped(handoff_free) struct handoff handoff = { 0 };
@@ -92,11 +93,15 @@ static int open_workload(struct channel *channel, struct workload *workload,
 		return err;
 	body = (struct unread){ request.at, request.count };
 	err = options_decode(&body, &options);
-	if (err < 0 || (err = sources_decode(&body, &sources)) < 0)
+	if (err < 0 || (err = sources_decode(&body, &sources)) < 0 ||
+	    (err = remote_open(&options, &remote)) < 0)
 		return err;
+	if (fetcher)
+		remote_join(remote, fetcher);
 	return workload_open(workload, &sources,
 			     &(struct opener){ &options, .working_on = heartbeat,
-					       .context = progress, .handed = &handoff },
+					       .context = progress, .handed = &handoff,
+					       .remote = remote },
 			     1);
 }
 
@@ -113,7 +118,7 @@ _Noreturn static void become_worker(struct zygote *zygote, pid_t parent, int soc
 	if (receive_id(&channel, &own, &progress, &page) < 0)
 		_exit(EXIT_FAILURE);
 	worker_begin(parent, own.after_oom_kill);
-	err = open_workload(&channel, &workload, progress);
+	err = open_workload(&channel, &workload, progress, own.fetcher);
 	numa_follow_gpu(&workload.options);
 	if (err == 0)
 		err = zygote->interpreter->start(own.number, (unsigned)workload.options.workers,

@@ -2,8 +2,8 @@
 #include <malloc.h>
 #include <sys/prctl.h>
 
+#include "base/reaper.h"
 #include "base/sysfile.h"
-#include "client/reaper.h"
 #include "support/trainer.h"
 
 struct footprint {

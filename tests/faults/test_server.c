@@ -5,8 +5,8 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
+#include "base/reaper.h"
 #include "client/link.h"
-#include "client/reaper.h"
 #include "support/fault.h"
 
 static struct records records = { .count = 100, .least = 100, .most = 3000 };

@@ -87,6 +87,9 @@ void put_file(const char *name, const void *data, size_t size)
 
 bool is_confined(const char *path)
 {
+	/* Braces could make a URL of any colon. */
+	if (strstr(path, "://") || (strchr(path, ':') && strchr(path, '{')))
+		return false;
 	if (strncmp(path, thread_scratch, strlen(thread_scratch)) == 0)
 		return !strstr(path, "..");
 	return !strchr("/.", *path) && !strstr(path, "/.") && !strstr(path, "=.") &&

@@ -9,8 +9,8 @@
 
 #include "base/cleanup.h"
 #include "base/memfd.h"
+#include "base/spawn.h"
 #include "batch/view.h"
-#include "client/spawn.h"
 #include "fuzz/fuzz.h"
 #include "server/supervise.h"
 #include "wire/opening.h"
@@ -88,6 +88,7 @@ static int open_workload(struct server *server, const struct fuzz_part *part)
 	tame(&options);
 	options.workers = WORKERS;
 	server->limits = stall_limits_from(options.stall_timeout);
+	check(remote_open(&options, &server->remote) == 0);
 	check(sources_resolve(&sources, (const char *[]){ "lists.jsonl" }, 1, &opener) == 0);
 	return workload_open(&server->workload, &sources, &opener, 1);
 }
@@ -137,6 +138,7 @@ void fuzz_server(const struct fuzz_target *target, struct fuzz_part *parts)
 	pool_reap(&server.pool, 0);
 	schedule_free(&server.schedule);
 	workload_close(&server.workload);
+	remote_close(&server.remote);
 	close_fd(&server.epoll);
 	for (size_t i = 0; i < ARRAY_SIZE(sockets); i++)
 		close_fd(&sockets[i]);

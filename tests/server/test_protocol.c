@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
+#include "base/spawn.h"
 #include "batch/slot.h"
 #include "batch/view.h"
-#include "client/spawn.h"
 #include "support/trainer.h"
 #include "wire/opening.h"
 

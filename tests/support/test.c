@@ -4,8 +4,8 @@
 #include <limits.h>
 #include <signal.h>
 
+#include "base/reaper.h"
 #include "base/vec.h"
-#include "client/reaper.h"
 #include "support/child.h"
 
 static char scratch_folder[PATH_MAX];

@@ -72,6 +72,8 @@ static void print_json(const struct measurement *measurement)
 	printf(", \"workers\": %lu, \"prefetch\": %lu, \"memory_budget\": %lu, \"memory_used\": "
 	       "%lu",
 	       stats->workers, stats->prefetch, stats->memory_budget, stats->memory_used);
+	printf(", \"fetched_bytes\": %lu, \"requests\": %lu, \"retries\": %lu",
+	       stats->fetched_bytes, stats->requests, stats->retries);
 	printf(", \"skipped\": %lu, \"worker_restarts\": %lu, \"server_restarts\": %lu, "
 	       "\"stage_seconds\": {",
 	       stats->skipped, stats->worker_restarts, stats->server_restarts);
@@ -96,6 +98,9 @@ static void print_plain(const struct measurement *measurement)
 	printf("workers  %lu, prefetching %lu batches in %s of a %s budget\n", stats->workers,
 	       stats->prefetch, size_phrase(stats->memory_used).text,
 	       size_phrase(stats->memory_budget).text);
+	if (stats->requests)
+		printf("network  %s in %lu requests, of which %lu were retries\n",
+		       size_phrase(stats->fetched_bytes).text, stats->requests, stats->retries);
 	printf("a batch ");
 	for (size_t i = 0; i < ARRAY_SIZE(stages); i++)
 		printf("%s %s %.1f us", i ? "," : "", stages[i].name,

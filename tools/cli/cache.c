@@ -33,12 +33,13 @@ static int compare_sizes(const void *left, const void *right)
 
 static void show(const struct cache *cache, cache_item_vec *items)
 {
-	struct total indexes = { 0 }, copies = { 0 }, hints = { 0 }, held = { 0 };
+	struct total indexes = { 0 }, copies = { 0 }, hints = { 0 }, ranges = { 0 }, held = { 0 };
 	size_t shown = 0;
 
 	vec_each (item, items) {
 		count(text_ends_with(item->name, ".data")    ? &copies
 		      : text_ends_with(item->name, ".hints") ? &hints
+		      : cache_item_is_range(item)	     ? &ranges
 							     : &indexes,
 		      item);
 		if (cache_item_is_held(cache, item))
@@ -51,6 +52,7 @@ static void show(const struct cache *cache, cache_item_vec *items)
 	print_total("indexes", indexes);
 	print_total("unpacked", copies);
 	print_total("hints", hints);
+	print_total("fetched", ranges);
 	print_total("in use", held);
 	if (copies.files)
 		qsort(items->at, items->count, sizeof(*items->at), compare_sizes);

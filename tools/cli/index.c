@@ -4,13 +4,15 @@
 #include "dataset/index/catalog.h"
 #include "dataset/sources/sources.h"
 
-static int open_catalog(struct catalog *catalog, const struct invocation *invocation)
+static int open_catalog(struct catalog *catalog, struct remote *remote,
+			const struct invocation *invocation)
 {
 	scoped(sources_free) source_vec sources = { 0 };
 	struct scanning scanning;
 	int err;
 
 	scanning_start(&scanning, &invocation->options);
+	scanning.opener.remote = remote;
 	err = sources_resolve(&sources, invocation->operands.at, invocation->operands.count,
 			      &scanning.opener);
 	if (err == 0)
@@ -45,13 +47,15 @@ static int write_index(struct output *output, const struct catalog *catalog)
 
 static int run_index(const struct invocation *invocation)
 {
+	scoped(remote_close) struct remote *remote = NULL;
 	scoped(catalog_close) struct catalog catalog = { 0 };
 	scoped(output_close) struct output output = { 0 };
 	uint64_t records = 0;
 	size_t sources = 0, packed = 0;
 
 	if ((output_path && output_open(&output, output_path, output_replaces) < 0) ||
-	    open_catalog(&catalog, invocation) < 0 ||
+	    remote_open(&invocation->options, &remote) < 0 ||
+	    open_catalog(&catalog, remote, invocation) < 0 ||
 	    (output_path && write_index(&output, &catalog) < 0))
 		return report_failure();
 	if (!output_path && catalog.why_not_cached) {
@@ -61,7 +65,8 @@ static int run_index(const struct invocation *invocation)
 	vec_each (entry, &catalog.entries) {
 		sources += !entry->part;
 		records += entry->part ? 0 : entry->shard.count;
-		packed += entry->validators.rewritings.count > 0;
+		packed += entry->validators.rewritings.count &&
+			  entry->file.content != ITEM_UNPACKED;
 	}
 	print_line("indexed %lu records of %zu sources%s%s", records, sources,
 		   output_path ? " into " : "", output_path ? output_path : "");

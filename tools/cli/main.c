@@ -2,6 +2,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "fetch/main.h"
 #include "wire/protocol.h"
 
 static const struct command *const commands[] = {
@@ -28,7 +29,8 @@ static void print_usage(FILE *to)
 	fprintf(to, "usage: ringfeed COMMAND ...\n\n");
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		fprintf(to, "  %-7s%s\n", commands[i]->name, commands[i]->summary);
-	fprintf(to, "\nA SOURCE is a path, a folder of shards, a glob or a brace pattern. Several "
+	fprintf(to, "\nA SOURCE is a path or URL: a file, a folder of shards, a glob or a brace "
+		    "pattern. Several "
 		    "are read end to\n"
 		    "end; NAME=PATH sources are joined as fields. 'ringfeed COMMAND --help' lists "
 		    "the flags.\n");
@@ -66,6 +68,10 @@ int main(int argc, char **argv)
 		return server_main() < 0 ? report_misuse(rf_last_error()) : EXIT_SUCCESS;
 	if (same_text(argv[1], EXPORTER_SUBCOMMAND))
 		return exporter_main() < 0 ? report_misuse(rf_last_error()) : EXIT_SUCCESS;
+	if (same_text(argv[1], FETCHER_SUBCOMMAND))
+		return fetcher_main(server_tie_to_trainer(FETCHER_NAME)) < 0
+			       ? report_misuse(rf_last_error())
+			       : EXIT_SUCCESS;
 	if (same_text(argv[1], "--help") || same_text(argv[1], "-h") ||
 	    same_text(argv[1], "help")) {
 		print_usage(stdout);

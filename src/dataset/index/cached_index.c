@@ -71,8 +71,8 @@ int cached_index_put(struct index_cache *indexes, const struct source *source, s
 	int err;
 
 	if (entry->validators.is_too_fresh ||
-	    !(indexes->takes_headers || shard->offsets.count || shard->notes.count ||
-	      shard->format->columnar || shard->lengths.count ||
+	    !(indexes->takes_headers || entry->file.remote || shard->offsets.count ||
+	      shard->notes.count || shard->format->columnar || shard->lengths.count ||
 	      entry->validators.rewritings.count))
 		return 0;
 	if (!cache_draft_open(&draft, cache, path.text))

@@ -12,6 +12,7 @@
 #include "cache/space.h"
 #include "dataset/index/handoff.h"
 #include "format/unpack.h"
+#include "io/listing.h"
 
 #define REPORT_INTERVAL (5 * SECOND)
 #define LOCK_INTERVAL (100 * MILLISECOND)
@@ -23,6 +24,8 @@
 
 /* Headers alone are worth caching only from many files. */
 #define MANY_FILES 16
+
+#define THREADS_FOR_URLS 32
 
 struct lane {
 	struct heartbeat heartbeat;
@@ -65,6 +68,7 @@ static void report(void *context)
 		lane->heartbeats_seen = heartbeats;
 	}
 	done = MIN(done, opening->total);
+	remote_report(opener->remote, &opener->log);
 	if (path && opener->working_on)
 		opener->working_on(opener->context, path, done, opening->total);
 	if (path && now - opening->lock_shown_at > LOCK_INTERVAL) {
@@ -144,6 +148,9 @@ static int open_all(struct opening *opening, bool may_scan)
 		host_init(&host, "/proc");
 		parallel.threads = CLAMP(2 * host_cpus(&host), 8, 16);
 	}
+	vec_each (source, opening->sources)
+		if (opening->opener->may_use_threads && is_url(source->path))
+			parallel.threads = THREADS_FOR_URLS;
 	opening->plan.may_scan = may_scan;
 	opening->plan.threads = count == 1 ? parallel.threads : 1;
 	opening->done = 0;
@@ -222,7 +229,7 @@ static int scan_rest(struct opening *opening)
 		struct stat status;
 
 		opener_heartbeat(opening->opener, source->path);
-		if (stat(source->path, &status) < 0 || !S_ISREG(status.st_mode))
+		if (path_stat(source->path, &status) < 0 || !S_ISREG(status.st_mode))
 			continue;
 		opening->total += (uint64_t)status.st_size;
 		if (source->path[unpacked_name_length(source->path)])
@@ -288,7 +295,9 @@ static int open_entries(struct opening *opening)
 	opener_heartbeat(opening->opener, opening->sources->at[0].path);
 	if (result == 0 && opening->opener->handed)
 		result = open_handed(catalog, opening->opener->handed);
-	if (result == 0 && opening->options.index)
+	/* What a fetched index said is all in a handoff. */
+	if (result == 0 && opening->options.index &&
+	    !(opening->opener->handed && is_url(opening->options.index)))
 		result = open_given(catalog, opening->options.index) ?: take_given_options(opening);
 	else if (result == 0)
 		open_list_index(catalog, &key);
@@ -350,6 +359,29 @@ static void report_findings(const struct entry *entry, const struct opener *open
 					      entry->validators.loss.at));
 }
 
+/* The sources carry them to a replacement server, and to workers that open the dataset again. */
+static int take_secrets(source_vec *sources, const struct opener *opener)
+{
+	const char *root = opener->options->root;
+
+	if (root && is_web_url(root) &&
+	    (strchr(root, '?') || memchr(root, '@', url_root_length(root))))
+		return fail(EINVAL, "root is kept in indexes, so it may have no password or query");
+	vec_each (source, sources) {
+		const char *secret;
+
+		if (!opener->remote || !is_web_url(source->path))
+			continue;
+		if (source->secret &&
+		    remote_add_secret(opener->remote, source->path, source->secret) < 0)
+			return -ENOMEM;
+		secret = remote_secret(opener->remote, source->path);
+		if (!source->secret && !(source->secret = strdup(secret)))
+			return fail_no_memory();
+	}
+	return 0;
+}
+
 int catalog_open(struct catalog *catalog, source_vec *sources, const struct opener *opener)
 {
 	struct opener scanning = *opener;
@@ -368,6 +400,7 @@ int catalog_open(struct catalog *catalog, source_vec *sources, const struct open
 		.lock.fd = -1,
 		.thread = pthread_self(),
 	};
+	within_opener(opener);
 	int err;
 
 	scanning.options = &opening.options;
@@ -381,8 +414,11 @@ int catalog_open(struct catalog *catalog, source_vec *sources, const struct open
 	vec_each (entry, &catalog->entries)
 		*entry = (struct entry){ .file.copy_fd = -1 };
 	cache_init(&catalog->cache, opener->options);
+	if (take_secrets(sources, opener) < 0)
+		return -EINVAL;
 	catalog->cache.is_distrusted = opener->on_damage;
 	err = index_options(opener->options, &catalog->options) ?: open_entries(&opening);
+	err = remote_check(opener->remote) ?: err;
 	if (err == 0 && !opener->handed)
 		settle_cache(&opening);
 	catalog->is_over_cache_size |= err < 0 && catalog->cache.has_added;

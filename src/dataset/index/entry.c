@@ -8,10 +8,14 @@
 #include "dataset/lengths.h"
 #include "dataset/sources/image_run.h"
 #include "format/cached_copy.h"
+#include "format/columnar/leaf.h"
 #include "format/file_list.h"
 #include "format/identify.h"
 #include "format/images/folder.h"
 #include "format/unpack.h"
+#include "io/listing.h"
+
+#define PIECES_AHEAD_ALONE 64
 
 void entry_free(struct entry *entry)
 {
@@ -120,6 +124,16 @@ static int take_entry(struct entry *entry, const struct indexed *indexed)
 		       ?: 1;
 }
 
+/* Nothing past the last record is ever read. */
+static int use_unpacked(struct file *file, const struct indexed *indexed)
+{
+	scoped(shard_free) struct shard shard = { 0 };
+
+	return indexed_shard(indexed, &shard)
+		       ?: file_use_unpacked(file, MAX(shard_offset(&shard, shard.count), 1))
+		       ?: 1;
+}
+
 /*
  * Chunks give way to a copy once there is room for that. The room is known only when every copy
  * that the dataset has already is held, which is by the time that scanning may begin.
@@ -128,11 +142,13 @@ static int find_content(struct scanner *scanner, const struct entry_plan *plan,
 			const struct indexed *indexed)
 {
 	const struct validators *then = &indexed->validators;
-	int result = then->rewritings.count ? cached_copy_find(scanner, then)
-					    : !indexed->chunks.count;
 	const struct format_ops *format;
+	int result;
 
-	if (result || !indexed->chunks.count)
+	if (scanner->file->remote && was_unpacked(&then->rewritings, true))
+		return use_unpacked(scanner->file, indexed);
+	result = then->rewritings.count ? cached_copy_find(scanner, then) : !indexed->chunks.count;
+	if (result || !indexed->chunks.count || scanner->file->remote)
 		return result;
 	result = format_by_name(indexed->format, &format)
 			 ?: unpack_use_chunks(scanner->file, indexed->chunks, format);
@@ -143,11 +159,34 @@ static int find_content(struct scanner *scanner, const struct entry_plan *plan,
 	return file_set_copy(scanner->file, -1, scanner->file->identity.size, NULL);
 }
 
+static bool lists_objects(const struct scanner *scanner, const struct shard *shard)
+{
+	scoped_free char *root = NULL;
+
+	return file_list_root(scanner->file, shard->format, scanner->options, &root) == 0 &&
+	       is_url(root);
+}
+
+/* Some of what an index holds depends on whether the data is behind a URL. */
+static bool suits_place(const struct scanner *scanner, const struct indexed *indexed)
+{
+	scoped(shard_free) struct shard shard = { 0 };
+
+	if (indexed_shard(indexed, &shard) < 0 || !shard.count)
+		return true;
+	if (shard_lists_files(&shard))
+		return file_list_check(&shard) < 0 || file_list_header(&shard)->has_versions ||
+		       !lists_objects(scanner, &shard);
+	return shard.groups.count ? !indexed->part || scanner->file->remote
+				  : shard.format != &format_parquet ||
+					    (indexed->part && !scanner->file->remote);
+}
+
 /* Returns 1, or 0 if it has to be scanned after all. */
 static int adopt(struct entry *entry, struct scanner *scanner, const struct entry_plan *plan,
 		 const struct indexed *indexed)
 {
-	int result = find_content(scanner, plan, indexed);
+	int result = suits_place(scanner, indexed) ? find_content(scanner, plan, indexed) : 0;
 
 	return result <= 0 || index_is_outdated(scanner, indexed) ? MIN(result, 0)
 								  : take_entry(entry, indexed);
@@ -174,9 +213,12 @@ static int use_given(struct entry *entry, struct scanner *scanner, const struct 
 		     const struct entry_plan *plan, size_t position)
 {
 	const struct indexed *indexed;
-	int result = find_given(scanner, plan, position, &indexed);
+	int result;
 
-	if (result == 0 && !indexed)
+	/* Checking it would take the same listing that a scan does. */
+	if (entry->file.remote && entry->file.is_folder)
+		return 0;
+	if ((result = find_given(scanner, plan, position, &indexed)) == 0 && !indexed)
 		return 0;
 	if (result == 0)
 		result = !entry->file.is_folder ? 1
@@ -185,7 +227,7 @@ static int use_given(struct entry *entry, struct scanner *scanner, const struct 
 		scanner_warn(scanner, "it has other images than the index, so it was listed again");
 	if (result > 0)
 		result = adopt(entry, scanner, plan, indexed);
-	entry->is_mapped = result > 0;
+	entry->is_mapped = result > 0 && !plan->given->is_on_heap;
 	return result;
 }
 
@@ -306,6 +348,17 @@ static enum tolerance tolerance_of(const struct opener *opener)
 	return opener->options->on_error == RF_ON_ERROR_SKIP ? TOLERATE_DAMAGE : TOLERATE_NOTHING;
 }
 
+/* On the web, only a slash makes a folder. */
+static int open_source(struct file *file, const struct source *source)
+{
+	struct long_path folder = { "" };
+
+	if (!source->images.count || !is_web_url(source->path))
+		return file_open_or_folder(file, source->path);
+	text_append(folder.text, sizeof(folder.text), "%s/", source->path);
+	return file_open_or_folder(file, folder.text);
+}
+
 int entry_open(struct entry *entry, struct source *source, size_t position, struct entry_plan *plan,
 	       struct heartbeat *heartbeat, struct scan_memo *memo)
 {
@@ -320,11 +373,16 @@ int entry_open(struct entry *entry, struct source *source, size_t position, stru
 		.part = source->part,
 		.memo = memo,
 		.threads = plan->threads,
-		.fd = file_open_or_folder(&entry->file, source->path),
+		.fd = -1,
 	};
-	int indexed = 0, err = MIN(scanner.fd, 0);
+	within_remote(plan->opener->remote, scanner_keep_waiting, &scanner);
+	int indexed = 0, err;
 	bool may_cache;
 
+	scanner.fd = open_source(&entry->file, source);
+	err = MIN(scanner.fd, 0);
+	if (entry->file.reader && (plan->threads > 1 || !plan->opener->may_use_threads))
+		entry->file.reader->most_ahead = PIECES_AHEAD_ALONE;
 	if (err == 0 && source->known && !entry->file.is_folder)
 		err = file_identity_verify(source->path, &source->identity, &entry->file.identity);
 	if (err < 0)
@@ -348,14 +406,21 @@ int entry_open(struct entry *entry, struct source *source, size_t position, stru
 	if (!indexed)
 		err = scan(entry, &scanner, source);
 	if (err >= 0 && !handed)
-		err = check_shapes(&entry->shard, entry->file.size);
+		err = remote_check(plan->opener->remote)
+			      ?: check_shapes(&entry->shard,
+					      shard_is_grouped(&entry->shard)
+						      ? most_decoded(entry->file.size)
+						      : entry->file.size);
 	if (err >= 0 && !indexed && may_cache &&
 	    (!plan->given->map || entry->file.load_chunk || source->part))
 		put_in_cache(entry, source, plan);
 	if (err >= 0 && !(handed && handed->file != NO_HANDED_FILE))
 		err = cached_copy_settle(scanner.cache, &entry->file, &entry->shard);
 	if (err < 0)
-		return fail_within(err, "%s", source->path);
+		return entry->file.remote &&
+				       !strncmp(rf_last_error(), source->path, strlen(source->path))
+			       ? err
+			       : fail_within(err, "%s", source->path);
 	entry->file.fingerprint = entry->validators.fingerprint;
 	source->known = true;
 	source->identity = entry->file.identity;

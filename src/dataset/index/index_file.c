@@ -23,7 +23,8 @@ enum {
 	ENTRY_HAS_DAMAGE = 1,
 	ENTRY_LISTS_FILES = 2,
 	ENTRY_SAMPLED = 4,
-	ENTRY_CHUNKED = 8, /* and so it has one more blob */
+	ENTRY_CHUNKED = 8,  /* and so it has one more blob */
+	ENTRY_GROUPED = 16, /* likewise */
 };
 
 /* The first of an entry's blobs. */
@@ -157,7 +158,8 @@ static void write_entry(struct writer *writer, const struct entry *entry)
 		.flags = validators->has_damage * ENTRY_HAS_DAMAGE |
 			 shard_lists_files(shard) * ENTRY_LISTS_FILES |
 			 shard->sampled * ENTRY_SAMPLED |
-			 (entry->file.chunks.count > 0) * ENTRY_CHUNKED,
+			 (entry->file.chunks.count > 0) * ENTRY_CHUNKED |
+			 (shard->groups.count > 0) * ENTRY_GROUPED,
 	};
 
 	if (validators->is_too_fresh)
@@ -179,6 +181,9 @@ static void write_entry(struct writer *writer, const struct entry *entry)
 	write_blob(writer, shard->lengths.at, shard->lengths.count * sizeof(uint32_t));
 	if (entry->file.chunks.count)
 		write_blob(writer, entry->file.chunks.at, entry->file.chunks.count);
+	if (shard->groups.count)
+		write_blob(writer, shard->groups.at,
+			   shard->groups.count * sizeof(struct row_group));
 }
 
 int index_file_write(int fd, const byte_vec *options, const struct entry *entries, size_t count,
@@ -233,8 +238,8 @@ static bool take_entry(const struct index_file *index, size_t *at, struct indexe
 		if (!take_blob(index, at, &blobs[i]) ||
 		    (i >= PATH && i <= REWRITINGS && !is_strings(&blobs[i])))
 			return false;
-	if (blobs[HEAD].count != sizeof(*stored) || !blobs[PATH].count || *blobs[PATH].at != '/' ||
-	    !blobs[FORMAT].count)
+	if (blobs[HEAD].count != sizeof(*stored) || !blobs[PATH].count ||
+	    !is_absolute((const char *)blobs[PATH].at) || !blobs[FORMAT].count)
 		return false;
 	stored = (const struct stored_entry *)blobs[HEAD].at;
 	*entry = (struct indexed){
@@ -252,6 +257,8 @@ static bool take_entry(const struct index_file *index, size_t *at, struct indexe
 	if (strlen(entry->path) + 1 < blobs[PATH].count)
 		entry->part = entry->path + strlen(entry->path) + 1;
 	if (stored->flags & ENTRY_CHUNKED && !take_blob(index, at, &entry->chunks))
+		return false;
+	if (stored->flags & ENTRY_GROUPED && !take_blob(index, at, &entry->groups))
 		return false;
 	if (blobs[OFFSETS].count)
 		entry->offsets = (offset_vec){ (uint64_t *)blobs[OFFSETS].at,
@@ -304,10 +311,38 @@ int index_file_load(struct index_file *index, int fd, bool maps)
 	return maps || read_fully(fd, map, size, 0) == 0 ? take_all(index) : fail_damaged();
 }
 
+static int fetch_index(struct index_file *index, const char *typed)
+{
+	scoped(file_free) struct file file = { .copy_fd = -1 };
+	char url[PATH_MAX];
+	scoped_fd int fd = remote_split_secret(remote_scope()->remote, typed, url)
+				   ?: file_open(&file, url);
+	struct stored_header header;
+	int err;
+
+	*index = (struct index_file){ 0 };
+	if (fd < 0)
+		return fd;
+	file.reader->is_read_whole = true;
+	if (file.size >= sizeof(header) &&
+	    (err = file_read(&file, fd, &header, sizeof(header), 0)) < 0)
+		return err;
+	if (file.size < sizeof(header) ||
+	    memcmp(header.magic, INDEX_MAGIC, sizeof(header.magic)) != 0)
+		return fail(EBADMSG, "it isn't a file that 'ringfeed index' wrote");
+	*index = (struct index_file){ malloc(file.size), file.size, true };
+	if (!index->map)
+		return fail_no_memory();
+	return file_read(&file, fd, index->map, file.size, 0) ?: take_all(index);
+}
+
 int index_file_open(struct index_file *index, const char *path)
 {
-	scoped_fd int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	scoped_fd int fd = -1;
 
+	if (is_url(path))
+		return fetch_index(index, path);
+	fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	return index_file_load(index, fd, true);
 }
 
@@ -364,7 +399,14 @@ static int load_fields(const byte_vec *bytes, field_vec *fields)
 static bool is_consistent(const struct shard *shard)
 {
 	const struct format_ops *format = shard->format;
+	uint64_t rows = 0;
 
+	vec_each (group, &shard->groups)
+		if (group->first_row != rows || !group->rows ||
+		    __builtin_add_overflow(rows, group->rows, &rows))
+			return false;
+	if (shard->groups.count && (rows != shard->count || !format->columnar))
+		return false;
 	vec_each (field, &shard->fields)
 		if (!field->ragged && (field->dtype == RF_TEXT || field->opaque))
 			return false;
@@ -390,6 +432,8 @@ int indexed_shard(const struct indexed *indexed, struct shard *shard)
 		.length_field = stored->length_field,
 		.lengths = { (uint32_t *)indexed->lengths.at,
 			     indexed->lengths.count / sizeof(uint32_t) },
+		.groups = { (struct row_group *)indexed->groups.at,
+			    indexed->groups.count / sizeof(struct row_group) },
 		.notes = indexed->notes,
 		.sampled = stored->flags & ENTRY_SAMPLED,
 	};

@@ -15,7 +15,7 @@ struct indexed {
 	const char *part; /* or NULL */
 	const char *format;
 	struct validators validators;
-	byte_vec fields, notes, lengths, chunks;
+	byte_vec fields, notes, lengths, chunks, groups;
 	offset_vec offsets;
 };
 

@@ -33,7 +33,7 @@ static void read_start(const char *folder, const char *name, size_t most, byte_v
 	scoped_fd int fd = file_open(&file, path_join(folder, name).text);
 
 	if (fd >= 0 && vec_resize(bytes, MIN(file.size, most)) == 0 &&
-	    read_fully(fd, bytes->at, bytes->count, 0) < 0)
+	    file_read(&file, fd, bytes->at, bytes->count, 0) < 0)
 		bytes->count = 0;
 }
 

@@ -76,11 +76,15 @@ int image_run_add(source_vec *sources, const char *name, const char *path, bool 
 	if (!has_image_extension(path) ||
 	    (options->format && !same_text(options->format, "folder")))
 		return 0;
+	if (last && (url_root_length(last->path) != url_root_length(path) ||
+		     strncmp(last->path, path, url_root_length(path)) != 0))
+		may_continue = false;
 	if (!may_continue || !last || !last->images.count || !same_text(last->name, name)) {
 		scoped_free char *folder = strndup(path, MAX(folder_length(path), 1));
 
-		if (access(path, F_OK) < 0 || path_is_folder(path) ||
-		    (options->index && are_indexed_apart(sources, options->index)))
+		if (path_stat(path, &(struct stat){ 0 }) < 0 || path_is_folder(path) ||
+		    (options->index && !is_url(options->index) &&
+		     are_indexed_apart(sources, options->index)))
 			return 0;
 		err = folder ? sources_add(sources, name, folder) : fail_no_memory();
 	}

@@ -259,29 +259,41 @@ static bool is_data(const struct search *search, const char *name)
 	return !search->layout->has_shards && (is_shard_name(name) || is_table_name(name));
 }
 
+static bool holds_data(struct search *search, const char *folder, unsigned level);
+
+static bool leads_to_data(struct search *search, const char *folder, const char *name,
+			  bool may_be_folder, unsigned level)
+{
+	struct long_path path;
+
+	if (has_image_extension(name))
+		return false;
+	search->found = path = path_join(folder, name);
+	if (accompanies_data(path.text))
+		return false;
+	if (may_be_folder && path_is_folder(path.text))
+		return !is_aside(name) && holds_data(search, path.text, level + 1);
+	return is_data(search, name);
+}
+
 static bool holds_data(struct search *search, const char *folder, unsigned level)
 {
-	DIR *stream = search->folders_left && level < LEVELS_SEARCHED ? opendir(folder) : NULL;
+	scoped(strings_free) string_vec names = { 0 };
 	const struct dirent *entry;
 	bool found = false;
+	DIR *stream;
 
-	if (!stream)
+	if (!search->folders_left || level >= LEVELS_SEARCHED)
 		return false;
 	search->folders_left--;
-	for (int i = 0; !found && i < ENTRIES_SEARCHED && (entry = readdir(stream)); i++) {
-		const char *name = entry->d_name;
-		struct long_path path;
-
-		if (has_image_extension(name))
-			continue;
-		search->found = path = path_join(folder, name);
-		if (accompanies_data(path.text))
-			continue;
-		if (entry->d_type != DT_REG && path_is_folder(path.text))
-			found = !is_aside(name) && holds_data(search, path.text, level + 1);
-		else
-			found = is_data(search, name);
-	}
+	if (is_url(folder) && folder_list(folder, &names) == 0)
+		for (size_t i = 0; !found && i < MIN(names.count, ENTRIES_SEARCHED); i++)
+			found = leads_to_data(search, folder, names.at[i], true, level);
+	if (is_url(folder) || !(stream = opendir(folder)))
+		return found;
+	for (int i = 0; !found && i < ENTRIES_SEARCHED && (entry = readdir(stream)); i++)
+		found = leads_to_data(search, folder, entry->d_name, entry->d_type != DT_REG,
+				      level);
 	closedir(stream);
 	return found;
 }

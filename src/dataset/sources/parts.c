@@ -16,9 +16,9 @@ struct group {
 	string_vec parts;
 };
 
-typedef VEC(struct group) group_vec;
+typedef VEC(struct group) parts_vec;
 
-static void groups_free(group_vec *groups)
+static void groups_free(parts_vec *groups)
 {
 	vec_each (group, groups)
 		strings_free(&group->parts);
@@ -179,7 +179,7 @@ static int plan_group(struct group *group, const source_vec *sources, const stru
 	return err < 0 || !file ? err : add_leaves(group, file, first->path, &files, opener);
 }
 
-static struct group *find_group(const group_vec *groups, const char *name)
+static struct group *find_group(const parts_vec *groups, const char *name)
 {
 	vec_each (group, groups)
 		if (same_text(group->name, name))
@@ -207,8 +207,9 @@ static int add_with_parts(source_vec *all, struct source *source, const string_v
 
 int parts_add(source_vec *sources, const struct opener *opener)
 {
-	scoped(groups_free) group_vec groups = { 0 };
+	scoped(groups_free) parts_vec groups = { 0 };
 	scoped(sources_free) source_vec all = { 0 };
+	within_opener(opener);
 	source_vec emptied;
 	size_t parts = 0;
 	int err = 0;
@@ -218,7 +219,7 @@ int parts_add(source_vec *sources, const struct opener *opener)
 			continue;
 		if ((err = vec_push(&groups, (struct group){ source->name })) < 0 ||
 		    (err = plan_group(&groups.at[groups.count - 1], sources, source, opener)) < 0)
-			return err;
+			return remote_check(opener->remote) ?: err;
 		parts += groups.at[groups.count - 1].parts.count;
 	}
 	if (!parts)

@@ -17,6 +17,7 @@ void sources_free(source_vec *sources)
 		free(source->name);
 		free(source->path);
 		free(source->part);
+		free(source->secret);
 		vec_free(&source->images);
 	}
 	vec_free(sources);

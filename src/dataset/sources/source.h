@@ -8,6 +8,7 @@
 struct source {
 	char *name;	  /* "" unless given as NAME=PATH */
 	char *path;	  /* absolute */
+	char *secret;	  /* of its URL, or NULL: see remote/remote.h */
 	char *part;	  /* or NULL; parts follow their whole: see format/part.h */
 	uint32_t spec;	  /* which of those that the user gave */
 	byte_vec images;  /* named one by one, below `path`; each ends in NUL: see image_run.h */

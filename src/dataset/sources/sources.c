@@ -19,13 +19,6 @@
 
 #define MAX_FOLDER_LEVELS 8
 
-static bool exists(const char *path)
-{
-	struct stat status;
-
-	return lstat(path, &status) == 0;
-}
-
 static int add_file(source_vec *sources, const char *name, const char *path)
 {
 	char absolute[2 * PATH_MAX];
@@ -139,7 +132,8 @@ static int add_listed_shards(source_vec *sources, const char *name, const char *
 {
 	struct long_path index = path_join(folder, "index.json");
 	scoped(strings_free) string_vec paths = { 0 };
-	int result = exists(index.text) ? add_mds_shards(sources, name, index.text, opener) : 0;
+	int result = path_exists(index.text) ? add_mds_shards(sources, name, index.text, opener)
+					     : 0;
 
 	if (result > 0)
 		return hub_check_unsplit(&(struct layout){ folder }, choice) ?: 1;
@@ -185,7 +179,7 @@ static int add_path(source_vec *sources, const char *name, const char *path,
 
 	if (path_is_folder(path))
 		return add_folder(sources, name, path, opener);
-	if (named_options(opener->options)->split && !*name && exists(path))
+	if (named_options(opener->options)->split && !*name && path_exists(path))
 		return fail(EINVAL, "split picks from a folder, but %s is a file", path);
 	if (format && is_one_of(format, WORDS("list", "lines", "csv", "tsv")))
 		return add_file(sources, name, path);
@@ -269,20 +263,25 @@ static int add_pattern(source_vec *sources, const char *name, const char *patter
 		       const struct opener *opener)
 {
 	scoped(strings_free) string_vec paths = { 0 };
-	int err = !strchr(pattern, '{') || exists(pattern) ? strings_add(&paths, "%s", pattern)
-							   : braces_expand(pattern, &paths);
+	int err = !strchr(pattern, '{') || (!is_web_url(pattern) && path_exists(pattern))
+			  ? strings_add(&paths, "%s", pattern)
+			  : braces_expand(pattern, &paths);
 
 	if (err < 0)
 		return fail_within(err, "%s", pattern);
 	vec_each (path, &paths) {
 		const char *format = opener->options->format;
 		size_t first = sources->count;
+		char url[PATH_MAX];
+		const char *own = is_web_url(*path) ? url : *path;
 
-		announce(sources, *path, opener);
-		if (strpbrk(*path, "*?[") && !exists(*path))
-			err = add_matches(sources, name, *path, opener);
+		if (own == url && (err = remote_split_secret(opener->remote, *path, url)) < 0)
+			return err;
+		announce(sources, own, opener);
+		if (strpbrk(own + url_root_length(own), "*?[") && !path_exists(own))
+			err = add_matches(sources, name, own, opener);
 		else
-			err = add_named(sources, name, *path, path == paths.at, opener);
+			err = add_named(sources, name, own, path == paths.at, opener);
 		if (err == 0 && format && same_text(format, "tokens"))
 			err = token_files_select(sources, first);
 		if (err < 0)
@@ -297,7 +296,7 @@ static bool begins_with_folder(const char *spec)
 	char first[PATH_MAX];
 
 	snprintf(first, sizeof(first), "%.*s", (int)strcspn(spec, "/"), spec);
-	return exists(first);
+	return path_exists(first);
 }
 
 static int add_spec(source_vec *sources, const char *spec, const struct opener *opener)
@@ -305,7 +304,8 @@ static int add_spec(source_vec *sources, const char *spec, const struct opener *
 	size_t length = strspn(spec, NAME_CHARACTERS);
 	char name[SOURCE_NAME_MAX] = "";
 
-	announce(sources, spec, opener);
+	if (!is_web_url(spec + length + (spec[length] == '=')) && !is_web_url(spec))
+		announce(sources, spec, opener);
 	if (length && spec[length] == '=' && !begins_with_folder(spec)) {
 		if (length >= sizeof(name) || strncmp(spec, "__", 2) == 0)
 			return fail(
@@ -317,6 +317,10 @@ static int add_spec(source_vec *sources, const char *spec, const struct opener *
 	}
 	if (!*spec)
 		return fail(EINVAL, "the source%s%s has an empty path", *name ? " " : "", name);
+	length = strspn(spec, NAME_CHARACTERS "+");
+	if (length && strncmp(spec + length, "://", 3) == 0 && !is_url(spec) &&
+	    !begins_with_folder(spec))
+		return fail(ENOTSUP, "%.*s://: ringfeed reads " KNOWN_SCHEMES, (int)length, spec);
 	return add_pattern(sources, name, spec, opener);
 }
 
@@ -331,9 +335,11 @@ int sources_check_given(const char *const *specs, size_t count)
 
 int sources_add_spec(source_vec *sources, const char *spec, const struct opener *opener)
 {
+	within_opener(opener);
 	size_t first = sources->count;
 	int err = add_spec(sources, spec, opener);
 
+	err = remote_check(opener->remote) ?: err;
 	for (size_t added = first; err == 0 && added < sources->count; added++)
 		sources->at[added].spec = first ? sources->at[first - 1].spec + 1 : 0;
 	return err;

@@ -162,6 +162,11 @@ static int distance_to(const struct words *own, const char *name)
 	return only_theirs + only_own + theirs.is_held_out;
 }
 
+static bool is_there(const char *path)
+{
+	return path_stat(path, &(struct stat){ 0 }) == 0;
+}
+
 /* Adds the parts of `below`. Where seg_train/ has no seg_test/, its own seg_train/ serves. */
 static void descend(char path[PATH_MAX], const char *below)
 {
@@ -171,7 +176,7 @@ static void descend(char path[PATH_MAX], const char *below)
 
 		length = strcspn(below, "/");
 		text_append(path, PATH_MAX, "/%.*s", (int)length, below);
-		if (access(path, F_OK) < 0 && words_of(path + end).is_held_out)
+		if (!is_there(path) && words_of(path + end).is_held_out)
 			snprintf(path + end, PATH_MAX - end, "/%s", above.text);
 	}
 }
@@ -197,7 +202,7 @@ static bool same_strings(const string_vec *a, const string_vec *b)
 static int consider(struct search *search, const char *path, bool is_held_out)
 {
 	scoped(strings_free) string_vec theirs = { 0 };
-	int err = access(path, F_OK) < 0 ? 0 : search->lister(search->context, path, &theirs);
+	int err = !is_there(path) ? 0 : search->lister(search->context, path, &theirs);
 	size_t shared = 0;
 
 	if (err < 0 && is_held_out)
@@ -262,7 +267,8 @@ int take_training_classes_by(class_lister *lister, const void *context, const ch
 		struct folder_path longer = { "" };
 		int err;
 
-		if (!*name.text || (own.is_training && !own.is_held_out))
+		if (!*name.text || !at.text[url_root_length(at.text)] ||
+		    (own.is_training && !own.is_held_out))
 			break;
 		at = folder_parent(at.text);
 		if ((err = search_beside(&search, at.text, &own, below.text)) < 0)

@@ -1,8 +1,8 @@
 #include "format/columnar/columnar.h"
 
 #include "base/json_tree.h"
+#include "format/columnar/groups.h"
 #include "format/columnar/huggingface.h"
-#include "format/columnar/writer.h"
 #include "format/copies.h"
 
 /* In a copy's name. Another layout of records, or other values for the same file, take the next. */
@@ -41,7 +41,8 @@ int columnar_open(struct scanner *scanner, const struct columnar_ops *ops, bool 
 	if (!*file)
 		return fail_no_memory();
 	(*file)->ops = ops;
-	if (file_has_copy(scanner->file) || scanner->file->load_chunk)
+	if (file_has_copy(scanner->file) || scanner->file->load_chunk ||
+	    scanner->file->content == ITEM_UNPACKED)
 		return fail(ENOTSUP, "it is compressed as a whole, so its columns cannot be read "
 				     "apart; unpack it");
 	if ((err = ops->open(scanner, *file, needs_rows)) < 0)
@@ -183,6 +184,19 @@ static int index_copy(struct scanner *scanner, const struct pass *pass, struct s
 	return err;
 }
 
+static int index_groups(struct scanner *scanner, const struct pass *pass, struct shard *shard)
+{
+	const struct columnar_file *file = pass->file;
+	struct column_summary summary = { 0 };
+	int result = file->ops->list_groups(file, (size_t)(pass->leaf - file->leaves.at),
+					    scanner->file->size, &shard->groups, &summary);
+
+	if (result == 0)
+		result = groups_survey(scanner, &pass->leaf->type, shard, &summary);
+	shard->variant = true;
+	return result < 0 ? result : describe(shard, pass->leaf, &summary, &(length_vec){ 0 });
+}
+
 /* Where a single number lies would take more room to say than a copy of it does. */
 static bool may_lie_in_place(const struct leaf_type *type)
 {
@@ -195,7 +209,9 @@ static int index_leaf(struct scanner *scanner, const struct pass *pass, struct s
 
 	if (pass->leaf->refusal)
 		return fail(ENOTSUP, "%s", pass->leaf->refusal);
-	if (may_lie_in_place(&pass->leaf->type))
+	if (scanner->file->remote && pass->file->ops->list_groups)
+		err = index_groups(scanner, pass, shard);
+	else if (may_lie_in_place(&pass->leaf->type))
 		err = index_in_place(scanner, pass, shard);
 	if (err == NOT_IN_PLACE)
 		err = index_copy(scanner, pass, shard);
@@ -220,6 +236,9 @@ int columnar_index(struct scanner *scanner, struct shard *shard)
 
 	if (err < 0 || !(shard->count = file->rows))
 		return err;
+	if (!scanner->part && file->ops->list_groups &&
+	    file->ops->list_groups(file, 0, 0, &shard->groups, NULL) < 0)
+		return -ENOMEM;
 	if (!scanner->part)
 		return list_leaves(file, shard);
 	vec_each (leaf, &file->leaves) {

@@ -37,6 +37,7 @@ static inline bool leaf_is_listed(const struct leaf *leaf)
 	return !leaf->refusal && !leaf->is_extra;
 }
 
+struct column_summary;
 struct column_writer;
 struct json_object;
 
@@ -58,6 +59,13 @@ struct columnar_ops {
 	int (*read)(struct scanner *scanner, const struct columnar_file *file, size_t leaf,
 		    struct column_writer *writer);
 	void (*close)(struct columnar_file *file);
+
+	/*
+	 * NULL if its rows aren't in groups that can each be decoded alone. With a summary they are
+	 * a leaf's, and it returns whether the file's footer was enough to fill that in.
+	 */
+	int (*list_groups)(const struct columnar_file *file, size_t leaf, uint64_t file_size,
+			   group_vec *groups, struct column_summary *summary);
 };
 
 /* Real columns stay far below this, and a bomb is stopped within seconds. */

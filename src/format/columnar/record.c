@@ -84,7 +84,12 @@ static uint32_t listed_size(const struct shard *shard, uint64_t record)
 void column_locate(const struct shard *shard, uint64_t record, const struct field *const *wanted,
 		   struct extent *extent)
 {
-	if (shard->fields.count && column_notes(shard)->sizes)
+	if (shard_is_grouped(shard))
+		*extent = (struct extent){
+			extent->file, "", 0,
+			MIN(shard->groups.at->decoded_size / shard->groups.at->rows, RECORD_MAX)
+		};
+	else if (shard->fields.count && column_notes(shard)->sizes)
 		extent->size = listed_size(shard, record) & ~DESCRIBED;
 }
 
@@ -130,12 +135,16 @@ static bool take_row(const struct shard *shard, struct record record, struct row
 	const struct leaf_type *type = &column_notes(shard)->type;
 	enum rf_dtype dtype = shard->fields.at->dtype;
 	size_t width = rf_dtype_size(dtype);
+	bool is_described = shard_is_grouped(shard)
+				    ? record.size && record.data[--record.size]
+				    : column_notes(shard)->sizes &&
+					      listed_size(shard, record.number) & DESCRIBED;
 
 	row->values = (struct value){ record.data, record.size, dtype };
 	row->nulls[0] = (struct value){ NULL, 1 };
 	for (uint32_t level = 1; level <= type->levels; level++)
 		row->nulls[level] = row->lengths[level] = (struct value){ .dtype = RF_INT64 };
-	if (!column_notes(shard)->sizes || !(listed_size(shard, record.number) & DESCRIBED)) {
+	if (!is_described) {
 		row->nulls[type->levels].size = type->levels ? record.size / width : 1;
 		return record.size % width == 0;
 	}

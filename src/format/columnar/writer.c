@@ -148,7 +148,7 @@ int writer_add_null(struct column_writer *writer, uint32_t level)
 	return 0;
 }
 
-static bool exceeds_float(enum rf_dtype dtype, const uint8_t *numbers, size_t count)
+bool exceeds_float(enum rf_dtype dtype, const uint8_t *numbers, size_t count)
 {
 	uint64_t lift = dtype == RF_INT64 ? LARGEST_EXACT_FLOAT : 0;
 	bool exceeds = false;

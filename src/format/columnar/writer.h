@@ -32,6 +32,9 @@ struct column_writer {
 
 void writer_free(struct column_writer *writer);
 
+/* Whether float64 would change any of these. */
+bool exceeds_float(enum rf_dtype dtype, const uint8_t *numbers, size_t count);
+
 int writer_add_list(struct column_writer *writer, uint32_t level);
 int writer_add_null(struct column_writer *writer, uint32_t level);
 

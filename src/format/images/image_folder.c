@@ -6,6 +6,7 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "io/listing.h"
+#include "remote/namespace.h"
 
 /* The folders that the walk is inside, to notice a symlink that leads back to one. */
 struct ancestor {
@@ -49,8 +50,10 @@ static bool enter(struct ancestor *here, const char *path)
 {
 	struct stat status;
 
-	if (stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
+	if (path_stat(path, &status) < 0 || !S_ISDIR(status.st_mode))
 		return false;
+	if (is_url(path))
+		return true;
 	here->device = status.st_dev;
 	here->inode = status.st_ino;
 	for (const struct ancestor *above = here->parent; above; above = above->parent)
@@ -61,7 +64,7 @@ static bool enter(struct ancestor *here, const char *path)
 
 static bool is_loop(const char *path)
 {
-	return access(path, F_OK) < 0 && errno == ELOOP;
+	return !is_url(path) && access(path, F_OK) < 0 && errno == ELOOP;
 }
 
 static int read_folder(const struct walk *walk, const char *path, string_vec *files,
@@ -69,33 +72,35 @@ static int read_folder(const struct walk *walk, const char *path, string_vec *fi
 {
 	int err = walk->visit ? walk->visit(walk->context, path) : 0;
 
-	return err < 0 ? err : folder_list_apart(path, files, others);
+	if (err == 0 && (err = folder_list_apart(path, files, others)) == 0 && walk->visit &&
+	    is_url(path))
+		remote_list_ahead(path, others);
+	return err;
 }
 
 static int walk_below(const struct walk *walk, const char *folder, const struct ancestor *parent)
 {
 	scoped(strings_free) string_vec files = { 0 };
 	scoped(strings_free) string_vec others = { 0 };
-	scoped_free char *full = NULL;
-	int err = asprintf(&full, "%s/%s", walk->root, folder) < 0
-			  ? fail_no_memory()
-			  : read_folder(walk, full, &files, &others);
+	scoped_free char *full = strdup(path_join(walk->root, folder).text);
+	int err = full ? read_folder(walk, full, &files, &others) : fail_no_memory();
 
 	for (size_t i = 0; err == 0 && i < files.count + others.count; i++) {
 		const char *name = i < files.count ? files.at[i] : others.at[i - files.count];
 		struct ancestor here = { parent };
-		char path[PATH_MAX];
+		char path[PATH_MAX], below[PATH_MAX];
 
 		if (walk->wants_one && walk->paths->count)
 			break;
 		if (is_litter(name, strlen(name)))
 			continue;
-		if (snprintf(path, sizeof(path), "%s/%s", full, name) >= (int)sizeof(path))
+		if (snprintf(path, sizeof(path), "%s/%s", full, name) >= (int)sizeof(path) ||
+		    snprintf(below, sizeof(below), "%s/%s", folder, name) >= (int)sizeof(below))
 			return fail(ENAMETOOLONG, "%s: a path below it is too long", full);
 		if (i >= files.count && enter(&here, path))
-			err = walk_below(walk, path + strlen(walk->root) + 1, &here);
+			err = walk_below(walk, below, &here);
 		else if (is_image_name(name) && !here.inode && (i < files.count || !is_loop(path)))
-			err = strings_add(walk->paths, "%s", path + strlen(walk->root) + 1);
+			err = strings_add(walk->paths, "%s", below);
 	}
 	return err;
 }
@@ -133,13 +138,13 @@ static int find_classes(const struct walk *walk, string_vec *classes, string_vec
 	for (size_t i = 0; err == 0 && i < others.count; i++) {
 		const char *name = others.at[i];
 		struct ancestor here = { &root };
-		char path[2 * PATH_MAX];
+		const struct long_path joined = path_join(walk->root, name);
+		const char *path = joined.text;
 
-		snprintf(path, sizeof(path), "%s/%s", walk->root, name);
 		if (is_litter(name, strlen(name)) || is_loop(path))
 			continue;
 		/* If it was a class, leaving it out would change every later label. */
-		if (access(path, F_OK) < 0)
+		if (!is_url(path) && access(path, F_OK) < 0)
 			return fail_errno("%s", path);
 		if (!enter(&here, path))
 			err = here.inode ? 0 : strings_add(files, "%s", name);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "format/mds/mds.h"
 #include "io/file.h"
+#include "io/listing.h"
 
 #define INDEX_MAX (512 * MIB)
 
@@ -30,8 +31,10 @@ static int add_file(const struct index *index, struct json_object *data)
 	if (!name || bytes < 0)
 		return fail(EBADMSG, "a shard's entry lacks its file's name or size");
 	snprintf(path, sizeof(path), "%.*s%s", index->folder_length, index->path, name);
-	if (stat(path, &status) < 0)
-		return errno == ENOENT ? 0 : fail_errno("cannot open %s", name);
+	if (path_stat(path, &status) < 0)
+		return errno == ENOENT ? 0
+		       : is_url(path)  ? negative_errno()
+				       : fail_errno("cannot open %s", name);
 	if (status.st_size != bytes)
 		return fail(EBADMSG, "it says that %s has %ld bytes, but that file has %ld", name,
 			    bytes, status.st_size);
@@ -103,8 +106,9 @@ static bool mentions_shards(const char *text, size_t size)
 	return memmem(text, size, "\"shards\"", 8) && memmem(text, size, "\"column_", 8);
 }
 
-static int read_index(const struct index *index, int fd, uint64_t size)
+static int read_index(const struct index *index, const struct file *file, int fd)
 {
+	uint64_t size = file->size;
 	scoped_json struct json_object *tree = NULL;
 	size_t length = size > INDEX_MAX ? 4 * KIB : size;
 	scoped_free char *text = malloc(length + 1);
@@ -112,9 +116,8 @@ static int read_index(const struct index *index, int fd, uint64_t size)
 
 	if (!text)
 		return fail_no_memory();
-	err = read_fully(fd, text, length, 0);
-	if (err < 0)
-		return fail(-err, "cannot read it: %s", strerror(-err));
+	if ((err = file_read(file, fd, text, length, 0)) < 0)
+		return err;
 	if (size > INDEX_MAX)
 		err = fail(EFBIG, "is larger than the limit of %s for an MDS index",
 			   size_phrase(INDEX_MAX).text);
@@ -135,7 +138,7 @@ int mds_list_shards(const char *index_path, string_vec *paths)
 
 	if (fd < 0)
 		return fd;
-	result = read_index(&index, fd, file.size);
+	result = read_index(&index, &file, fd);
 	file_free(&file);
 	return result < 0 ? fail_within(result, "%s", index_path) : result;
 }

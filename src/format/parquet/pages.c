@@ -246,6 +246,17 @@ static int read_chunk(struct page_reader *reader, const struct column_chunk *chu
 	return err;
 }
 
+int parquet_read_chunk(struct scanner *scanner, const struct parquet_column *column,
+		       const struct column_chunk *chunk, uint64_t rows,
+		       struct column_writer *writer)
+{
+	scoped(page_reader_free) struct page_reader reader = {
+		{ scanner, writer, .values = { column, &reader.dictionary } }
+	};
+
+	return read_chunk(&reader, chunk, rows);
+}
+
 int parquet_read_leaf(struct scanner *scanner, const struct columnar_file *base, size_t leaf,
 		      struct column_writer *writer)
 {

@@ -12,6 +12,27 @@
 
 #define fail_footer() fail(EBADMSG, "its footer is damaged")
 
+static void read_statistics(struct cursor *footer, struct column_chunk *chunk)
+{
+	thrift_each (field, footer) {
+		if (field.id == 3) {
+			int64_t nulls = thrift_integer(footer, field);
+
+			chunk->knows_nulls = nulls >= 0;
+			chunk->nulls = (uint64_t)MAX(nulls, 0);
+		} else if (field.id == 5 || field.id == 6) {
+			struct span bound = thrift_bytes(footer, field);
+
+			if (bound.size != sizeof(uint64_t))
+				continue;
+			chunk->bounds[field.id - 5] = load_u64(bound.data);
+			chunk->bounds_known |= 1 << (field.id - 5);
+		} else {
+			thrift_skip(footer, field);
+		}
+	}
+}
+
 static void read_column_metadata(struct cursor *footer, struct column_chunk *chunk)
 {
 	uint64_t dictionary = 0;
@@ -21,6 +42,11 @@ static void read_column_metadata(struct cursor *footer, struct column_chunk *chu
 			chunk->codec = thrift_count(footer, field);
 		else if (field.id == 5)
 			chunk->values = thrift_count(footer, field);
+		else if (field.id == 6 || field.id == 7)
+			*(field.id == 6 ? &chunk->size : &chunk->stored_size) =
+				(uint64_t)thrift_integer(footer, field) & INT64_MAX;
+		else if (field.id == 12 && thrift_struct(footer, field))
+			read_statistics(footer, chunk);
 		else if (field.id == 9)
 			chunk->offset = thrift_count(footer, field);
 		else if (field.id == 11)
@@ -161,7 +187,8 @@ static bool probe_parquet(const struct probe_data *probe)
 }
 
 static const struct columnar_ops parquet = { sizeof(struct parquet_file), open_parquet,
-					     parquet_read_leaf, close_parquet };
+					     parquet_read_leaf, close_parquet,
+					     parquet_list_groups };
 
 const struct format_ops format_parquet = {
 	.name = "parquet",

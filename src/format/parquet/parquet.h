@@ -1,6 +1,7 @@
 /* What a Parquet file's footer says. The numbers in enums are the format's own. */
 #pragma once
 
+#include "format/cached_copy.h"
 #include "format/columnar/leaf.h"
 #include "format/parquet/thrift.h"
 
@@ -32,6 +33,13 @@ struct column_chunk {
 	uint64_t offset;
 	uint64_t values; /* and nulls, and empty lists */
 	uint64_t codec;
+	uint64_t size, stored_size;
+
+	/* From its statistics. */
+	uint64_t nulls;
+	uint64_t bounds[2];   /* if they take 8 bytes */
+	uint8_t bounds_known; /* a bit for each */
+	bool knows_nulls;
 };
 
 struct parquet_file {
@@ -47,3 +55,11 @@ int parquet_read_schema(struct parquet_file *file, struct cursor *footer, size_t
 /* In pages.c, for columnar_ops. */
 int parquet_read_leaf(struct scanner *scanner, const struct columnar_file *base, size_t leaf,
 		      struct column_writer *writer);
+int parquet_read_chunk(struct scanner *scanner, const struct parquet_column *column,
+		       const struct column_chunk *chunk, uint64_t rows,
+		       struct column_writer *writer);
+
+/* In groups.c: one for columnar_ops, and a copy_fill whose context is the fetcher's remote_item. */
+int parquet_list_groups(const struct columnar_file *base, size_t leaf, uint64_t file_size,
+			group_vec *groups, struct column_summary *summary);
+int parquet_decode_group(struct scanner *scanner, struct copy_writer *copy, void *context);

@@ -276,7 +276,7 @@ static int spot_check(struct scanner *scanner, const offset_vec *offsets, size_t
 /* Reading every header would cost as much as having no index. Each read checks its own record. */
 static int check_sidecar(struct scanner *scanner, const offset_vec *offsets)
 {
-	size_t checks = MIN(offsets->count, SPOT_CHECKS);
+	size_t checks = scanner_spot_checks(scanner, SPOT_CHECKS, offsets->count);
 	size_t first_wrong = SIZE_MAX;
 	size_t right = 0;
 
@@ -306,8 +306,7 @@ static int load_sidecar(struct scanner *scanner, offset_vec *offsets)
 	if (result <= 0)
 		return result;
 	result = read_sidecar(scanner, sidecar.stream, offsets) ?: check_sidecar(scanner, offsets);
-	return result < 0 ? fail_within(result, "disagrees with its index, %s", sidecar.file.path)
-			  : 1;
+	return result < 0 ? fail_within(result, "disagrees with its index, %s", sidecar.path) : 1;
 }
 
 int recordio_index(struct scanner *scanner, struct shard *shard, struct odd_records *odd)

@@ -1,18 +1,22 @@
 /* Whether the .lst that a .rec was packed from still says the same. */
-#include <fcntl.h>
-
 #include "base/cleanup.h"
 #include "base/number.h"
 #include "format/recordio/recordio.h"
+#include "io/stream.h"
+
+static bool read_at(FILE *records, uint64_t offset, void *to, size_t size)
+{
+	return fseeko(records, (off_t)offset, SEEK_SET) == 0 && fread(to, size, 1, records) == 1;
+}
 
 /* `line` is an id, labels and a path. im2rec keeps only the first label unless told to pack all. */
-static bool record_matches(int fd, uint64_t offset, const char *line)
+static bool record_matches(FILE *records, uint64_t offset, const char *line)
 {
 	struct image_header header;
 	char *rest;
 
 	offset += RECORDIO_PART_HEADER;
-	if (pread(fd, &header, sizeof(header), (off_t)offset) != sizeof(header) ||
+	if (!read_at(records, offset, &header, sizeof(header)) ||
 	    strtoull(line, &rest, 10) != header.id)
 		return false;
 	offset += sizeof(header);
@@ -20,8 +24,7 @@ static bool record_matches(int fd, uint64_t offset, const char *line)
 		struct number listed;
 		size_t size;
 
-		if (header.labels &&
-		    pread(fd, &header.label, sizeof(float), (off_t)offset) != sizeof(float))
+		if (header.labels && !read_at(records, offset, &header.label, sizeof(float)))
 			return false;
 		rest += strspn(rest, " \t");
 		size = number_parse(rest, strlen(rest), '.', &listed);
@@ -33,11 +36,11 @@ static bool record_matches(int fd, uint64_t offset, const char *line)
 	return true;
 }
 
-static bool skip_record(int fd, uint64_t *offset)
+static bool skip_record(FILE *records, uint64_t *offset)
 {
 	uint8_t bytes[RECORDIO_PART_HEADER];
 
-	while (pread(fd, bytes, sizeof(bytes), (off_t)*offset) == sizeof(bytes)) {
+	while (read_at(records, *offset, bytes, sizeof(bytes))) {
 		*offset += part_extent(part_decode(bytes));
 		if (part_ends_record(part_decode(bytes)))
 			return true;
@@ -47,17 +50,17 @@ static bool skip_record(int fd, uint64_t *offset)
 
 bool recordio_matches_list(const char *path, const char *list)
 {
-	scoped_fd int fd = open(path, O_RDONLY | O_CLOEXEC);
-	scoped_stream FILE *stream = fopen(list, "re");
+	scoped_stream FILE *records = NULL;
+	scoped_stream FILE *stream = NULL;
 	scoped_free char *line = NULL;
 	uint64_t offset = 0;
 	size_t room = 0;
 
-	if (fd < 0 || !stream)
+	if (stream_open(path, &records) < 0 || stream_open(list, &stream) < 0)
 		return false;
 	while (getline(&line, &room, stream) > 0)
 		if (line[strspn(line, " \t\r\n")] &&
-		    !(record_matches(fd, offset, line) && skip_record(fd, &offset)))
+		    !(record_matches(records, offset, line) && skip_record(records, &offset)))
 			return false;
-	return !skip_record(fd, &offset);
+	return !skip_record(records, &offset);
 }

@@ -224,9 +224,11 @@ static bool samples_differ(const struct tar_schema *schema)
 static int check_records(struct loading *loading, size_t count)
 {
 	const struct scanner *scanner = loading->scanner;
-	bool checks_all = scanner->file->size <= CHECKED_WHOLE ||
+	bool checks_all = (scanner->file->size <= CHECKED_WHOLE && !scanner->file->remote) ||
 			  scanner->options->survey == RF_SURVEY_ALL;
-	int err = check_some(loading, checks_all ? count : MIN(count, SPOT_CHECKS), count);
+	int err = check_some(loading,
+			     checks_all ? count : scanner_spot_checks(scanner, SPOT_CHECKS, count),
+			     count);
 
 	/* Where samples differ in their files, there may be rarer ones yet. */
 	if (err == 0 && loading->shard->sampled && samples_differ(loading->schema))

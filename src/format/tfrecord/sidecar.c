@@ -40,7 +40,7 @@ static int read_offsets(struct scanner *scanner, FILE *stream, offset_vec *offse
 /* Reading every header would cost as much as having no index. Each read checks its own record. */
 static int spot_check(struct scanner *scanner, const uint64_t *offsets, size_t count)
 {
-	size_t checks = MIN(count, SPOT_CHECKS);
+	size_t checks = scanner_spot_checks(scanner, SPOT_CHECKS, count);
 	size_t sound = 0;
 
 	for (size_t i = 0; i < checks; i++) {

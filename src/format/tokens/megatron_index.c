@@ -28,13 +28,14 @@ bool megatron_has_index(const char *data)
 {
 	uint8_t head[MAGIC_SIZE];
 	char path[PATH_MAX];
+	scoped(file_free) struct file file = { .copy_fd = -1 };
 	scoped_fd int fd = -1;
 
 	if (!text_ends_with(data, ".bin"))
 		return false;
 	snprintf(path, sizeof(path), "%.*s.idx", (int)strlen(data) - 4, data);
-	fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	return fd >= 0 && read_fully(fd, head, sizeof(head), 0) == 0 && is_index_magic(head);
+	fd = file_open(&file, path);
+	return fd >= 0 && file_read(&file, fd, head, sizeof(head), 0) == 0 && is_index_magic(head);
 }
 
 static int read_entries(struct scanner *scanner, FILE *stream, void *to, size_t size, size_t count)
@@ -176,11 +177,11 @@ static int read_index(struct scanner *scanner, const struct sidecar *index, cons
 	if (memcmp(header, TORCHNET_MAGIC, MAGIC_SIZE) == 0)
 		return fail(ENOTSUP, "it has the older TNTIDX layout, which ringfeed doesn't read; "
 				     "preprocess the data with --dataset-impl mmap");
-	if (index->file.size < FAIRSEQ_HEADER)
+	if (index->size < FAIRSEQ_HEADER)
 		return fail(EBADMSG, "truncated: it ends inside its header");
 	if (load_u64(header + 9) != 1)
 		return fail(ENOTSUP, "it is version %lu; ringfeed reads 1", load_u64(header + 9));
-	err = decode_type(header[17], dtype) ?: find_layout(header, index->file.size, &start);
+	err = decode_type(header[17], dtype) ?: find_layout(header, index->size, &start);
 	if (err < 0)
 		return err;
 	if (fseek(index->stream, (long)start, SEEK_SET) < 0)
@@ -201,10 +202,10 @@ int megatron_index(struct scanner *scanner, struct shard *shard, enum rf_dtype *
 
 	if (err <= 0)
 		return err;
-	err = read_entries(scanner, index.stream, header, 1, MIN(index.file.size, sizeof(header)));
+	err = read_entries(scanner, index.stream, header, 1, MIN(index.size, sizeof(header)));
 	if (err == 0 && !is_index_magic(header))
 		return 0;
 	if (err == 0)
 		err = read_index(scanner, &index, header, shard, dtype);
-	return err < 0 ? fail_within(err, "its index, %s", index.file.path) : 1;
+	return err < 0 ? fail_within(err, "its index, %s", index.path) : 1;
 }

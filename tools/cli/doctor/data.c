@@ -13,6 +13,7 @@
 
 #define MAX_FILES_TRIED 8
 #define DEEPEST_FOLDER 16
+#define URL_PATIENCE_S 10
 
 static const struct remedy mend_source = {
 	"A loader cannot read this source.",
@@ -20,6 +21,14 @@ static const struct remedy mend_source = {
 	.docker = "-v /data:/data:ro, and a --user who may read it",
 	.kubernetes = "a volumeMount for it, and a securityContext.runAsUser who may read it",
 	.slurm = "a file system that the compute nodes mount",
+};
+
+static const struct remedy mend_url = {
+	"A loader cannot read this source.",
+	.host = "check the URL, the endpoint and the credentials",
+	.docker = "-e for each variable that holds those, or -v ~/.aws:/root/.aws:ro",
+	.kubernetes = "a Secret in env, or a service account that is tied to a role",
+	.slurm = "--export=ALL, and a proxy if the compute nodes have no way out",
 };
 
 static const struct remedy revive_mount = {
@@ -59,9 +68,10 @@ static const struct remedy allow_o_direct = {
 	MOVE_TO_LOCAL_DISK,
 };
 
-static void conclude_unusable(struct finding *finding)
+void finding_conclude_unusable(struct finding *finding, const char *path)
 {
-	finding_conclude(finding, &mend_source, "%s", rf_last_error());
+	finding_conclude(finding, strstr(path, "://") ? &mend_url : &mend_source, "%s",
+			 rf_last_error());
 	finding->source_is_unusable = true;
 }
 
@@ -105,14 +115,14 @@ static void examine_file_system(struct finding *finding, const char *path)
 	struct phrase type;
 
 	if (fd < 0) {
-		conclude_unusable(finding);
+		finding_conclude_unusable(finding, path);
 		return;
 	}
 	type = file_system_type(fd);
 	finding_set_text(finding, "type", type.text);
 	if (pread(fd, &(char){ 0 }, 1, 0) < 0) {
 		error_set_with_errno("%s: cannot be read", path);
-		conclude_unusable(finding);
+		finding_conclude_unusable(finding, path);
 		return;
 	}
 	finding_conclude(finding, file.on_fuse ? &leave_fuse : remedy_for_type(type.text),
@@ -146,11 +156,8 @@ static bool examine_first_file(struct finding *finding, const char *path, unsign
 	if (depth == DEEPEST_FOLDER || folder_list(path, &names) < 0)
 		return false;
 	vec_each (name, &names) {
-		char inner[PATH_MAX];
-
 		if (**name != '.' &&
-		    snprintf(inner, sizeof(inner), "%s/%s", path, *name) < (int)sizeof(inner) &&
-		    examine_first_file(finding, inner, depth + 1))
+		    examine_first_file(finding, path_join(path, *name).text, depth + 1))
 			return true;
 	}
 	return false;
@@ -167,16 +174,16 @@ static bool examine_source(struct finding *finding, const char *spec, const stru
 	scoped(sources_free) source_vec sources = { 0 };
 
 	if (sources_resolve(&sources, &spec, 1, opener) < 0) {
-		conclude_unusable(finding);
+		finding_conclude_unusable(finding, spec);
 		return false;
 	}
 	for (size_t i = 0; i < sources.count; i += divide_up(sources.count, MAX_FILES_TRIED)) {
 		memset(finding->figures, 0, sizeof(finding->figures));
 		if (!examine_first_file(finding, sources.at[i].path, 0)) {
 			error_set("%s: no file in it can be read", sources.at[i].path);
-			conclude_unusable(finding);
+			finding_conclude_unusable(finding, sources.at[i].path);
 		}
-		if (finding->status != FINDING_OK)
+		if (finding->status != FINDING_OK || finding->check->is_for_urls)
 			return false;
 	}
 	return true;
@@ -184,12 +191,21 @@ static bool examine_source(struct finding *finding, const char *spec, const stru
 
 void check_examine_sources(struct finding *finding, const struct invocation *invocation)
 {
-	struct opener opener = { &invocation->options, .working_on = pass_on_heartbeat,
-				 .context = finding };
+	scoped(remote_close) struct remote *remote = NULL;
+	struct rf_options options = invocation->options;
+	struct opener opener = { &options, .working_on = pass_on_heartbeat, .context = finding };
+
+	options.stall_timeout = URL_PATIENCE_S;
+	finding->options = &options;
+	remote_open(&options, &remote);
+	opener.remote = remote;
+	within_opener(&opener);
 
 	vec_each (spec, &invocation->operands)
-		if (!examine_source(finding, *spec, &opener))
-			return;
+		if (check_applies(finding->check, *spec) &&
+		    !examine_source(finding, *spec, &opener))
+			break;
+	finding->options = NULL;
 }
 
 const struct check data_checks[] = {
@@ -203,5 +219,11 @@ const struct check data_checks[] = {
 	  &revive_mount,
 	  { "path", "alignment" },
 	  .examine_file = examine_o_direct },
+	{ "network",
+	  "network",
+	  &mend_url,
+	  { "path", "first_byte_us", "bytes_per_s", "retries", "cached_bytes" },
+	  .examine_file = examine_network,
+	  true },
 	{ 0 },
 };

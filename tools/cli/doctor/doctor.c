@@ -84,6 +84,14 @@ static void print_plain(const finding_vec *findings)
 		printf("\nNothing falls short.\n");
 }
 
+static bool applies_to_any(const struct check *check, const struct invocation *invocation)
+{
+	vec_each (spec, &invocation->operands)
+		if (check_applies(check, *spec))
+			return true;
+	return false;
+}
+
 static int run_checks(const struct check *check, const struct invocation *invocation,
 		      finding_vec *findings)
 {
@@ -97,6 +105,9 @@ static int run_checks(const struct check *check, const struct invocation *invoca
 			err = check_run(&finding, invocation, PATIENCE_WITH_THE_KERNEL);
 		else if (why_not_data)
 			text_append(finding.found, sizeof(finding.found), "%s", why_not_data);
+		else if (!applies_to_any(check, invocation))
+			text_append(finding.found, sizeof(finding.found), "no source is %s",
+				    check->is_for_urls ? "a URL" : "a local file");
 		else
 			err = check_run(&finding, invocation, timeout);
 		if (finding.source_is_unusable || finding.went_unanswered)

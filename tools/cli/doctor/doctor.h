@@ -5,7 +5,7 @@
 
 #include "cli/command.h"
 
-#define MAX_FIGURES 4
+#define MAX_FIGURES 5
 
 /* What a shortfall costs, and the setting that ends it in each place. */
 struct remedy {
@@ -27,6 +27,7 @@ enum finding_status {
 /* A child process fills it in, so it may point only to constants. */
 struct finding {
 	const struct check *check;
+	const struct rf_options *options; /* within the child */
 	enum finding_status status;
 	char found[PATH_MAX + MESSAGE_MAX];
 	const struct remedy *remedy; /* of a shortfall */
@@ -44,10 +45,16 @@ struct check {
 	/* One of these two. The second is given some of the data's files in turn. */
 	void (*examine)(struct finding *finding);
 	void (*examine_file)(struct finding *finding, const char *path);
+	bool is_for_urls; /* and so for no other files */
 };
 
 /* Each ends with a zeroed one. */
 extern const struct check kernel_checks[], limit_checks[], data_checks[];
+
+static inline bool check_applies(const struct check *check, const char *spec)
+{
+	return check->is_for_urls == (strstr(spec, "://") != NULL);
+}
 
 /* A NULL remedy says that all is well. */
 void finding_conclude(struct finding *finding, const struct remedy *remedy, const char *format, ...)
@@ -64,3 +71,8 @@ int check_run(struct finding *finding, const struct invocation *invocation, uint
 void check_heartbeat(struct finding *finding, const char *path);
 
 void check_examine_sources(struct finding *finding, const struct invocation *invocation);
+
+/* The last error says why the file cannot be read. */
+void finding_conclude_unusable(struct finding *finding, const char *path);
+
+void examine_network(struct finding *finding, const char *url);

@@ -42,6 +42,22 @@ static void print_server(const struct tree *tree, const struct watched_loader *l
 	printf("]");
 }
 
+static void print_network(const struct watched_loader *loader)
+{
+	const struct stats_page_server *server = &loader->latest.stats_page.server;
+	const struct remote_figures *it = &server->network;
+
+	if (!server->fetcher_pid) {
+		printf(", \"network\": null");
+		return;
+	}
+	printf(", \"network\": {\"bytes_per_s\": %.0f, \"bytes\": %lu, \"requests\": %lu, "
+	       "\"retries\": %lu, \"hedges\": %lu, \"cache_hits\": %lu, \"cache_misses\": %lu, "
+	       "\"fetcher_restarts\": %lu}",
+	       loader->recent.fetched_per_s, it->bytes, it->requests, it->retries, it->hedges,
+	       it->hits, it->misses, it->restarts);
+}
+
 static void print_recent(const struct recent *recent)
 {
 	printf(", \"seconds\": %.6f, \"samples_per_s\": %.1f, \"bytes_per_s\": %.0f, "
@@ -77,6 +93,7 @@ static void print_loader(const struct tree *tree, const struct watched_loader *l
 	       trainer->latest.batches, trainer->latest.samples, trainer->worker_restarts,
 	       trainer->server_restarts);
 	print_recent(&loader->recent);
+	print_network(loader);
 	print_server(tree, loader);
 	printf("}");
 }

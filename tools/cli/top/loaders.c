@@ -58,6 +58,7 @@ static struct recent measure(const struct reading *since, const struct reading *
 		.batches = (double)GAINED(batches),
 		.samples_per_s = (double)GAINED(samples) / seconds,
 		.bytes_per_s = (double)GAINED(bytes) / seconds,
+		.fetched_per_s = (double)GAINED(fetched_bytes) / seconds,
 		.batches_per_s = (double)GAINED(batches) / seconds,
 		.wait_share = MIN(to_seconds(GAINED(wait_ns)) / seconds, 1),
 		.wait_median_ns = waits_quantile(&waits, 0.5),

@@ -13,7 +13,7 @@ struct reading {
 
 struct recent {
 	double seconds;
-	double batches, samples_per_s, bytes_per_s, batches_per_s;
+	double batches, samples_per_s, bytes_per_s, batches_per_s, fetched_per_s;
 	double wait_share;
 	uint64_t wait_median_ns, wait_p99_ns;
 	double stage_seconds[STAGE_COUNT];

@@ -123,6 +123,19 @@ static void report_workers(struct page *page, const struct tree *tree,
 	}
 }
 
+static void report_network(struct page *page, const struct watched_loader *loader)
+{
+	const struct stats_page_server *server = &loader->latest.stats_page.server;
+	const struct remote_figures *it = &server->network;
+
+	if (server->fetcher_pid)
+		page_line(page, LINE_PLAIN,
+			  "network  %s/s, %s in all; %lu retries, %lu hedges; %.0f%% cache hits",
+			  size_phrase((uint64_t)MIN(loader->recent.fetched_per_s, 1e18)).text,
+			  size_phrase(it->bytes).text, it->retries, it->hedges,
+			  100 * (double)it->hits / MAX((double)it->hits + (double)it->misses, 1));
+}
+
 static void report_loader(struct page *page, const struct watched_job *job,
 			  const struct watched_loader *loader)
 {
@@ -146,6 +159,7 @@ static void report_loader(struct page *page, const struct watched_job *job,
 		  "workers  %lu, on %s; restarts: %lu of workers, %lu of the server",
 		  trainer->workers, *trainer->engine ? trainer->engine : "no engine",
 		  trainer->worker_restarts, trainer->server_restarts);
+	report_network(page, loader);
 	page_sentence(page, LINE_BOLD, loader->recent.verdict.sentence);
 	if (loader_has_server(loader) && !job->has_ended)
 		report_workers(page, &job->tree, loader);

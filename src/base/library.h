@@ -1,5 +1,5 @@
 /*
- * A decoder's library that is loaded when its first image comes, so that nothing else needs it.
+ * A library that is loaded when its first image or URL comes, so that nothing else needs it.
  * Its absence is -ELIBACC, and not damage, which `on_error` would let pass.
  */
 #pragma once
@@ -13,7 +13,7 @@ struct library_function {
 };
 
 struct library {
-	const char *format, *soname;
+	const char *purpose, *soname;
 	const struct library_function *functions; /* up to one with no name */
 	void (*set_up)(void);			  /* may be NULL */
 	_Atomic bool is_loaded;
@@ -26,7 +26,7 @@ struct library {
 /* Any thread. The library stays for the life of the process. */
 int library_load(struct library *library);
 
-#define fail_built_without(format, library) \
+#define fail_built_without(purpose, library) \
 	fail(ELIBACC, \
-	     format " images need " library ", and ringfeed was built without it: install its " \
-		    "headers (" library "-dev on Debian and Ubuntu) and build ringfeed again")
+	     purpose " need " library ", and ringfeed was built without it: install its " \
+		     "headers (" library "-dev on Debian and Ubuntu) and build ringfeed again")

@@ -1,4 +1,4 @@
-#include "client/reaper.h"
+#include "base/reaper.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
@@ -7,7 +7,6 @@
 
 #include "base/process.h"
 #include "base/sysfile.h"
-#include "wire/protocol.h"
 
 /* Each is 0, or the parent's PID above a pidfd: a forked child must leave its copies alone. */
 static _Atomic uint64_t leftovers[256];
@@ -51,7 +50,9 @@ static void reap_adopted_workers(uint64_t deadline)
 
 		snprintf(name, sizeof(name), "%lu/comm", pid);
 		if (sysfile_read("/proc", name, command, sizeof(command)) &&
-		    same_text(command, WORKER_NAME "\n") && (pidfd = process_open((pid_t)pid)) >= 0)
+		    (same_text(command, WORKER_NAME "\n") ||
+		     same_text(command, FETCHER_NAME "\n")) &&
+		    (pidfd = process_open((pid_t)pid)) >= 0)
 			reap_by(pidfd, deadline);
 	}
 }

@@ -1,9 +1,12 @@
-/* A private server's process, as its trainer sees it. */
+/* A process that runs a hidden subcommand, such as a private server, as its parent sees it. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "base/util.h"
+
+/* Where it finds its socket. */
+#define SERVER_SOCKET_FD 3
 
 struct server_process {
 	pid_t pid;

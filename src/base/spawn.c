@@ -1,4 +1,4 @@
-#include "client/spawn.h"
+#include "base/spawn.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -9,8 +9,7 @@
 #include "base/cleanup.h"
 #include "base/error.h"
 #include "base/process.h"
-#include "client/reaper.h"
-#include "wire/protocol.h"
+#include "base/reaper.h"
 
 static int plan_descriptors(posix_spawn_file_actions_t *actions, int socket)
 {

@@ -1,4 +1,4 @@
-#include "client/locate.h"
+#include "base/locate.h"
 
 #include <sys/stat.h>
 

@@ -1,4 +1,4 @@
-#include "codec/library.h"
+#include "base/library.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -8,8 +8,8 @@ static int refuse(const struct library *library)
 {
 	const char *soname = library->soname;
 
-	return fail(ELIBACC, "%s images need %s: install it (%.*s%s on Debian and Ubuntu). %s",
-		    library->format, soname, (int)strcspn(soname, "."), soname,
+	return fail(ELIBACC, "%s need %s: install it (%.*s%s on Debian and Ubuntu). %s",
+		    library->purpose, soname, (int)strcspn(soname, "."), soname,
 		    strrchr(soname, '.') + 1, dlerror());
 }
 
