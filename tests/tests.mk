@@ -43,11 +43,20 @@ test-programs: all $(TEST_PROGRAMS) $(TEST_HELPERS)
 test-deps:
 	@tools/deps test
 
+# The tests of object storage run against SeaweedFS, and skip if it can't be had.
+SEAWEEDFS := build/seaweedfs/bin/weed
+WEED ?= $(or $(shell command -v weed),$(if $(shell command -v micromamba),$(abspath $(SEAWEEDFS))))
+
+$(abspath $(SEAWEEDFS)):
+	$(call QUIET,CONDA) micromamba create -q -y -p $(abspath $(@D)/..) --override-channels \
+		-c conda-forge seaweedfs=4.18
+
 # The environment comes first, so that it installs while the rest compiles.
 test: test-deps
 	@$(MAKE) $(SUBMAKE_FLAGS) $(if $(call chosen,$(PYTHON_TESTS)),$(VENV)/$(VENV_STAMP) \
-		python-package $(PYTHON_SETTINGS)) all $(TEST_HELPERS) $(call chosen,$(TEST_PROGRAMS))
-	@BUILD=$(BUILD) CORPUS='$(CORPUS)' JOBS=$(JOBS) VENV=$(VENV) PRELOAD='$(PYTHON_PRELOAD)' \
+		python-package $(PYTHON_SETTINGS)) $(if $(findstring remote,$(call chosen,$(PYTHON_TESTS))),$(WEED)) all \
+		$(TEST_HELPERS) $(call chosen,$(TEST_PROGRAMS))
+	@BUILD=$(BUILD) CORPUS='$(CORPUS)' JOBS=$(JOBS) VENV=$(VENV) PRELOAD='$(PYTHON_PRELOAD)' WEED='$(WEED)' \
 		tests/run $(call chosen,$(PYTHON_TESTS) $(TEST_SCRIPTS) $(TEST_PROGRAMS))
 
 # These add to what tests/compat holds every later version to. See docs/compatibility.md.

@@ -99,9 +99,9 @@ static int add_files(string_vec *paths, const struct dataset *dataset, const str
 	for (uint64_t i = 0; err == 0 && shard_lists_files(shard) && i < shard->count; i++) {
 		const char *name = sample_file_name(shard, i);
 
-		err = *name == '/' ? strings_add(paths, "%s", name)
-				   : strings_add(paths, "%s/%s",
-						 dataset->files.at[shard->file].path, name);
+		err = is_absolute(name) ? strings_add(paths, "%s", name)
+					: strings_add(paths, "%s/%s",
+						      dataset->files.at[shard->file].path, name);
 	}
 	return err;
 }
@@ -118,11 +118,36 @@ static PyObject *dataset_files(PyObject *object, PyObject *unused)
 	return list_of_texts(&paths);
 }
 
+static uint64_t hash_on(uint64_t hash, const void *data, size_t size)
+{
+	return hash * 31 + (cache_hash_number(data, size) | 1);
+}
+
+/* An index beside an object shows in its offsets, and sample files' versions are in the notes. */
+static PyObject *dataset_remote_version(PyObject *object, PyObject *unused)
+{
+	const struct dataset *dataset = &((struct dataset_object *)object)->dataset->dataset;
+	uint64_t hash = 0;
+
+	vec_each (file, &dataset->files)
+		if (is_url(file->path) && !file->is_folder)
+			hash = hash_on(hash, &file->identity, sizeof(file->identity));
+	vec_each (table, &dataset->tables)
+		vec_each (shard, &table->shards)
+			if (shard_lists_files(shard) && file_list_header(shard)->has_versions)
+				hash = hash_on(hash, shard->notes.at, shard->notes.count);
+			else if (is_url(shard->path) && shard->offsets.count)
+				hash = hash_on(hash, shard->offsets.at,
+					       shard->offsets.count * sizeof(*shard->offsets.at));
+	return PyLong_FromUnsignedLongLong(hash);
+}
+
 static PyMethodDef dataset_methods[] = {
 	{ "read", dataset_read, METH_O },
 	{ "facts", dataset_facts, METH_NOARGS },
 	{ "byte_fields", dataset_byte_fields, METH_NOARGS },
 	{ "files", dataset_files, METH_NOARGS },
+	{ "remote_version", dataset_remote_version, METH_NOARGS },
 	{ 0 },
 };
 

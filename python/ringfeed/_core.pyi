@@ -35,6 +35,8 @@ class Dataset:
         """The ragged uint8 fields that hold an encoding of something, and not small numbers."""
     def files(self) -> list[str]:
         """Every source, and each sample's own file where it has one."""
+    def remote_version(self) -> int:
+        """A hash of the versions of those that are URLs, or 0 if none is."""
 
 @final
 class Loader:

@@ -41,6 +41,10 @@ def log(level: int, line: str) -> None:
     logger.log(_LEVELS[level], "%s", line)
 
 
+def is_url(source: object) -> bool:
+    return isinstance(source, str | bytes) and bool(_URL.match(os.fsencode(source)))
+
+
 def is_path(value: object) -> bool:
     return isinstance(value, str | bytes | os.PathLike)
 

@@ -332,11 +332,21 @@ static void every_kind_is_pinned(void **state)
 		{ "shuffle batch_size=7 weights=x", 0xf818b7f6 },
 		{ "shuffle batch_size=7 weights=x weigh_by=tokens", 0x9ffb7130 },
 		{ "shuffle batch_size=7 sample_weights=x", 0x8671b2f6 },
+		{ "shuffle_mode=chunked batch_size=7", 0x489a6e9c },
+		{ "shuffle_mode=chunked batch_size=7 last_batch=pad", 0xcace6a57 },
+		{ "shuffle_mode=chunked batch_size=7 buckets=5 window=300", 0xb6d36731 },
+		{ "shuffle_mode=chunked max_tokens=400 window=300", 0xebd79cee },
+		{ "shuffle_mode=chunked packing seq_len=32 batch_size=2", 0x96ec9f65 },
+		{ "shuffle_mode=chunked batch_size=7 weights=x", 0xafddc516 },
+		{ "shuffle_mode=chunked batch_size=7 sample_weights=x", 0x87cda60c },
 	};
 	double *weights = zeroes(1000, sizeof(double));
+	uint64_t chunk_ends[100];
 
 	for (int i = 0; i < 1000; i++)
 		weights[i] = 1 + i % 7 / 3.0;
+	for (uint64_t i = 0; i < ARRAY_SIZE(chunk_ends); i++)
+		chunk_ends[i] = 10 * i + (i % 2 ? 10 : 7);
 	for (size_t i = 0; i < ARRAY_SIZE(pins); i++) {
 		struct order_data data = { 1000, 1000, .lengths = random_lengths(1000, 100, 5),
 					   .source_ends = (uint64_t[]){ 100, 700, 1000 },
@@ -347,6 +357,8 @@ static void every_kind_is_pinned(void **state)
 
 		data.weights = strstr(pins[i].settings, " weights") ? weights : NULL;
 		data.sample_weights = strstr(pins[i].settings, "sample_weights") ? weights : NULL;
+		if (strstr(pins[i].settings, "chunked"))
+			data.chunks = (struct chunk_plan){ chunk_ends, 100, 8, 100 };
 		assert_ok(world_open(&world, &data, 3, text("%s seed=11", pins[i].settings)));
 		while (world.at.epoch < 2) {
 			assert_ok(world_step(&world));

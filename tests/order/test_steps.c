@@ -19,6 +19,12 @@ struct trial {
 	uint32_t *seen[EPOCHS]; /* by sample: times; with packing, its tokens and one more */
 };
 
+static void add_chunks(struct order_data *data, const char *kind, uint64_t seed)
+{
+	if (strstr(kind, "chunked"))
+		data->chunks = random_chunks(data->samples, 1 + seed % 13, 1 + seed % 19, seed);
+}
+
 static struct trial make_trial(const char *kind, uint64_t number)
 {
 	struct trial trial = { number };
@@ -26,6 +32,7 @@ static struct trial make_trial(const char *kind, uint64_t number)
 	trial.data.samples = 1 + draw(&trial.seed, number % 8 ? 60 : 700);
 	trial.data.bytes = trial.data.samples;
 	trial.data.lengths = random_lengths(trial.data.samples, LONGEST, number);
+	add_chunks(&trial.data, kind, number);
 	trial.tail = (enum rf_last_batch)draw(&trial.seed, ARRAY_SIZE(tails));
 	trial.kind = text("%s seed=%lu window=%lu last_batch=%s", kind, number,
 			  1 + draw(&trial.seed, 80), tails[trial.tail]);
@@ -232,6 +239,7 @@ static void a_global_step_doesnt_depend_on_its_split(void **state)
 {
 	struct order_data data = { 203, .lengths = random_lengths(203, LONGEST, 1) };
 
+	add_chunks(&data, *state, 7);
 	for (size_t tail = RF_LAST_BATCH_DISCARD; tail <= RF_LAST_BATCH_PAD; tail++) {
 		for (size_t size = 2; size <= 6; size += size == 4 ? 2 : 1) {
 			const char *settings = text("%s window=50 last_batch=%s", (char *)*state,
@@ -269,8 +277,10 @@ static void keep_is_refused_only_where_it_is_impossible(void **state)
 static void seeking_finds_what_has_rolled_over(void **state)
 {
 	scoped(world_close) struct world world = { 0 };
+	struct order_data data = { 23, 23 };
 
-	assert_ok(world_open(&world, &(struct order_data){ 23, 23 }, 2,
+	add_chunks(&data, *state, 3);
+	assert_ok(world_open(&world, &data, 2,
 			     text("%s batch_size=5 last_batch=rollover", (char *)*state)));
 	while (world.at.epoch < 12) {
 		struct position sought = order_epoch_start(world.orders, world.at.epoch);
@@ -285,15 +295,20 @@ static void seeking_finds_what_has_rolled_over(void **state)
 #define FIXED_KINDS(test) \
 	TEST_WITH(test, "in order", ""), TEST_WITH(test, "shuffled", "shuffle"), \
 		TEST_WITH(test, "buckets", "shuffle buckets=4"), \
-		TEST_WITH(test, "packing", "shuffle packing seq_len=16")
+		TEST_WITH(test, "packing", "shuffle packing seq_len=16"), \
+		TEST_WITH(test, "chunked", "shuffle_mode=chunked"), \
+		TEST_WITH(test, "chunked buckets", "shuffle_mode=chunked buckets=4"), \
+		TEST_WITH(test, "chunked packing", "shuffle_mode=chunked packing seq_len=16")
 #define ALL_KINDS(test) \
 	FIXED_KINDS(test), TEST_WITH(test, "blocks of 1", "shuffle_block=1"), \
 		TEST_WITH(test, "blocks of 3", "shuffle_block=3"), \
-		TEST_WITH(test, "max_tokens", "shuffle max_tokens=64")
+		TEST_WITH(test, "max_tokens", "shuffle max_tokens=64"), \
+		TEST_WITH(test, "chunked max_tokens", "shuffle_mode=chunked max_tokens=64")
 
 TEST_MAIN(ALL_KINDS(no_sample_is_lost_or_repeated_as_the_world_changes),
 	  ALL_KINDS(stopping_anywhere_equals_an_unbroken_run),
 	  FIXED_KINDS(a_global_step_doesnt_depend_on_its_split),
 	  TEST(keep_is_refused_only_where_it_is_impossible),
 	  TEST_WITH(seeking_finds_what_has_rolled_over, "shuffled", "shuffle"),
+	  TEST_WITH(seeking_finds_what_has_rolled_over, "chunked", "shuffle_mode=chunked"),
 	  TEST_WITH(seeking_finds_what_has_rolled_over, "blocks", "shuffle_block=2"))

@@ -1,5 +1,6 @@
 """What every test gets: a cache of its own, no launcher, and a bound on how long it may hang."""
 
+import contextlib
 import faulthandler
 import fnmatch
 import json
@@ -9,6 +10,7 @@ import signal
 from pathlib import Path
 
 import numpy as np
+import object_store
 import pytest
 from preparing import write_rows
 
@@ -150,3 +152,48 @@ def calls(tmp_path):
         return firsts
 
     return noting, take
+
+
+@pytest.fixture
+def no_credentials(monkeypatch, tmp_path):
+    """Nothing of the user's is found, and no vendor's tool is run."""
+    for name in list(os.environ):
+        if name.upper().startswith(("AWS_", "S3_", "GOOGLE_", "CLOUDSDK_", "HF_", "HUGGING_")):
+            monkeypatch.delenv(name)
+    tools = tmp_path / "tools"
+    tools.mkdir()
+    for name in ("aws", "gcloud", "python3"):
+        (tools / name).symlink_to("/bin/false")
+    monkeypatch.setenv("PATH", str(tools), prepend=os.pathsep)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for name, value in object_store.ENVIRONMENT.items():
+        if "ACCESS_KEY" not in name:
+            monkeypatch.setenv(name, value)
+    return tools
+
+
+@pytest.fixture(scope="session")
+def store(tmp_path_factory):
+    if not object_store.find_weed():
+        pytest.skip("needs SeaweedFS's weed, or micromamba to install it")
+    with contextlib.closing(object_store.SeaweedFS(tmp_path_factory.mktemp("weed"))) as made:
+        yield made
+
+
+@pytest.fixture
+def s3(store, no_credentials, monkeypatch):
+    """The proxy through which s3:// URLs go."""
+    with object_store.Proxy(store.port) as proxy:
+        for name, value in {**object_store.ENVIRONMENT, "AWS_ENDPOINT_URL": proxy.url}.items():
+            monkeypatch.setenv(name, value)
+        yield proxy
+
+
+@pytest.fixture(scope="session")
+def shards(store, tmp_path_factory):
+    """A folder, and its URL: 4,096 rows of 16 KiB in 8 .npy files."""
+    folder = tmp_path_factory.mktemp("shards")
+    for number in range(8):
+        rows = np.random.default_rng(number).integers(256, size=(512, 16384), dtype=np.uint8)
+        np.save(folder / f"{number}.npy", rows)
+    return folder, store.upload(folder, "shards")

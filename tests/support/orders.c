@@ -70,3 +70,13 @@ const uint32_t *random_lengths(size_t count, uint32_t most, uint64_t seed)
 		lengths[i] = (uint32_t)draw(&seed, 1 + draw(&seed, 1 + draw(&seed, most + 1)));
 	return lengths;
 }
+
+struct chunk_plan random_chunks(uint64_t samples, uint64_t most, uint64_t open, uint64_t seed)
+{
+	uint64_t *ends = keep_until_test_ends(calloc(samples, sizeof(*ends)));
+	size_t count = 0;
+
+	for (uint64_t end = 0; end < samples; ends[count++] = end = MIN(end, samples))
+		end += 1 + draw(&seed, most);
+	return (struct chunk_plan){ ends, count, open, count };
+}

@@ -28,5 +28,8 @@ int world_resume(struct world *world, const struct world *from);
 /* Lengths with a long tail, as documents have. They last until the test ends. */
 const uint32_t *random_lengths(size_t count, uint32_t most, uint64_t seed);
 
+/* Chunks of 1 to `most` samples, `open` of them at a time. They last until the test ends. */
+struct chunk_plan random_chunks(uint64_t samples, uint64_t most, uint64_t open, uint64_t seed);
+
 /* A number below `bound` from a seeded stream. */
 uint64_t draw(uint64_t *seed, uint64_t bound);

@@ -95,6 +95,8 @@ def _first_file(path: str) -> str:
 
 def is_arrow_source(source: Any, format_name: object) -> bool:
     arrow = sys.modules.get("pyarrow")
+    if _options.is_url(source[0] if isinstance(source, list) and source else source):
+        return False
     if format_name is not None or (arrow and isinstance(source, arrow.Table | arrow.RecordBatch)):
         return format_name in (None, "parquet", "arrow")
     if not (_options.is_path(source) or (isinstance(source, list) and source)):

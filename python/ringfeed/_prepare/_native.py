@@ -84,6 +84,7 @@ class NativeSource:
         self.settings = _options.encode_options(self._dataset._options)
         native: Any = self._dataset._native
         self.files: list[str] = native.files()
+        self._remote_version: int = native.remote_version()
         self._byte_fields: list[str] = native.byte_fields()
 
     def file_version(self) -> object:
@@ -96,6 +97,7 @@ class NativeSource:
             os.fsdecode(self.settings[it]) for it in ("plugin", "index") if it in self.settings
         ]
         described = [facts[name] for name in ("samples", "fingerprint", "fields", "classes")]
+        described += [self._remote_version] if self._remote_version else []
         return (
             described,
             file_versions(self.files + beside),

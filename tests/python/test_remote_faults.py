@@ -1,0 +1,210 @@
+"""Failing requests, outages, killed processes and replaced objects, and how they are reported."""
+
+import contextlib
+import itertools
+import json
+import os
+import random
+import signal
+import threading
+
+import numpy as np
+import pytest
+import ringfeed
+from object_store import (
+    CUT,
+    RESET,
+    STALL,
+    STALL_IN_BODY,
+    Reply,
+    error_reply,
+    one_in_five,
+    processes_named,
+)
+from remote_runs import MIB, SHARDS_SIZE, checksums, command, read_rows, texts
+from trainers import ending
+
+
+def test_with_failing_requests_and_random_kills_the_samples_are_the_same(s3, shards):
+    chance, rows, kills = random.Random(0), [], []
+    s3.rule = one_in_five(0)
+    with ringfeed.Loader(shards[1], 32, shuffle=True, workers=2, cache_size="12M") as loader:
+        for batch in loader:
+            rows += checksums([batch])
+            name = chance.choice(["ringfeed-fetch", "ringfeed-work"])
+            if chance.random() < 0.15 and (pids := processes_named(name)):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(chance.choice(pids), signal.SIGKILL)
+                    kills.append(name)
+        stats = loader.stats()
+    assert rows == read_rows(shards[0])
+    assert len(set(kills)) == 2
+    assert stats["retries"] > 100
+    print(
+        f"figures: equal after {kills.count('ringfeed-fetch')} fetchers and "
+        f"{kills.count('ringfeed-work')} workers killed, and {len(s3.requests)} requests"
+    )
+
+
+def first_time(fault, when=lambda request: True):
+    """A rule under which the first such request meets that."""
+    count = itertools.count()
+    return lambda request: fault if when(request) and not next(count) else None
+
+
+def is_large(request):
+    return "range" in request.headers and request.range[1] - request.range[0] > 500_000
+
+
+def same_range(s3):
+    """The requests for the end of the first large range."""
+    first = next(filter(is_large, s3.requests))
+    ranged = [it for it in s3.requests if it.path == first.path and not it.is_listing]
+    return [it for it in ranged if it.range[1] == first.range[1]]
+
+
+@pytest.fixture
+def read_first(shards):
+    """A few rows, which are one large range."""
+
+    def check(**options):
+        options |= {"indices": range(100, 164), "shuffle_window": "64M"}
+        assert read_rows(shards[1], **options) == read_rows(shards[0], **options)
+
+    return check
+
+
+@pytest.mark.parametrize("fault", [CUT, STALL_IN_BODY])
+def test_a_broken_body_is_resumed(s3, read_first, fault):
+    s3.rule = first_time(fault, is_large)
+    read_first()
+    first, second = same_range(s3)[:2]
+    assert second.range[0] == first.range[0] + first.sent > first.range[0]
+
+
+def test_a_slow_request_is_sent_again(s3, read_first):
+    s3.rule = first_time(STALL, is_large)
+    read_first(stall_timeout=1000)
+    first, second = same_range(s3)[:2]
+    assert second.range == first.range
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_retry_after_is_honoured(s3, read_first, status):
+    s3.rule = first_time(Reply(status, headers={"Retry-After": 1}), is_large)
+    read_first()
+    first, second = same_range(s3)[:2]
+    assert second.at - first.at >= 1
+
+
+def test_an_outage_only_slows_the_run(s3, shards):
+    is_down = threading.Event()
+    s3.rule = lambda request: RESET if is_down.is_set() else None
+    with ringfeed.Loader(shards[1], 32, shuffle=True, cache_size="6M", stall_timeout=20) as loader:
+        batches = iter(loader)
+        rows = checksums([next(batches)])
+        is_down.set()
+        s3.requests.clear()
+        threading.Timer(2, is_down.clear).start()
+        rows += checksums(batches)
+        stats = loader.stats()
+    assert rows == read_rows(shards[0])
+    assert 0 < stats["retries"] < 64 * 20
+    assert stats["worker_restarts"] == stats["server_restarts"] == 0
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [(error_reply(503, "SlowDown"), "HTTP 503 SlowDown"), (STALL, "no answer")]
+)
+def test_a_longer_one_is_an_error_that_loses_no_place(s3, shards, fault, cause):
+    options = {"shuffle": True, "cache_size": "6M", "stall_timeout": 2, "on_error": "skip"}
+    rows = []
+    with ringfeed.Loader(shards[1], 32, **options) as loader:
+        batches = iter(loader)
+        rows += checksums([next(batches)])
+        s3.rule = lambda request: fault
+        with pytest.raises(TimeoutError, match=rf"s3://data/shards/\d.npy: {cause}.*stall_timeout"):
+            while True:
+                rows += checksums([next(batches)])
+        state = loader.state_dict()
+    s3.rule = None
+    with ringfeed.Loader(shards[1], 32, shuffle=True) as loader:
+        loader.load_state_dict(state)
+        assert rows + checksums(loader) == read_rows(shards[0])
+
+
+@pytest.mark.parametrize("on_error", ["raise", "skip"])
+@pytest.mark.parametrize("change", ["replaced", "removed"])
+def test_an_object_that_changes_is_never_mixed_in(s3, store, tmp_path, change, on_error):
+    def upload(value):
+        np.save(tmp_path / "a.npy", np.full((1024, 16384), value, np.uint8))
+        store.upload(tmp_path, "changing", "a.npy")
+
+    upload(1)
+    with ringfeed.Loader("s3://data/changing", 8, cache_size="4M", on_error=on_error) as loader:
+        batches = iter(loader)
+        next(batches)
+        if change == "replaced":
+            upload(2)
+        else:
+            store.client.delete_object(Bucket="data", Key="changing/a.npy")
+        with pytest.raises(ringfeed.DataChangedError, match=r"s3://data/changing/a\.npy"):
+            for batch in batches:
+                assert (batch["data"] == 1).all()
+
+
+def test_the_next_run_reads_the_new_object(s3, store):
+    for word in ("old", "new"):
+        store.put("rewritten.txt", f"{word}\n".encode())
+        assert texts("s3://data/rewritten.txt") == [word]
+
+
+def test_a_wrong_secret_is_named(s3, shards, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+    with pytest.raises(PermissionError, match="shards: HTTP 403 Signature.*secret key is wrong"):
+        ringfeed.Loader(shards[1])
+
+
+def test_a_stopped_fetcher_is_replaced(s3, shards):
+    with ringfeed.Loader(shards[1], 32, shuffle=True, cache_size="6M", stall_timeout=4) as loader:
+        batches = iter(loader)
+        rows = checksums([next(batches)])
+        (fetcher,) = processes_named("ringfeed-fetch")
+        with ending(fetcher):
+            os.kill(fetcher, signal.SIGSTOP)
+            assert rows + checksums(batches) == read_rows(shards[0])
+
+
+def test_closing_in_an_outage_leaves_no_process(s3, shards):
+    loader = ringfeed.Loader(shards[1], 32, cache_size="6M", stall_timeout=1000)
+    next(iter(loader))
+    s3.rule = lambda request: STALL
+    with ending(*processes_named("ringfeed")):
+        loader.close()
+
+
+def test_ctrl_c_ends_an_opening(s3, shards):
+    main = threading.main_thread().ident
+    interrupt = first_time(True)
+    s3.rule = lambda it: (interrupt(it) and signal.pthread_kill(main, signal.SIGINT)) or STALL
+    with pytest.raises(KeyboardInterrupt):
+        ringfeed.Loader(shards[1], stall_timeout=1000)
+
+
+def test_waiting_on_the_network_is_reported(s3, shards, tmp_path):
+    s3.delay = 0.2
+    s3.rule = first_time(Reply(503), lambda it: len(s3.requests) > 60)
+    metrics = tmp_path / "a.prom"
+    with ringfeed.Loader(shards[1], 32, shuffle=True, cache_size="6M", metrics=metrics) as loader:
+        checksums(itertools.islice(loader, 24))
+        stats = loader.stats()
+        (seen,) = json.loads(command("top", os.getpid(), "--json", "--once"))["loaders"]
+    assert stats["bound"] == "network"
+    assert stats["retries"] == seen["network"]["retries"] == 1
+    assert 12 * MIB <= stats["fetched_bytes"] <= seen["network"]["bytes"] < SHARDS_SIZE
+    assert stats["cache_misses"] > 0
+    assert "ringfeed_retries_total" in metrics.read_text()
+
+
+def test_doctor_tries_the_network(s3, shards):
+    assert "network" in command("doctor", shards[1])
