@@ -16,8 +16,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-import trainers
-
 KEY, SECRET = "dummy-key", "dummy-secret-9f3a1c"
 BUCKET = "data"
 
@@ -184,15 +182,6 @@ def file_reply(request, data):
     return Reply(206, data[start:end], headers)
 
 
-def processes_named(name):
-    """Among this process's descendants."""
-    found = []
-    for pid in trainers.descendants(os.getpid()):
-        with contextlib.suppress(*trainers.GONE):
-            found += [pid] * Path(f"/proc/{pid}/comm").read_text().startswith(name)
-    return found
-
-
 RESET, STALL, CUT, STALL_IN_BODY = "reset", "stall", "cut", "stall in body"
 
 
@@ -309,6 +298,7 @@ def make_tls(folder, name="IP:127.0.0.1"):
     key, certificate = folder / "key.pem", folder / "certificate.pem"
     command = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
     command += ["-nodes", "-subj", "/CN=test", "-addext", f"subjectAltName={name}"]
+    command += ["-addext", "basicConstraints=critical,CA:FALSE"]
     subprocess.run([*command, "-keyout", key, "-out", certificate], check=True, capture_output=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate, key)

@@ -18,9 +18,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import ringfeed
-from object_store import Proxy, processes_named
+from object_store import Proxy
 from remote_runs import MIB, SHARDS_SIZE, checksums, command, read_rows
-from trainers import COMMAND, GONE, children, ending
+from trainers import COMMAND, GONE, children, ending, processes_named
 
 TENTH = SHARDS_SIZE // 10
 

@@ -19,10 +19,9 @@ from object_store import (
     Reply,
     error_reply,
     one_in_five,
-    processes_named,
 )
 from remote_runs import MIB, SHARDS_SIZE, checksums, command, read_rows, texts
-from trainers import ending
+from trainers import ending, processes_named
 
 
 def test_with_failing_requests_and_random_kills_the_samples_are_the_same(s3, shards):

@@ -11,9 +11,9 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 import ringfeed
-from object_store import Proxy, Reply, error_reply, etag_of, file_reply, make_tls, processes_named
+from object_store import Proxy, Reply, error_reply, etag_of, file_reply, make_tls
 from remote_runs import MIB, command, texts
-from trainers import COMMAND
+from trainers import COMMAND, processes_named
 
 pytestmark = pytest.mark.usefixtures("no_credentials")
 

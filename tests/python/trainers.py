@@ -102,6 +102,15 @@ def descendants(pid):
     return [each for child in children(pid) for each in (child, *descendants(child))]
 
 
+def processes_named(start):
+    """Among this process's descendants."""
+    found = []
+    for pid in descendants(os.getpid()):
+        with contextlib.suppress(*GONE):
+            found += [pid] * Path(f"/proc/{pid}/comm").read_text().startswith(start)
+    return found
+
+
 def parent(pid):
     return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
 

@@ -5,7 +5,7 @@ PEER_ENVIRONMENTS := current dali grain ffcv mxnet tables
 PEER_RESULTS := $(BUILD)/peers
 RUN_PEERS = PYTHONPYCACHEPREFIX=$(PEERS)/bytecode $(RUN_BENCH)
 
-.PHONY: bench-peers bench-chart
+.PHONY: bench-peers bench-remote bench-chart
 
 # A peer that doesn't install is listed in the report, and the others still run.
 bench-peers: bench-package
@@ -18,6 +18,14 @@ bench-peers: bench-package
 	@$(RUN_PEERS) tools/bench/peers/driver.py $(BENCH_ARGUMENTS) --peers $(PEERS) \
 		--results $(PEER_RESULTS) $(if $(WORKLOADS),--workloads $(WORKLOADS)) \
 		$(if $(ONLY),--only $(ONLY)) $(if $(SCALE),--scale $(SCALE))
+
+# An epoch from SeaweedFS, against the loaders that stream. TURN_SECONDS is when a turn counts as hung.
+bench-remote: $(PEERS)/current/installed $(WEED)
+	$(if $(PHOTOS),,$(error Give a folder of JPEGs: make bench-remote PHOTOS=DIR))
+	@$(MAKE) $(SUBMAKE_FLAGS) python PYTHON=$(PEERS)/current/bin/python
+	@WEED='$(WEED)' PYTHONPYCACHEPREFIX=$(PEERS)/bytecode \
+		PYTHONPATH=$(abspath $(BUILD)/python):$(abspath tools/bench):$(abspath tests/python) \
+		$(PEERS)/current/bin/python tools/bench/peers/remote.py $(BENCH_ARGUMENTS)
 
 # The README's chart, from the last run.
 bench-chart:
