@@ -43,6 +43,13 @@ size_t url_root_length(const char *path)
 	return (size_t)(end - path);
 }
 
+bool url_has_keys(const char *path)
+{
+	const char *bucket = is_url(path) && !is_web_url(path) ? strstr(path, "://") + 3 : "";
+
+	return bucket[strcspn(bucket, ":/ ")] == ':' && bucket[strcspn(bucket, "@ ")] == '@';
+}
+
 static void cut(char *from, const char *to)
 {
 	memmove(from, to, strlen(to) + 1);
@@ -50,9 +57,11 @@ static void cut(char *from, const char *to)
 
 void text_hide_secrets(char *text)
 {
-	for (char *url = text; (url = strstr(url, "http")); url++) {
+	for (char *url = text; *url; url++) {
 		char *host, *at, *query, *end;
 
+		if (url_has_keys(url))
+			cut(strstr(url, "://") + 3, strchr(url, '@') + 1);
 		if (!is_web_url(url))
 			continue;
 		host = strstr(url, "://") + 3;

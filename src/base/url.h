@@ -36,5 +36,8 @@ static inline bool is_absolute(const char *path)
 /* Of what names the bucket, repository or host, with no slash after it. 0 for a local path. */
 size_t url_root_length(const char *path);
 
-/* Cuts the user, password and query from each web URL in the text. */
+/* As in s3://KEY:SECRET@bucket. */
+bool url_has_keys(const char *path);
+
+/* Cuts those from each URL in the text, and a web URL's user, password and query. */
 void text_hide_secrets(char *text);

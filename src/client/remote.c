@@ -303,6 +303,7 @@ static int private_open(struct rf_loader *loader, const char *const *sources, si
 	    (err = specs_encode(&link->request, sources, count)) < 0)
 		return err;
 	link->open.divisor = divisor;
+	link->open.nonce = wall_clock_ns() * 0x9e3779b97f4a7c15 + 2 * (uint64_t)getpid();
 	return reach_and_await_opening(link);
 }
 

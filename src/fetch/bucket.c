@@ -27,6 +27,8 @@ int bucket_address(struct service_call call, byte_vec *url)
 {
 	const char *key = key_of(call.url);
 
+	if (url_has_keys(call.url))
+		return fail(EINVAL, "keys cannot be given in the URL; set them in the environment");
 	if (!*bucket_of(call.url).text)
 		return fail(EINVAL, "a bucket's name has only letters, digits, dots and dashes");
 	if (!call.is_listing)

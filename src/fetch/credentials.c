@@ -1,6 +1,5 @@
 #include "fetch/credentials.h"
 
-#include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -14,7 +13,6 @@
 
 #define MAX_TEXT MIB
 #define RENEWAL_MARGIN (300 * SECOND)
-#define POLL_MS 10
 
 /* A vendor's command takes seconds to start, however short stall_timeout is. */
 #define MIN_PATIENCE (30 * SECOND)
@@ -80,56 +78,60 @@ int credentials_set(struct credentials *credentials, const char *key, const char
 		has_changed |= replace(own[i], text);
 	}
 	credentials->generation += has_changed;
+	credentials->is_refused &= !has_changed;
 	credentials->origin = origin;
 	credentials->renew_at = NEVER;
 	return 0;
 }
 
-/* What it says on stderr may hold secrets too. */
+/* What it says on stderr may hold secrets too. All that it starts ends with the fetcher. */
 _Noreturn static void become_command(const char *script, int output)
 {
 	int nowhere = open("/dev/null", O_RDWR);
 
-	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	setpgid(0, 0);
 	for (int number = 1; number < NSIG; number++)
 		signal(number, SIG_DFL);
-	if (dup2(nowhere, STDIN_FILENO) >= 0 && dup2(output, STDOUT_FILENO) >= 0 &&
+	if (setpgid(0, 0) == 0 && prctl(PR_SET_PDEATHSIG, SIGTERM) == 0 &&
+	    dup2(nowhere, STDIN_FILENO) >= 0 && dup2(output, STDOUT_FILENO) >= 0 &&
 	    dup2(nowhere, STDERR_FILENO) >= 0 && close(SERVER_SOCKET_FD) == 0)
-		execl("/bin/sh", "sh", "-c", script, NULL);
+		execl("/bin/sh", "sh", "-c",
+		      "trap 'kill -KILL 0' TERM; /bin/sh -c \"$0\" & wait $!", script, NULL);
 	_exit(127);
 }
 
-/* Returns its wait status. A daemon that it starts may keep the output open, so that isn't awaited.
- */
-static int await_command(pid_t pid, struct fetcher_page *page, uint64_t deadline)
-{
-	int status = STATUS_UNKNOWN;
-
-	for (; now_ns() < deadline; page->heartbeats++) {
-		if (waitpid(pid, &status, WNOHANG) == pid)
-			return status;
-		poll(NULL, 0, POLL_MS);
-	}
-	kill(-pid, SIGKILL);
-	waitpid(pid, NULL, 0);
-	return STATUS_UNKNOWN;
-}
-
-static int run(const struct credential_command *command, struct fetcher_page *page,
-	       uint64_t deadline, byte_vec *output)
+static int start_command(struct credentials *credentials, const struct credential_command *command,
+			 uint64_t patience)
 {
 	scoped_fd int fd = memfd_make("ringfeed-credentials", 0);
 	pid_t pid = fd < 0 ? -1 : fork();
-	ssize_t size;
-	int status;
 
 	if (pid == 0)
 		become_command(command->script, fd);
 	if (pid < 0)
 		return fail(EACCES, "%s cannot be started", command->name);
-	if ((status = await_command(pid, page, deadline)))
-		return fail(EACCES, "%s %s; run it yourself to see why", command->name,
+	credentials->command = pid;
+	credentials->command_output = take_fd(&fd);
+	credentials->deadline = now_ns() + MAX(patience, MIN_PATIENCE);
+	return -EINPROGRESS;
+}
+
+/* A daemon that it starts may keep the output open, so that isn't awaited. */
+static int finish_command(struct credentials *credentials, const char *name, byte_vec *output)
+{
+	scoped_fd int fd = -1;
+	int status = STATUS_UNKNOWN;
+	ssize_t size;
+
+	if (waitpid(credentials->command, &status, WNOHANG) == 0) {
+		if (now_ns() < credentials->deadline)
+			return -EINPROGRESS;
+		kill(-credentials->command, SIGKILL);
+		waitpid(credentials->command, NULL, 0);
+	}
+	credentials->command = 0;
+	fd = credentials->command_output;
+	if (status)
+		return fail(EACCES, "%s %s; run it yourself to see why", name,
 			    status == STATUS_UNKNOWN ? "doesn't end" : status_phrase(status).text);
 	if (vec_reserve(output, MAX_TEXT) < 0)
 		return -ENOMEM;
@@ -198,7 +200,6 @@ static void offer_to_others(struct credentials *credentials, struct claims *clai
 int credentials_run(struct credentials *credentials, const struct credential_command *command,
 		    struct claims *claims, struct fetcher_page *page)
 {
-	uint64_t patience = MAX((uint64_t)(page->stall_timeout * (double)SECOND), MIN_PATIENCE);
 	scoped(bytes_free) byte_vec output = { 0 };
 	struct search search = { credentials->output ?: "",
 				 { hash_command(command->script) | 1 },
@@ -206,12 +207,17 @@ int credentials_run(struct credentials *credentials, const struct credential_com
 	uint64_t now = now_ns(), left;
 	int err = 0;
 
-	for (uint64_t deadline = now + MIN_PATIENCE;
-	     !claims_take_work(claims, search.offer.hash) && now_ns() < deadline;
-	     page->heartbeats++)
-		poll(NULL, 0, 1 + (int)(now_ns() / MICROSECOND % POLL_MS));
-	if (!claims_find_offer(claims, search.offer.hash, take_offer, &search))
-		err = run(command, page, now_ns() + patience, &output);
+	credentials->deadline = credentials->deadline ?: now + MIN_PATIENCE;
+	if (credentials->command)
+		err = finish_command(credentials, command->name, &output);
+	else if (!claims_take_work(claims, search.offer.hash) && now < credentials->deadline)
+		err = -EINPROGRESS;
+	else if (!claims_find_offer(claims, search.offer.hash, take_offer, &search))
+		err = start_command(credentials, command,
+				    stall_limits_from(page->stall_timeout).give_up);
+	if (err == -EINPROGRESS)
+		return err;
+	credentials->deadline = 0;
 	if (err == 0 && (err = command->read((const char *)output.at, credentials)) == 0) {
 		now = wall_clock_ns();
 		left = credentials->renew_at - MIN(credentials->renew_at, now);

@@ -1,10 +1,13 @@
 /* Secrets, which stay in this process's memory. */
 #pragma once
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "base/vec.h"
 #include "cache/claims.h"
 #include "remote/protocol.h"
+
+#define CREDENTIALS_POLL (10 * MILLISECOND)
 
 /* Zeroed, they are yet to be loaded. With no `secret` and no `token`, requests are anonymous. */
 struct credentials {
@@ -14,8 +17,16 @@ struct credentials {
 	uint64_t loaded_at;  /* likewise */
 	unsigned generation; /* rises when they change */
 	bool needs_vendor;   /* anonymous requests have been refused */
-	bool is_refused;     /* and loading them again gave the same */
+	bool is_refused;     /* and they have been loaded again for that */
 	bool is_failing;     /* to be renewed */
+	bool is_loading;
+	bool is_awaited; /* that loading, since these are refused */
+	char *failure;	 /* why there are none, where that ends the run */
+
+	/* A command that is running, here or in another fetcher. */
+	uint64_t deadline; /* or 0 */
+	pid_t command;
+	int command_output;
 
 	/* What a command last printed, which is offered to the node's other fetchers. */
 	char *output;
@@ -33,7 +44,7 @@ struct credential_command {
 
 /*
  * Takes them from another of the node's fetchers, or else runs the command. What it printed last
- * time is of no more use.
+ * time is of no more use. It never waits: call it again while it gives -EINPROGRESS.
  */
 int credentials_run(struct credentials *credentials, const struct credential_command *command,
 		    struct claims *claims, struct fetcher_page *page);

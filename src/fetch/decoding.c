@@ -8,6 +8,7 @@
 #include "format/unpack.h"
 
 #define MAX_THREADS 64
+#define DESCRIPTORS_FOR_A_THREAD 64
 #define PIECES_AHEAD 4
 
 /* Of stored bytes in memory. A page may be as large as its row group. */
@@ -33,7 +34,8 @@ bool decoding_has_room(const struct fetcher *fetcher, const struct job *job)
 	size_t threads = fetcher->running_count[CLASS_DECODING];
 
 	return !threads ||
-	       (threads < MAX_THREADS && fetcher->bytes_decoding + weight_of(job) <= MAX_BYTES);
+	       (threads < MIN(MAX_THREADS, fetcher->descriptors / DESCRIPTORS_FOR_A_THREAD) &&
+		fetcher->bytes_decoding + weight_of(job) <= MAX_BYTES);
 }
 
 static int write_to_draft(void *draft, const void *data, size_t size)

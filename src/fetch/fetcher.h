@@ -80,7 +80,8 @@ struct fetcher {
 	struct cache cache;
 	struct range_space space;
 
-	struct http *http; /* NULL without libcurl, and then `why_no_http` says so */
+	uint64_t descriptors; /* its limit, of which holds may take half */
+	struct http *http;    /* NULL without libcurl, and then `why_no_http` says so */
 	char *why_no_http;
 	struct services services;
 

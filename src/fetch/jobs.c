@@ -9,6 +9,7 @@
 
 /* What is waited for may use twice as many. */
 #define TRANSFERS_AHEAD 64
+#define DESCRIPTORS_FOR_A_TRANSFER 32
 
 #define LOOK_AGAIN (2 * MILLISECOND)
 
@@ -285,7 +286,8 @@ static bool may_start(const struct fetcher *fetcher, const struct job *job)
 	if (class_of(job) == CLASS_DECODING)
 		return decoding_has_room(fetcher, job);
 	return fetcher->running_count[CLASS_TRANSFER] <
-	       (size_t)TRANSFERS_AHEAD * (job->askers.count ? 2 : 1);
+	       CLAMP(fetcher->descriptors / DESCRIPTORS_FOR_A_TRANSFER, 1, TRANSFERS_AHEAD) *
+		       (job->askers.count ? 2 : 1);
 }
 
 static void look_at_deferred(struct fetcher *fetcher)

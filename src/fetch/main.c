@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "base/cleanup.h"
 #include "base/options.h"
@@ -201,11 +202,13 @@ static void serve(struct loop *loop)
 	struct fetcher *fetcher = &loop->fetcher;
 
 	do {
+		uint64_t wait = MIN(services_tend(&fetcher->services), fetcher->limits.tick);
 		uint64_t next = transfers_tend(fetcher), again = jobs_advance(fetcher);
 
 		if (fetcher->now >= loop->ticked_at + fetcher->limits.tick)
 			tick(loop);
 		next = MIN(MIN(next, again), loop->ticked_at + fetcher->limits.tick);
+		next = MIN(next, fetcher->now + wait);
 		if (fetcher->running_count[CLASS_TRANSFER] ||
 		    fetcher->running_count[CLASS_DECODING])
 			loop->busy_at = fetcher->now;
@@ -240,6 +243,7 @@ static int set_up(struct loop *loop, int owner)
 {
 	struct fetcher *fetcher = &loop->fetcher;
 	scoped_fd int page = receive_descriptor(fetcher);
+	struct rlimit files = { 0 };
 
 	if (page < 0 || (loop->listener = receive_descriptor(fetcher)) < 0)
 		return -EPIPE;
@@ -249,6 +253,8 @@ static int set_up(struct loop *loop, int owner)
 	if (fetcher->page == MAP_FAILED || loop->epoll < 0 ||
 	    pipe2(fetcher->decoded, O_CLOEXEC) < 0)
 		return fail_errno("cannot start the fetcher");
+	getrlimit(RLIMIT_NOFILE, &files);
+	fetcher->descriptors = files.rlim_cur;
 	rf_options_init(&fetcher->options);
 	fetcher->options.cache_dir = *fetcher->page->cache_dir ? fetcher->page->cache_dir : NULL;
 	fetcher->options.stall_timeout = fetcher->page->stall_timeout;

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "base/clock.h"
+#include "base/url.h"
 #include "cache/cache.h"
 #include "format/words.h"
 
@@ -135,7 +136,9 @@ int response_fail(const struct exchange *response, const char *code, const char 
 	if (response->status == 403 || response_refuses_credentials(response, code))
 		return fail(EACCES, "%s: %s: %s (%s)", url, status.text,
 			    cause ?: "it may not be read, or isn't there", who);
-	return fail(EIO, "%s: %s: %s", url, status.text,
+	/* Opening asks after indexes that may not be there, and web servers refuse in many ways. */
+	return fail(is_web_url(url) && response->status / 100 == 4 ? EACCES : EIO, "%s: %s: %s",
+		    url, status.text,
 		    cause
 			    ?: response->status / 100 == 3
 			       ? "it is elsewhere; is the region or endpoint right?"

@@ -80,20 +80,63 @@ int authorize_with_token(struct services *services, struct service_call call,
 				  : 0;
 }
 
-static int load(struct services *services, enum url_scheme scheme)
+static void load(struct services *services, enum url_scheme scheme)
 {
 	struct credentials *credentials = &services->credentials[scheme];
 	int err = services_by_scheme[scheme]->load(services, credentials);
+	uint64_t now = wall_clock_ns();
 
-	credentials->loaded_at = wall_clock_ns();
-	credentials->is_failing = err < 0 && credentials->generation;
+	credentials->is_loading = err == -EINPROGRESS;
+	if (credentials->is_loading) {
+		/* Not all at once, or the node's fetchers would keep each other from the claim. */
+		credentials->renew_at = now + now % CREDENTIALS_POLL;
+		return;
+	}
+	credentials->loaded_at = now;
+	credentials->is_awaited = false;
+	credentials->is_failing = err < 0 && (credentials->generation ||
+					      services->page->had_credentials & 1 << scheme);
+	free(take(credentials->failure));
+	if (credentials->generation)
+		services->page->had_credentials |= 1 << scheme;
 	if (credentials->is_failing) {
-		credentials->renew_at = credentials->loaded_at + 10 * MIN_INTERVAL;
+		credentials->renew_at = now + (credentials->generation ? 10 : 1) * MIN_INTERVAL;
 		snprintf(services->page->notice, sizeof(services->page->notice),
 			 "cannot renew the credentials: %s", rf_last_error());
 		services->page->notices++;
+	} else if (err < 0) {
+		credentials->renew_at = NEVER;
+		credentials->failure = credentials->needs_vendor ? NULL : strdup(rf_last_error());
 	}
-	return err;
+}
+
+uint64_t services_tend(struct services *services)
+{
+	uint64_t wait = NEVER;
+
+	for (enum url_scheme scheme = URL_S3; scheme <= URL_HTTPS; scheme++) {
+		const struct credentials *credentials = &services->credentials[scheme];
+
+		if (credentials->is_loading && wall_clock_ns() >= credentials->renew_at)
+			load(services, scheme);
+		wait = credentials->is_loading ? CREDENTIALS_POLL : wait;
+	}
+	return wait;
+}
+
+/* Those that are being renewed, or cannot be yet, may still have minutes left. */
+static int check_credentials(struct services *services, enum url_scheme scheme)
+{
+	const struct credentials *credentials = &services->credentials[scheme];
+
+	if (services_by_scheme[scheme]->load && wall_clock_ns() >= credentials->renew_at)
+		load(services, scheme);
+	if (credentials->failure)
+		return fail(EACCES, "%s", credentials->failure);
+	return credentials->is_awaited || (!credentials->generation &&
+					   (credentials->is_loading || credentials->is_failing))
+		       ? -EINPROGRESS
+		       : 0;
 }
 
 static bool have_same_origin(const char *a, const char *b)
@@ -111,13 +154,9 @@ int service_make_request(struct services *services, struct service_call call, co
 	struct credentials *credentials = &services->credentials[scheme];
 	scoped(bytes_free) byte_vec url = { 0 };
 	const char *own;
-	int err = 0;
+	int err = check_credentials(services, scheme) ?: ops->address(services, call, &url);
 
-	/* Those that cannot be renewed yet may still have minutes left. */
-	if (ops->load && wall_clock_ns() >= credentials->renew_at &&
-	    (err = load(services, scheme)) < 0 && !credentials->is_failing)
-		return err;
-	if ((err = ops->address(services, call, &url)) < 0)
+	if (err < 0)
 		return err;
 	own = (const char *)url.at;
 	if (!is_web_url(own))
@@ -170,15 +209,18 @@ enum adaptation service_adapt(struct services *services, struct service_call cal
 	if (is_anonymous && !credentials->needs_vendor) {
 		credentials->needs_vendor = true;
 		load(services, scheme);
-	} else if (is_refused && !is_anonymous &&
+	} else if (is_refused && !is_anonymous && !credentials->is_loading &&
 		   (!credentials->is_refused ||
 		    wall_clock_ns() - credentials->loaded_at >= MIN_INTERVAL)) {
+		credentials->is_refused = true;
 		load(services, scheme);
-		credentials->is_refused = generation == credentials->generation;
 	}
-	if (generation != credentials->generation)
-		return WORTH_ANOTHER_TRY;
-	return is_refused && credentials->is_failing ? RENEWAL_IS_FAILING : NOTHING_TO_CHANGE;
+	credentials->is_awaited |= credentials->is_loading && (is_refused || is_anonymous);
+	if (generation == credentials->generation && credentials->is_failing &&
+	    (is_refused || is_anonymous))
+		return RENEWAL_IS_FAILING;
+	return generation != credentials->generation || credentials->is_awaited ? WORTH_ANOTHER_TRY
+										: NOTHING_TO_CHANGE;
 }
 
 const char *service_who(const struct services *services, const char *url)

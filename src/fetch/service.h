@@ -57,10 +57,13 @@ extern const struct service_ops service_s3, service_gs, service_hf, service_web;
 
 /*
  * `location` is where a redirect led, or NULL. Credentials go only to the service's own origin.
- * `generation` says which they were.
+ * `generation` says which they were. -EINPROGRESS means that they are yet to come.
  */
 int service_make_request(struct services *services, struct service_call call, const char *location,
 			 struct http_request *request, unsigned *generation);
+
+/* Sees to commands that are getting credentials. Returns how soon to call it again. */
+uint64_t services_tend(struct services *services);
 
 int service_read_listing(struct services *services, struct service_call call,
 			 const struct exchange *response, const byte_vec *body, byte_vec *names,

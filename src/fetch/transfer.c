@@ -6,6 +6,7 @@
 #include "fetch/response.h"
 
 #define MAX_REDIRECTS 10
+#define TRIES_OF_A_REDIRECT 2
 #define MAX_RENEWALS 3
 #define MAX_ERROR_BODY (4 * KIB)
 #define MAX_LISTING (64 * MIB)
@@ -182,6 +183,16 @@ static bool retry_later(struct attempt *attempt, uint64_t at_least)
 	return false;
 }
 
+static bool fail_to_send(struct transfer *transfer, int err)
+{
+	if (err != -EINPROGRESS)
+		return conclude(transfer, err);
+	error_set("its credentials haven't come");
+	note_cause(transfer);
+	transfer->retry_at = transfer->fetcher->now + CREDENTIALS_POLL;
+	return false;
+}
+
 static void begin_attempt(struct attempt *attempt, bool is_hedge)
 {
 	struct transfer *transfer = attempt->transfer;
@@ -190,11 +201,12 @@ static void begin_attempt(struct attempt *attempt, bool is_hedge)
 	int err;
 
 	attempt->began = transfer->fetcher->now;
-	if (redirect && job->item.kind == ITEM_RANGE && redirect->version == job->item.version)
+	if (redirect && job->item.kind == ITEM_RANGE && redirect->version == job->item.version &&
+	    transfer->failures + transfer->hedges < TRIES_OF_A_REDIRECT)
 		attempt->is_shortcut = (attempt->location = strdup(redirect->location));
 	if ((err = send_request(attempt, is_hedge)) == 0)
 		return;
-	conclude(transfer, err);
+	fail_to_send(transfer, err);
 	end_attempt(attempt);
 }
 
@@ -257,6 +269,12 @@ static bool check_range(struct attempt *attempt)
 	    (!redirect || redirect->own_version != own_version(attempt) || !has_same_size)) {
 		forget_redirect(transfer->fetcher, job);
 		error_set("its redirect led elsewhere");
+		return retry_later(attempt, 0);
+	}
+	/* A gateway's own page can come with status 200. */
+	if (!version && range.object_size != job->item.object_size &&
+	    (has_same_size || job->item.version != transfer->fetcher->page->nonce)) {
+		error_set("an answer that isn't the object");
 		return retry_later(attempt, 0);
 	}
 	if (!has_same_size || (!attempt->is_shortcut && version && version != job->item.version &&
@@ -350,7 +368,7 @@ static bool follow_redirect(struct attempt *attempt)
 	http_forget(transfer->fetcher->http, &attempt->exchange);
 	attempt->body.count = 0;
 	err = send_request(attempt, false);
-	return err == 0 || conclude(transfer, err);
+	return err == 0 || fail_to_send(transfer, err);
 }
 
 static bool take_refusal(struct attempt *attempt)
@@ -470,20 +488,35 @@ static uint64_t time_to_hedge(const struct attempt *attempt)
 
 	wait <<= MIN(transfer->hedges, 8);
 	return MIN(attempt->began + wait * MAX(times, 1),
-		   attempt->progressed_at + MIN(wait, fetcher->limits.give_up / 3));
+		   attempt->progressed_at + MIN(wait, fetcher->limits.give_up / 16));
 }
 
-/* With two under way, the one that has been quiet for longer makes room. */
+/*
+ * Which of two makes room. A server that is silent may be down or only slow, so one attempt is left
+ * for long, while the other is renewed often.
+ */
+static struct attempt *choose_spare(struct transfer *transfer)
+{
+	const struct fetcher *fetcher = transfer->fetcher;
+	struct attempt *one = transfer->attempts, *other = one + 1;
+	struct attempt *quieter = one->progressed_at < other->progressed_at ? one : other;
+	struct attempt *fresher = quieter == one ? other : one;
+
+	if (!one->is_live || !other->is_live)
+		return one->is_live ? other : one;
+	return fresher->is_checked ||
+			       fetcher->now - quieter->progressed_at >= fetcher->limits.give_up / 2
+		       ? quieter
+		       : fresher;
+}
+
 static uint64_t hedge_if_slow(struct transfer *transfer)
 {
 	struct fetcher *fetcher = transfer->fetcher;
 	struct attempt *one = transfer->attempts, *other = one + 1;
 	uint64_t due = MAX(one->is_live ? time_to_hedge(one) : 0,
 			   other->is_live ? time_to_hedge(other) : 0);
-	struct attempt *spare = !one->is_live || (other->is_live &&
-						  one->progressed_at < other->progressed_at)
-					? one
-					: other;
+	struct attempt *spare = choose_spare(transfer);
 	struct attempt *slow = spare == one ? other : one;
 
 	due = MAX(due, transfer->retry_at);
@@ -491,7 +524,7 @@ static uint64_t hedge_if_slow(struct transfer *transfer)
 		return due;
 	end_attempt(spare);
 	if (fetcher->hedges >= MAX_HEDGES) {
-		if (fetcher->now - slow->progressed_at < fetcher->limits.give_up / 3)
+		if (fetcher->now - slow->progressed_at < fetcher->limits.give_up / 16)
 			return NEVER;
 		end_attempt(slow);
 	}
@@ -542,8 +575,8 @@ static uint64_t tend(struct transfer *transfer)
 		return hedge_if_slow(transfer);
 	if (fetcher->now < transfer->retry_at)
 		return transfer->retry_at;
-	fetcher->page->figures.retries++;
 	begin_attempt(transfer->attempts, false);
+	fetcher->page->figures.retries += transfer->attempts->is_live && transfer->failures;
 	return fetcher->now;
 }
 

@@ -83,6 +83,8 @@ struct fetcher_page {
 
 	_Atomic uint64_t heartbeats;
 	_Atomic bool has_been_answered; /* so a host that cannot be reached is no typing error */
+	uint32_t
+		had_credentials; /* a bit for each scheme, so that a failure to get them may pass */
 	struct remote_figures figures;
 	_Atomic uint64_t notices;
 	char notice[MESSAGE_MAX / 2]; /* the latest, for the log */

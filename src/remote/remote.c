@@ -45,6 +45,7 @@ static void begin_owning(struct remote *remote)
 {
 	pthread_mutex_init(&remote->lock, NULL);
 	remote->owner = getpid();
+	remote->settings.has_been_answered |= remote->address != 0;
 	remote->address = remote->heartbeats_seen = remote->notices_seen = 0;
 	remote->page = NULL;
 	remote->page_fd = remote->listener = remote->lifeline = remote->process.pidfd = -1;
@@ -150,7 +151,8 @@ static int listen_for_clients(struct remote *remote)
 		return fail_errno("cannot share memory with the fetcher");
 	madvise(page, sizeof(*remote->page), MADV_DONTFORK);
 	remote->page = memcpy(page, &remote->settings, sizeof(*remote->page));
-	remote->page->nonce = remote->address = address;
+	remote->page->nonce = remote->settings.nonce = (remote->settings.nonce ?: address) | 1;
+	remote->address = address;
 	remote->page_fd = take_fd(&page_fd);
 	remote->listener = take_fd(&listener);
 	return 0;

@@ -60,6 +60,13 @@ const char *remote_secret(struct remote *remote, const char *url)
 	return find(remote, url) ?: find(remote, root) ?: "";
 }
 
+/* The start of a URL may be part of a password. */
+static int fail_too_long(const char *typed)
+{
+	return is_url(typed) ? fail(ENAMETOOLONG, "a URL of %zu bytes is too long", strlen(typed))
+			     : fail(ENAMETOOLONG, "%.80s...: the path is too long", typed);
+}
+
 /* URLs that differ only in their secrets are told apart by a number, in place of a user. */
 int remote_split_secret(struct remote *remote, const char *typed, char path[PATH_MAX])
 {
@@ -68,7 +75,7 @@ int remote_split_secret(struct remote *remote, const char *typed, char path[PATH
 	int scheme;
 
 	if (strlen(typed) >= (is_web_url(typed) ? REMOTE_PACKET_MAX / 4 : PATH_MAX))
-		return fail(ENAMETOOLONG, "%.80s...: the path is too long", typed);
+		return fail_too_long(typed);
 	snprintf(path, PATH_MAX, "%s", typed);
 	if (!is_web_url(typed))
 		return 0;
@@ -88,7 +95,7 @@ int remote_split_secret(struct remote *remote, const char *typed, char path[PATH
 		if (snprintf(path, PATH_MAX, "%.*s%s%.*s", scheme, typed,
 			     mark ? phrase_of("%lu@", mark).text : "", (int)(query - host),
 			     host) >= PATH_MAX)
-			return fail(ENAMETOOLONG, "%.80s...: the path is too long", typed);
+			return fail_too_long(typed);
 		known = find(remote, path);
 		if (!known || same_text(known, secret))
 			break;

@@ -148,6 +148,7 @@ static int open_workload(struct startup *startup, const struct message *message)
 		return err;
 	opener.remote = server->remote;
 	server->remote->settings.has_been_answered = open.resolved;
+	server->remote->settings.nonce = open.nonce;
 	server->slot_table.last_id = open.server_number << SLOT_COUNT_BITS;
 	err = open.resolved ? sources_decode(&body, &startup->sources)
 			    : specs_decode(&body, &startup->sources, &opener);

@@ -37,7 +37,7 @@ struct remote_ranges {
 
 	bool reads_ahead;
 	const struct file_range *last_opened, *held_up_to;
-	uint64_t holds;
+	uint32_t holds; /* a bit for each id, which is a range's number modulo MAX_RANGES_AHEAD */
 	struct slot slots[];
 };
 
@@ -137,6 +137,16 @@ struct remote_source remote_source_of(const struct file *file, uint64_t sample, 
 	return source;
 }
 
+static void release_holds(struct remote_ranges *ranges, uint32_t ids)
+{
+	for (uint64_t id = 0; id < MAX_RANGES_AHEAD; id++)
+		if (ranges->holds & ids & 1U << id)
+			connection_tell(&ranges->connection,
+					&(struct remote_request){ id, VERB_RELEASE }, "");
+	ranges->holds &= ~ids;
+}
+
+/* The range has just been asked for, so it needs no hold. */
 static void read_ahead(struct remote_ranges *ranges, const struct file *file,
 		       const struct file_range *range)
 {
@@ -145,6 +155,7 @@ static void read_ahead(struct remote_ranges *ranges, const struct file *file,
 	uint64_t bytes = 0;
 
 	ranges->last_opened = range;
+	release_holds(ranges, goes_on ? 1U << (range - file->ranges.at) % MAX_RANGES_AHEAD : ~0U);
 	if (!goes_on || ranges->held_up_to < range || ranges->held_up_to >= end)
 		ranges->held_up_to = range;
 	for (int i = 0; goes_on && ++range < end && i < MAX_RANGES_AHEAD && bytes < BYTES_AHEAD;
@@ -156,7 +167,8 @@ static void read_ahead(struct remote_ranges *ranges, const struct file *file,
 		if (range <= ranges->held_up_to)
 			continue;
 		hold.verb = VERB_HOLD;
-		hold.id = ranges->holds++ % MAX_RANGES_AHEAD;
+		hold.id = (uint64_t)(range - file->ranges.at) % MAX_RANGES_AHEAD;
+		ranges->holds |= 1U << hold.id;
 		connection_tell(&ranges->connection, &hold, file->path);
 		ranges->held_up_to = range;
 	}

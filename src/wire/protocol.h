@@ -101,6 +101,7 @@ struct wire_open {
 	uint64_t had_probes;	/* whether one of those loaded them */
 	uint64_t divisor;	/* of an automatic budget, or 0: see client/memory_share.h */
 	uint64_t resolved; /* whether the sources are an earlier server's files, not patterns */
+	uint64_t nonce;	   /* see struct fetcher_page */
 };
 
 struct wire_join {

@@ -47,9 +47,13 @@ static double ranges_in_use(const struct dataset *dataset, const struct order *o
 		return ranks * WINDOW_BLOCKS *
 		       (1 + (double)sequence->block * sizes->total / (double)dataset->samples /
 				    MAX(sizes->usual, 1));
+	/* A chunk may be several row groups. */
 	if (sequence_is_chunked(sequence) && !samples_are_chunks(dataset))
-		return (double)sequence->chunked.lanes.count * ranks / (double)order->world +
-		       sources * (order->world > 1);
+		return ((double)sequence->chunked.lanes.count * ranks / (double)order->world +
+			sources * (order->world > 1)) *
+		       MAX(sizes->total / (double)(sequence->chunked.chunks.count - 1) /
+				   MAX(sizes->usual, 1),
+			   1);
 	return sizes->total;
 }
 

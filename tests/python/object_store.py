@@ -270,6 +270,8 @@ class Proxy:
 
     def _reply(self, client, request, reply):
         headers = {"Content-Length": len(reply.body), **reply.headers}
+        if "Transfer-Encoding" in headers:
+            del headers["Content-Length"]
         lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
         request.sent = len(reply.body) if reply.status < 300 else 0
         client.sendall(f"HTTP/1.1 {reply.status} X\r\n{lines}\r\n".encode() + reply.body)

@@ -2,10 +2,12 @@
 
 import subprocess
 import zlib
+from pathlib import Path
 
 import ringfeed
 from trainers import COMMAND
 
+STORED = Path(__file__).parents[1] / "compat/stored/0.1.0/data"
 MIB = 1 << 20
 SHARDS_SIZE = 64 * MIB  # of the fixture
 

@@ -15,7 +15,10 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import duckdb
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import ringfeed
 from object_store import Proxy
@@ -85,6 +88,40 @@ def test_a_small_cache_is_refused_with_a_size_that_works(s3, shards, options):
         shards[0], 128, **options
     )
     assert s3.bytes_sent() <= 1.1 * SHARDS_SIZE
+
+
+@pytest.mark.parametrize("writer", ["pyarrow", "duckdb"])
+def test_what_a_dictionary_hides_counts_towards_the_cache(s3, store, tmp_path, writer):
+    table = pa.table({"text": [str(it % 3) * 2000 for it in range(32768)]})
+    if writer == "pyarrow":
+        pq.write_table(table, tmp_path / "a.parquet", row_group_size=2048)
+    else:
+        duckdb.from_arrow(table).write_parquet(str(tmp_path / "a.parquet"), row_group_size=2048)
+    with pytest.raises(ValueError, match="the cache is too small"):
+        ringfeed.Loader(store.upload(tmp_path, writer, "*.parquet"), shuffle=True, cache_size="16M")
+
+
+def test_few_descriptors_only_slow_it(s3, store, tmp_path):
+    table = pa.table({name: [f"{name}{it}" * 9 for it in range(20_000)] for name in "abcd"})
+    pq.write_table(table, tmp_path / "a.parquet", row_group_size=100)
+    dump = ["dump", "--shuffle-mode=chunked", "--batch-size=500"]
+    limited = [
+        "prlimit",
+        "--nofile=256",
+        COMMAND,
+        *dump,
+        store.upload(tmp_path, "few", "*.parquet"),
+    ]
+    assert subprocess.check_output(limited, text=True) == command(*dump, tmp_path / "a.parquet")
+
+
+def test_a_dataset_lets_go_of_what_it_has_read(s3, shards, own_cache):
+    dataset = ringfeed.Dataset(shards[1], shuffle_window="64M")
+    assert sum(len(dataset[it]["data"]) for it in range(512)) == 8 * MIB
+    dataset[3000]
+    dataset[2000]  # answered after the releases
+    command("cache", "clear")
+    assert room_taken(own_cache / "ringfeed") < 4 * MIB
 
 
 def test_a_nodes_ranks_fetch_each_range_once(s3, shards, monkeypatch):

@@ -96,9 +96,10 @@ def test_retry_after_is_honoured(s3, read_first, status):
     assert second.at - first.at >= 1
 
 
-def test_an_outage_only_slows_the_run(s3, shards):
+@pytest.mark.parametrize("fault", [RESET, STALL])
+def test_an_outage_only_slows_the_run(s3, shards, fault):
     is_down = threading.Event()
-    s3.rule = lambda request: RESET if is_down.is_set() else None
+    s3.rule = lambda request: fault if is_down.is_set() else None
     with ringfeed.Loader(shards[1], 32, shuffle=True, cache_size="6M", stall_timeout=20) as loader:
         batches = iter(loader)
         rows = checksums([next(batches)])
@@ -108,7 +109,7 @@ def test_an_outage_only_slows_the_run(s3, shards):
         rows += checksums(batches)
         stats = loader.stats()
     assert rows == read_rows(shards[0])
-    assert 0 < stats["retries"] < 64 * 20
+    assert 0 < stats["requests"] < 2 * 4096
     assert stats["worker_restarts"] == stats["server_restarts"] == 0
 
 

@@ -4,6 +4,7 @@ import base64
 import json
 import logging
 import os
+import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,8 +13,8 @@ from urllib.parse import quote, quote_plus
 import pytest
 import ringfeed
 from object_store import Proxy, Reply, error_reply, etag_of, file_reply, make_tls
-from remote_runs import MIB, command, texts
-from trainers import COMMAND, processes_named
+from remote_runs import MIB, STORED, command, texts
+from trainers import COMMAND, ending, processes_named
 
 pytestmark = pytest.mark.usefixtures("no_credentials")
 
@@ -161,6 +162,42 @@ def test_expired_credentials_are_renewed(server, tmp_path):
     assert b"second-token" in server.requests[-1].head
 
 
+def test_a_command_that_hangs_delays_nothing_and_ends_with_the_loader(server, tmp_path, gate):
+    """The keys have expired by their date, so it is run again after a second."""
+    keys = {"AccessKeyId": "a", "SecretAccessKey": SECRET, "Expiration": "2000-01-01T00:00:00Z"}
+    script = f"if mkdir {tmp_path}/ran; then echo '{json.dumps(keys)}'; else cat {gate}; fi"
+    (tmp_path / ".aws").mkdir()
+    (tmp_path / ".aws/config").write_text(f"[default]\ncredential_process = {script}")
+    server.rule = bucket({"a.txt": (b"x" * 999 + b"\n") * 20_000}, needs("Credential=a/"))
+    server.delay = 0.02
+    with ringfeed.Loader("s3://bucket/a.txt", 100, cache_size="4M", format="lines") as loader:
+        while not (commands := processes_named("cat")):
+            assert sum(1 for _ in loader) == 200
+        assert sum(1 for _ in loader) == 200
+        assert processes_named("cat") == commands
+        with ending(*commands):
+            loader.close()
+
+
+def test_a_new_fetcher_waits_out_a_failing_command(server, tmp_path):
+    keys = json.dumps({"AccessKeyId": "a", "SecretAccessKey": SECRET})
+    script = f"echo >>{tmp_path}/runs; [ $(wc -l <{tmp_path}/runs) != 2 ] && echo '{keys}'"
+    (tmp_path / ".aws").mkdir()
+    (tmp_path / ".aws/config").write_text(f"[default]\ncredential_process = {script}")
+    server.rule = bucket({"a.txt": (b"x" * 999 + b"\n") * 20_000}, needs("Credential=a/"))
+    with ringfeed.Loader("s3://bucket/a.txt", 100, cache_size="4M", format="lines") as loader:
+        os.kill(*processes_named("ringfeed-fetch"), signal.SIGKILL)
+        assert sum(1 for _ in loader) == 200
+    assert (tmp_path / "runs").read_text() == "\n" * 3
+
+
+def test_a_command_that_never_worked_is_an_error_at_once(server, tmp_path):
+    (tmp_path / ".aws").mkdir()
+    (tmp_path / ".aws/config").write_text("[default]\ncredential_process = false")
+    with pytest.raises(PermissionError, match="credential_process.*run it yourself"):
+        texts("s3://bucket/top.txt", stall_timeout=1000)
+
+
 @pytest.mark.parametrize("source", ["variable", "gcloud"])
 def test_googles_token(server, no_credentials, monkeypatch, source):
     server.rule = bucket(FILES, needs(f"Bearer {SECRET}\r\n"))
@@ -296,6 +333,49 @@ def test_a_server_without_ranges_serves_only_small_files(server):
     server.rule = lambda request: large
     with pytest.raises(OSError, match="download it first"):
         texts(f"{server.url}/a.txt")
+
+
+def test_a_gateways_page_is_never_taken_for_data(server):
+    page = b"1e\r\n<p>Down for maintenance</p>..\n\r\n0\r\n\r\n"
+    faults = [Reply(200, page, {"Transfer-Encoding": "chunked"}), Reply(200, b"Down\n")]
+    server.rule = bucket(FILES, lambda it: faults and not it.is_listing and faults.pop())
+    assert texts("s3://bucket/set/a b+c.txt") == ["1", "2"]
+    assert not faults
+
+
+def test_a_redirect_is_asked_for_again_when_its_target_fails(server):
+    files = {"a.txt": (b"x" * 999 + b"\n") * 8000}
+    with Proxy(rule=bucket(files)) as first, Proxy(rule=bucket(files)) as second:
+        first.rule = bucket(files, lambda it: len(first.requests) > 3 and Reply(503))
+        server.rule = lambda it: Reply(
+            302, headers={"Location": (second if len(first.requests) > 3 else first).url + it.path}
+        )
+        assert len(texts(f"{server.url}/bucket/a.txt", stall_timeout=20)) == 8000
+
+
+def test_any_refusal_of_an_index_means_that_there_is_none(server):
+    files = {"a.tar": (STORED / "photos.tar").read_bytes()}
+    server.rule = bucket(files, lambda it: not it.path.endswith(".tar") and Reply(400))
+    assert len(ringfeed.Dataset(f"{server.url}/bucket/a.tar")) == 3
+
+
+def test_an_object_with_no_version_outlasts_its_server(server):
+    server.rule = lambda request: Reply(200, b"1\n" * 500)
+    with ringfeed.Loader(f"{server.url}/a.txt", format="lines", prefetch=2) as loader:
+        batches = iter(loader)
+        next(batches)
+        os.kill(*processes_named("ringfeed-server"), signal.SIGKILL)
+        assert sum(1 for _ in batches) == 499
+        assert loader.stats()["server_restarts"] == 1
+
+
+@pytest.mark.parametrize(
+    "url", [f"s3://key:{SECRET}/a@bucket/top.txt", f"http://user:{SECRET * 900}@127.0.0.1/a"]
+)
+def test_a_url_that_is_refused_shows_no_secret(server, url):
+    with pytest.raises((OSError, ValueError), match=r"in the environment|too long") as caught:
+        texts(url)
+    assert SECRET not in str(caught.value)
 
 
 def test_the_web_cannot_be_listed(server):

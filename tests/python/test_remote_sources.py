@@ -13,10 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import ringfeed
-from remote_runs import MIB, checksums, command, read_rows, texts
+from remote_runs import MIB, STORED, checksums, command, read_rows, texts
 from trainers import run
-
-STORED = Path(__file__).parents[1] / "compat/stored/0.1.0/data"
 
 
 def make_table(rows):

@@ -191,8 +191,10 @@ static int index_groups(struct scanner *scanner, const struct pass *pass, struct
 	int result = file->ops->list_groups(file, (size_t)(pass->leaf - file->leaves.at),
 					    scanner->file->size, &shard->groups, &summary);
 
-	if (result == 0)
+	if (result == GROUPS_UNKNOWN)
 		result = groups_survey(scanner, &pass->leaf->type, shard, &summary);
+	else if (result == GROUPS_UNSIZED)
+		result = groups_estimate_sizes(scanner, shard);
 	shard->variant = true;
 	return result < 0 ? result : describe(shard, pass->leaf, &summary, &(length_vec){ 0 });
 }

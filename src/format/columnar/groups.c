@@ -6,6 +6,9 @@
 #define BYTES_AHEAD (16 * MIB)
 #define MAX_GROUPS_AHEAD 32
 
+/* Writers give up a dictionary at about half of this, as values that don't repeat soon fill it. */
+#define MAX_GROUP_TO_TRY (2 * MIB)
+
 int groups_write_marks(struct column_writer *writer)
 {
 	uint64_t offset = 0;
@@ -91,6 +94,27 @@ int groups_survey(struct scanner *scanner, const struct leaf_type *type, struct 
 	}
 	if (shard->lengths.count != shard->count)
 		shard->lengths.count = 0;
+	return 0;
+}
+
+int groups_estimate_sizes(struct scanner *scanner, struct shard *shard)
+{
+	const struct row_group *first = shard->groups.at;
+	const struct remote_piece *piece;
+	struct remote_item item;
+	int err;
+
+	if (!first || first->size > MAX_GROUP_TO_TRY)
+		return 0;
+	item = row_group_item(scanner->file, first);
+	if ((err = remote_reader_get(scanner->file->reader, &item, first->decoded_size, &piece)) <
+	    0)
+		return err;
+	vec_each (group, &shard->groups)
+		group->decoded_size =
+			MAX(group->decoded_size,
+			    MIN(piece->size / first->rows * MIN(group->rows, UINT32_MAX),
+				most_decoded(group->size)));
 	return 0;
 }
 

@@ -10,6 +10,9 @@
 int groups_survey(struct scanner *scanner, const struct leaf_type *type, struct shard *shard,
 		  struct column_summary *summary);
 
+/* Decodes the first group, if that is cheap, and takes the others' rows to be as large. */
+int groups_estimate_sizes(struct scanner *scanner, struct shard *shard);
+
 /* Reads a record, with its flag, into `buffer`. */
 int groups_read_record(struct scanner *scanner, const struct shard *shard, uint64_t number,
 		       byte_vec *buffer);

@@ -49,6 +49,12 @@ struct columnar_file {
 	struct json_object *description; /* Hugging Face's, or NULL */
 };
 
+enum groups_knowledge {
+	GROUPS_UNKNOWN,
+	GROUPS_UNSIZED, /* the summary is filled in, but a dictionary hides what they decode to */
+	GROUPS_KNOWN,
+};
+
 struct columnar_ops {
 	size_t file_size;
 
@@ -62,7 +68,7 @@ struct columnar_ops {
 
 	/*
 	 * NULL if its rows aren't in groups that can each be decoded alone. With a summary they are
-	 * a leaf's, and it returns whether the file's footer was enough to fill that in.
+	 * a leaf's, and it returns how much the file's footer says of them.
 	 */
 	int (*list_groups)(const struct columnar_file *file, size_t leaf, uint64_t file_size,
 			   group_vec *groups, struct column_summary *summary);

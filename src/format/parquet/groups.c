@@ -42,11 +42,12 @@ static void describe(const struct parquet_file *file, size_t leaf, const struct 
 	memcpy(group->recipe, &recipe, offsetof(struct recipe, has_item) + sizeof(recipe.has_item));
 	group->offset = MIN(chunk->offset, file_size);
 	group->size = MIN(chunk->stored_size + SIZE_SLACK, file_size - group->offset);
-	group->decoded_size = MIN(type->kind == LEAF_NUMBER ? MIN(chunk->values, UINT32_MAX) *
-								      rf_dtype_size(type->dtype)
-							    : chunk->size,
-				  most_decoded(group->size)) +
-			      group->rows * BYTES_FOR_A_ROW + sizeof(struct column_summary);
+	group->decoded_size =
+		MIN(type->kind == LEAF_NUMBER
+			    ? MIN(chunk->values, UINT32_MAX) * rf_dtype_size(type->dtype)
+			    : MAX(chunk->size, chunk->unencoded_size),
+		    most_decoded(group->size)) +
+		group->rows * BYTES_FOR_A_ROW + sizeof(struct column_summary);
 }
 
 /* Returns whether the chunk's statistics tell all that its pages would. */
@@ -67,7 +68,7 @@ int parquet_list_groups(const struct columnar_file *base, size_t leaf, uint64_t 
 			group_vec *groups, struct column_summary *summary)
 {
 	const struct parquet_file *file = (const struct parquet_file *)base;
-	bool is_summed_up = true;
+	bool is_summed_up = true, has_sizes = true;
 	uint64_t first_row = 0;
 
 	for (size_t i = 0; i < file->group_rows.count; i++) {
@@ -82,12 +83,14 @@ int parquet_list_groups(const struct columnar_file *base, size_t leaf, uint64_t 
 			describe(file, leaf, chunk, file_size, &group);
 			is_summed_up &= add_statistics(&file->columns.at[leaf],
 						       &base->leaves.at[leaf].type, chunk, summary);
+			has_sizes &= base->leaves.at[leaf].type.kind == LEAF_NUMBER ||
+				     !chunk->has_dictionary || chunk->unencoded_size;
 		}
 		if (vec_push(groups, group) < 0)
 			return -ENOMEM;
 		first_row += group.rows;
 	}
-	return is_summed_up;
+	return !is_summed_up ? GROUPS_UNKNOWN : has_sizes ? GROUPS_KNOWN : GROUPS_UNSIZED;
 }
 
 int parquet_decode_group(struct scanner *scanner, struct copy_writer *copy, void *context)

@@ -33,6 +33,16 @@ static void read_statistics(struct cursor *footer, struct column_chunk *chunk)
 	}
 }
 
+static void read_size_statistics(struct cursor *footer, struct column_chunk *chunk)
+{
+	thrift_each (field, footer) {
+		if (field.id == 1)
+			chunk->unencoded_size = (uint64_t)thrift_integer(footer, field) & INT64_MAX;
+		else
+			thrift_skip(footer, field);
+	}
+}
+
 static void read_column_metadata(struct cursor *footer, struct column_chunk *chunk)
 {
 	uint64_t dictionary = 0;
@@ -47,6 +57,8 @@ static void read_column_metadata(struct cursor *footer, struct column_chunk *chu
 				(uint64_t)thrift_integer(footer, field) & INT64_MAX;
 		else if (field.id == 12 && thrift_struct(footer, field))
 			read_statistics(footer, chunk);
+		else if (field.id == 16 && thrift_struct(footer, field))
+			read_size_statistics(footer, chunk);
 		else if (field.id == 9)
 			chunk->offset = thrift_count(footer, field);
 		else if (field.id == 11)
@@ -55,6 +67,7 @@ static void read_column_metadata(struct cursor *footer, struct column_chunk *chu
 			thrift_skip(footer, field);
 	}
 	/* Some writers give 0 for no dictionary. */
+	chunk->has_dictionary = dictionary;
 	if (dictionary && dictionary < chunk->offset)
 		chunk->offset = dictionary;
 }

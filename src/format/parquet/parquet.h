@@ -34,8 +34,10 @@ struct column_chunk {
 	uint64_t values; /* and nulls, and empty lists */
 	uint64_t codec;
 	uint64_t size, stored_size;
+	bool has_dictionary;
 
 	/* From its statistics. */
+	uint64_t unencoded_size; /* of its strings, or 0 */
 	uint64_t nulls;
 	uint64_t bounds[2];   /* if they take 8 bytes */
 	uint8_t bounds_known; /* a bit for each */
