@@ -89,6 +89,7 @@ struct fetcher {
 	void *jobs_by_key;
 	struct job_list urgent[JOB_CLASSES], ahead[JOB_CLASSES], running[JOB_CLASSES], deferred;
 	size_t running_count[JOB_CLASSES];
+	uint64_t extra_transfers; /* see jobs.c */
 	uint64_t look_at_deferred, start_ahead_at;
 	uint64_t bytes_in_memory; /* of held ranges that the cache had no room for */
 	uint64_t statuses_kept;

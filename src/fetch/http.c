@@ -49,7 +49,7 @@ bool is_metadata_address(const struct sockaddr *address)
 #undef curl_easy_getinfo
 #undef curl_multi_setopt
 
-#define MAX_CONNECTIONS 256
+#define MAX_CONNECTIONS 512
 #define RECEIVE_BUFFER (256 * KIB)
 
 #define FUNCTIONS(X) \

@@ -7,8 +7,10 @@
 #include "fetch/fetcher.h"
 #include "io/file.h"
 
-/* What is waited for may use twice as many. */
+/* What is waited for may use twice as many. Small ranges that come too late earn more. */
 #define TRANSFERS_AHEAD 64
+#define MAX_EXTRA_TRANSFERS 192
+#define BYTES_IN_FLIGHT (64 * MIB)
 #define DESCRIPTORS_FOR_A_TRANSFER 32
 
 #define LOOK_AGAIN (2 * MILLISECOND)
@@ -167,6 +169,8 @@ void job_end(struct fetcher *fetcher, struct job *job, int err)
 	stop_work(fetcher, job);
 	move(fetcher, job, JOB_DONE);
 	fetcher->statuses_kept += job->item.kind == ITEM_STATUS;
+	fetcher->extra_transfers += job->holds && job->askers.count &&
+				    fetcher->extra_transfers < MAX_EXTRA_TRANSFERS;
 	/* One that was cancelled may have been asked for again since. */
 	if (err == -EINTR && (job->askers.count || job->holds)) {
 		forget_result(fetcher, job);
@@ -283,11 +287,13 @@ static bool start(struct fetcher *fetcher, struct job *job)
 
 static bool may_start(const struct fetcher *fetcher, const struct job *job)
 {
+	uint64_t most = CLAMP(BYTES_IN_FLIGHT / MAX(job->item.size, 1), TRANSFERS_AHEAD,
+			      TRANSFERS_AHEAD + fetcher->extra_transfers);
+
 	if (class_of(job) == CLASS_DECODING)
 		return decoding_has_room(fetcher, job);
-	return fetcher->running_count[CLASS_TRANSFER] <
-	       CLAMP(fetcher->descriptors / DESCRIPTORS_FOR_A_TRANSFER, 1, TRANSFERS_AHEAD) *
-		       (job->askers.count ? 2 : 1);
+	most = CLAMP(fetcher->descriptors / DESCRIPTORS_FOR_A_TRANSFER, 1, most);
+	return fetcher->running_count[CLASS_TRANSFER] < most * (job->askers.count ? 2 : 1);
 }
 
 static void look_at_deferred(struct fetcher *fetcher)

@@ -381,8 +381,10 @@ static bool take_refusal(struct attempt *attempt)
 	enum adaptation adaptation;
 
 	error_set("%s", response_phrase(response, code.text).text);
-	if (response_is_transient(response, code.text))
+	if (response_is_transient(response, code.text)) {
+		transfer->fetcher->extra_transfers /= 2;
 		return retry_later(attempt, response_wait(response));
+	}
 	/* A signed location expires. */
 	if (attempt->is_shortcut) {
 		forget_redirect(transfer->fetcher, job);

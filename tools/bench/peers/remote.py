@@ -42,16 +42,20 @@ class Entry:
 def entries() -> list[Entry]:
     """Mosaic mixes best with small shards and large blocks, and is fastest with neither."""
     found = [Entry("ringfeed", "mds", 8, {})]
-    for shard_mib, block, nodes in [(8, 128, 1), (8, 256, 1), (1, 256, 1), (1, 16, 16), (1, 8, 64)]:
+    for mib, workers, block, nodes in [
+        (8, 2, 128, 1),
+        (8, 3, 64, 1),
+        (1, 4, 256, 1),
+        (1, 4, 8, 64),
+    ]:
         shuffling = {"shuffle_block_size": block, "num_canonical_nodes": nodes, "predownload": 64}
-        found += [Entry("Mosaic", "mds", shard_mib, {"workers": it, **shuffling}) for it in (2, 4)]
-    for workers in (2, 4):
-        found += [
+        found.append(Entry("Mosaic", "mds", mib, {"workers": workers, **shuffling}))
+    for mib, workers, ahead in [(4, 2, 8), (4, 3, 4), (8, 2, 4)]:
+        found.append(
             Entry("LitData", "litdata", mib, {"workers": workers, "max_pre_download": ahead})
-            for mib, ahead in [(4, 4), (16, 2)]
-        ]
+        )
     for name in ("WebDataset", "s3torchconnector"):
-        found += [Entry(name, "tar", 32, {"workers": it}) for it in (2, 3, 4)]
+        found += [Entry(name, "tar", 32, {"workers": it}) for it in (2, 4)]
     return found
 
 
