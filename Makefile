@@ -98,7 +98,8 @@ $(BUILD)/generated/libraries.h: FORCE
 	@tools/find-libraries $(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) > $@.$$$$ && \
 		{ cmp -s $@.$$$$ $@ && rm $@.$$$$ || mv $@.$$$$ $@; }
 
-AUGMENT_SOURCES := $(patsubst %,src/op/%.c,colour color_jitter hue levels rand_augment warp)
+AUGMENT_SOURCES := $(patsubst %,src/op/%.c,augment blur colour color_jitter hue levels masks mixing \
+	objects rand_augment rotate scaling timm_rand_augment warp)
 
 # Fusing a multiply with an add would give other pixels on arm64 than on x86-64, and heeding
 # floating-point traps would leave branches in the loops.

@@ -11,15 +11,17 @@ _ringfeed_flags() {
 	# begin generated: options
 	local options='--batch-size --shuffle --seed --last-batch --rank --world-size --epoch
 			--state --shuffle-mode --shuffle-window --shuffle-block --indices
-			--weights --weigh-by --sample-weights --submit --pad --pad-multiple
-			--buckets --max-tokens --packing --window --length-field --fields
-			--dtype --image --image-field --sample-seeds --plugin --plugin-args
-			--format --split --files --label-field --survey --record-header
-			--ragged-labels --classes --root --token-dtype --seq-len --stride
-			--encoding --delimiter --quote --header --skip-rows --decimal
-			--cache-dir --cache-size --jpeg-hints --index --workers --threads --numa
-			--prefetch --engine --queue-depth --seal --writable --memory --max-held
-			--stall-timeout --on-error --max-errors --bpf --trace --metrics'
+			--weights --weigh-by --sample-weights --repeats --submit --pad
+			--pad-multiple --buckets --max-tokens --packing --window --length-field
+			--aspect-buckets --aspect-step --fields --dtype --image --image-field
+			--masks --boxes --box-format --box-labels --keypoints --flip-keypoints
+			--sample-seeds --plugin --plugin-args --format --split --files
+			--label-field --survey --record-header --ragged-labels --classes --root
+			--token-dtype --seq-len --stride --encoding --delimiter --quote --header
+			--skip-rows --decimal --cache-dir --cache-size --jpeg-hints --index
+			--workers --threads --numa --prefetch --engine --queue-depth --seal
+			--writable --memory --max-held --stall-timeout --on-error --max-errors
+			--bpf --trace --metrics'
 	# end generated
 
 	case $1 in
@@ -70,8 +72,8 @@ _ringfeed_value() {
 	tune:--steps) echo 'ANY' ;;
 	cache:--cache-dir) echo 'FILE' ;;
 	cache:--cache-size) echo 'FILE' ;;
-	*:--format) echo 'arrow csv folder idx jsonl lines list mds megatron npy parquet recordio
-			tar tfrecord tokens' ;;
+	*:--format) echo 'arrow coco csv folder idx jsonl lines list mds megatron npy parquet
+			recordio tar tfrecord tokens yolo' ;;
 	*:--batch-size) echo 'ANY' ;;
 	*:--seed) echo 'ANY' ;;
 	*:--last-batch) echo 'keep discard rollover pad' ;;
@@ -86,16 +88,25 @@ _ringfeed_value() {
 	*:--weights) echo 'ANY' ;;
 	*:--weigh-by) echo 'samples tokens' ;;
 	*:--sample-weights) echo 'FILE' ;;
+	*:--repeats) echo 'ANY' ;;
 	*:--pad) echo 'ANY' ;;
 	*:--pad-multiple) echo 'ANY' ;;
 	*:--buckets) echo 'ANY' ;;
 	*:--max-tokens) echo 'ANY' ;;
 	*:--window) echo 'ANY' ;;
 	*:--length-field) echo 'ANY' ;;
+	*:--aspect-buckets) echo 'ANY' ;;
+	*:--aspect-step) echo 'ANY' ;;
 	*:--fields) echo 'ANY' ;;
 	*:--dtype) echo 'ANY' ;;
 	*:--image) echo 'ANY' ;;
 	*:--image-field) echo 'ANY' ;;
+	*:--masks) echo 'ANY' ;;
+	*:--boxes) echo 'ANY' ;;
+	*:--box-format) echo 'auto xyxy xywh cxcywh relative_xyxy relative_xywh relative_cxcywh' ;;
+	*:--box-labels) echo 'ANY' ;;
+	*:--keypoints) echo 'ANY' ;;
+	*:--flip-keypoints) echo 'ANY' ;;
 	*:--plugin) echo 'FILE' ;;
 	*:--plugin-args) echo 'ANY' ;;
 	*:--split) echo 'ANY' ;;

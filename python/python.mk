@@ -21,10 +21,11 @@ VENV_STAMP = installed-$(firstword \
 	$(shell $(PYTHON) -c 'import sys; print(sys.base_prefix, sys.version)' | cksum))
 
 $(VENV)/installed-%: tests/python/requirements.txt tests/python/frameworks.txt \
-		tests/python/install-torch
+		tests/python/install-torch tests/python/vision.txt
 	$(call QUIET,VENV) $(PYTHON) -m venv --clear $(@D) && \
 		$(@D)/bin/python $(PIP_INSTALL) -r $< && \
 		tests/python/install-torch $(@D)/bin/python $(PIP_INSTALL) && \
+		$(@D)/bin/python $(PIP_INSTALL) --no-deps --target $(@D)/vision -r $(word 4,$^) && \
 		$(if $(filter none,$(TORCH)),,$(@D)/bin/python $(PIP_INSTALL) -r $(word 2,$^) &&) touch $@
 
 $(WHEEL)/tools/installed-%: python/wheel-tools.txt

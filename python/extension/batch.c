@@ -141,7 +141,7 @@ static void compact(uint8_t *to, const uint8_t *from, size_t width, size_t sampl
 /* It does what Ragged.__init__() would, without running it. */
 static PyObject *ragged_new(PyTypeObject *type, PyObject *const *parts)
 {
-	static const char *const spellings[] = { "data", "offsets", "lengths" };
+	static const char *const spellings[] = { "data", "offsets", "lengths", "dims" };
 	static PyObject *names[ARRAY_SIZE(spellings)];
 	scoped_object PyObject *ragged = type->tp_alloc(type, 0);
 
@@ -176,7 +176,8 @@ static PyObject *ragged_of(const struct unpacking *how, const struct rf_field *f
 		compact(array_data(data), shared_data(how->batch, field), width, samples,
 			array_data(offsets), array_data(lengths));
 	data = finished(how, field, data);
-	return data ? ragged_new(how->ragged, (PyObject *[]){ data, offsets, lengths }) : NULL;
+	return data ? ragged_new(how->ragged, (PyObject *[]){ data, offsets, lengths, Py_None })
+		    : NULL;
 }
 
 static PyObject *value_of(const struct unpacking *how, const struct rf_field *field)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _core, _huggingface, _options
-from ._fields import Ragged, unpack_fields
+from . import _core, _huggingface, _image_folder, _options
+from ._fields import Ragged, shape_ragged, unpack_fields
 from ._tuples import AsTuple, Tuples
 from .errors import DataChangedError
 
@@ -92,6 +92,13 @@ class Dataset:
     ) -> None:
         if "transform" in options:
             raise TypeError("a Dataset takes no transform; give that to the Loader")
+        folder = source if _image_folder.is_one(source) else None
+        if folder is not None:
+            source, options = _image_folder.describe(folder, options)
+            output, as_tuple = (
+                output or "torch",
+                ("image", "label") if as_tuple is None else as_tuple,
+            )
         self._options = _options.anchor_options(options)
         indices = self._options.pop("indices", None)
         self._indices: NDArray[np.int64] | None = None
@@ -107,6 +114,11 @@ class Dataset:
                 source, self._indices = _huggingface.describe(source, self._options)
             self._sources = _options.anchor_sources(source)
         self._open()
+        if folder is not None:
+            native: Any = self._native
+            self._is_foreign = True
+            self._indices = _image_folder.find_samples(folder, native.files()[1:], self.targets)
+            self._targets = None
         if indices is not None:
             self._indices = self.subset(indices)._indices
 
@@ -149,7 +161,10 @@ class Dataset:
         batch = self._native.read(
             position if self._indices is None else int(self._indices[position])
         )
-        sample = {name: rows[0] for name, rows in unpack_fields(batch, self._output).items()}
+        fields = unpack_fields(batch, self._output)
+        if "image" in self._options:
+            shape_ragged(fields)
+        sample = {name: rows[0] for name, rows in fields.items()}
         return self._tuples.pick(sample) if self._tuples else sample
 
     def __enter__(self) -> "Dataset":

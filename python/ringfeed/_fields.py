@@ -14,14 +14,24 @@ _BFLOAT16 = 15
 
 
 class Ragged(Sequence[Any]):
-    """Samples of different lengths. Sample i is `data[offsets[i] : offsets[i] + lengths[i]]`."""
+    """Samples of different lengths. Sample i is `data[offsets[i] : offsets[i] + lengths[i]]`.
 
-    __slots__ = ("data", "lengths", "offsets")
+    Where the batch has `NAME.dims`, so has this, and sample i is given that shape.
+    """
 
-    def __init__(self, data: Any, offsets: NDArray[np.int64], lengths: NDArray[np.int64]) -> None:
+    __slots__ = ("data", "dims", "lengths", "offsets")
+
+    def __init__(
+        self,
+        data: Any,
+        offsets: NDArray[np.int64],
+        lengths: NDArray[np.int64],
+        dims: list[list[int]] | None = None,
+    ) -> None:
         self.data = data
         self.offsets = offsets
         self.lengths = lengths
+        self.dims = dims
 
     def __len__(self) -> int:
         return len(self.offsets)
@@ -31,12 +41,17 @@ class Ragged(Sequence[Any]):
     @overload
     def __getitem__(self, index: slice) -> "Ragged": ...
     def __getitem__(self, index: int | slice) -> Any:
+        dims: Any = self.dims and self.dims[index]
         if isinstance(index, slice):
-            return Ragged(self.data, self.offsets[index], self.lengths[index])
+            return Ragged(self.data, self.offsets[index], self.lengths[index], dims)
         start = int(self.offsets[index])
-        return self.data[start : start + int(self.lengths[index])]
+        values = self.data[start : start + int(self.lengths[index])]
+        return values.reshape(dims) if dims else values
 
     def __iter__(self) -> Iterator[Any]:
+        if self.dims:
+            yield from map(self.__getitem__, range(len(self)))
+            return
         for start, length in zip(self.offsets.tolist(), self.lengths.tolist(), strict=True):
             yield self.data[start : start + length]
 
@@ -44,7 +59,7 @@ class Ragged(Sequence[Any]):
         """As a tensor's. Frameworks move a batch by it, and would else take this for a list."""
         if isinstance(self.data, np.ndarray):
             return self
-        return Ragged(self.data.to(*arguments, **options), self.offsets, self.lengths)
+        return Ragged(self.data.to(*arguments, **options), self.offsets, self.lengths, self.dims)
 
     def __repr__(self) -> str:
         return f"Ragged({len(self)} samples, {self.lengths.sum()} of {self.data.dtype})"
@@ -64,3 +79,13 @@ RECIPES = {"numpy": (_DTYPES, Ragged, None), "torch": (_DTYPES, Ragged, _to_tens
 def unpack_fields(batch: _core.Batch, output: str, copy: bool = False) -> dict[str, Any]:
     """With `copy`, nothing that is returned keeps the batch alive."""
     return batch.unpack(RECIPES[output], copy)
+
+
+def shape_ragged(fields: dict[str, Any]) -> dict[str, Any]:
+    """For the results of image ops. The data may have a field that is only named like theirs."""
+    for name, field in fields.items():
+        dims: Any = fields.get(f"{name}.dims")
+        if isinstance(field, Ragged) and str(getattr(dims, "dtype", "")).endswith("int64"):
+            if dims.ndim == 2 and dims.prod(1).tolist() == field.lengths.tolist():
+                field.dims = dims.tolist()
+    return fields

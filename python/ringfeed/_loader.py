@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _core, _huggingface, _options, _torch_keywords
+from . import _core, _huggingface, _image_folder, _options, _torch_keywords
 from ._accelerate import Preparable, Preparation, Prepared
 from ._batch import _ahead, _mover
 from ._dataset import Dataset, inherit_form, spread_weights
@@ -54,6 +54,9 @@ class Loader(Preparable):
         multiprocessing_context: Any = None,
         **options: Any,
     ) -> None:
+        if _image_folder.is_one(source):
+            describing = options.keys() & {"image", *_options.DESCRIBING}
+            source = Dataset(source, **{it: options.pop(it) for it in describing})
         output, as_tuple = inherit_form(source, output, as_tuple)
         options |= {"batch_size": batch_size, "shuffle": shuffle}
         options = _torch_keywords.translate(options, bool(transform or collate_fn))

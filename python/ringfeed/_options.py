@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _core
+from . import _compose, _core
 
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Paths: TypeAlias = Path | Iterable[Path]
@@ -104,9 +104,19 @@ def each_source(anchored: Iterable[bytes]) -> list[bytes]:
     return [spec for many in anchored for spec in many.split(b"\0")]
 
 
+def _spell_ops(ops: Any) -> str:
+    if isinstance(ops, Mapping):
+        return "; ".join(f"{name}: {_spell_ops(it)}" for name, it in ops.items())
+    if isinstance(ops, list | tuple) and all(isinstance(it, str) for it in ops):
+        return ",".join(ops)
+    return os.fsdecode(ops) if isinstance(ops, str | bytes) else _compose.to_ops(ops)
+
+
 def anchor_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """Those that are set, with paths that mean the same from any directory."""
     anchored = {name: it for name, it in options.items() if it is not None}
+    if "image" in anchored:
+        anchored["image"] = _spell_ops(anchored["image"])
     for name, it in anchored.items():
         if is_path(it) and (name in _ALWAYS_PATHS or (name in _MAYBE_PATHS and os.path.exists(it))):
             anchored[name] = os.fsdecode(_absolute(os.fsencode(it)))

@@ -10,7 +10,7 @@ from . import _core, _options
 from ._batch._collate import collate
 from ._batch._padding import Padding
 from ._batch._serialized import Failure, SerializedBatch, say_where
-from ._fields import Ragged, unpack_fields
+from ._fields import Ragged, shape_ragged, unpack_fields
 from ._seeding import Seeder
 from ._torchvision import InputCheck, SkippedInput
 from ._tuples import Tuples
@@ -34,12 +34,16 @@ def _split(fields: dict[str, Any], has_images: bool) -> list[Any]:
         for name, it in fields.items()
         if getattr(it, "ndim", isinstance(it, Sized)) and len(it) == count
     }
-    for name, field in fields.items():
-        if has_images and isinstance(field, Ragged) and f"{name}.dims" in columns:
-            pairs = zip(field, columns.pop(f"{name}.dims").tolist(), strict=True)
-            columns[name] = [image.reshape(dims) for image, dims in pairs]
+    for name, field in shape_ragged(fields).items() if has_images else ():
+        if isinstance(field, Ragged) and field.dims:
+            del columns[f"{name}.dims"]
     rows = zip(*columns.values(), strict=True)
     return [dict(zip(columns, row)) for row in rows]  # noqa: B905
+
+
+def _made_ragged(named_ops: bytes) -> bytes:
+    name, colon, ops = named_ops.rpartition(b":")
+    return named_ops if b"ragged" in ops or not ops.strip() else name + colon + b"ragged, " + ops
 
 
 @dataclasses.dataclass
@@ -77,8 +81,8 @@ class Transform:
         if asked.get("workers", b"auto") == asked.get("threads", b"auto") == b"auto":
             settings["threads"] = b"1"
         # A plugin may rely on the images' shape.
-        if asked.get("image") and "plugin" not in asked and b"ragged" not in asked["image"]:
-            settings["image"] = b"ragged, " + asked["image"]
+        if asked.get("image") and "plugin" not in asked:
+            settings["image"] = b";".join(map(_made_ragged, asked["image"].split(b";")))
         if transform and "pad" in asked and not is_packed:
             pad, multiple = settings.pop("pad"), asked.get("pad_multiple", b"1")
             self._padding = Padding.parse(os.fsdecode(pad), multiple.decode(), output == "torch")

@@ -6,7 +6,7 @@ from typing import Any
 from . import _core, _options
 from ._batch import _model_inputs, _serialized
 from ._batch._tensors import as_tensors
-from ._fields import RECIPES, unpack_fields
+from ._fields import RECIPES, shape_ragged, unpack_fields
 from ._transform import Transform
 from ._tuples import AsTuple, Tuples
 from ._workers._zygote import Zygote
@@ -28,6 +28,7 @@ class Unpacker:
         self.asked, self.settings = asked, dict(asked)
         self._is_forked = is_forked
         self._tuples = Tuples(as_tuple, asked) if as_tuple else None
+        self._has_shapes = False
         self._complete: Callable[[Any], Any] | None = None
         self._transform: Transform | None = None
         if transform is not None or collate_fn is not None:
@@ -49,7 +50,9 @@ class Unpacker:
 
     def unpack(self, batch: _core.Batch, must_copy: bool, native: _core.Loader) -> Any:
         if not self._transform:
-            result = unpack_fields(batch, self.output, must_copy)
+            result: Any = unpack_fields(batch, self.output, must_copy)
+            if "image" in self.asked:
+                self._has_shapes = any(it.endswith(".dims") for it in shape_ragged(result))
         elif self.zygote:
             result = _serialized.unpack(batch, must_copy)
             if isinstance(result, _serialized.Failure):
@@ -70,6 +73,8 @@ class Unpacker:
 
     def recipe(self, example: Any) -> tuple[Any, tuple[str, ...] | None]:
         """With which the extension can make batches like this one, unless they need Python."""
+        if self._has_shapes:
+            return None, None
         if self._transform or (self._complete and (self._tuples or "input_ids" in example)):
             return None, None
         return RECIPES[self.output], self._tuples.names if self._tuples else None

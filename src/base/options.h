@@ -18,6 +18,18 @@ enum shuffle_mode {
 	SHUFFLE_CHUNKED,
 };
 
+enum box_format {
+	BOXES_AUTO,
+	BOXES_XYXY,
+	BOXES_XYWH,
+	BOXES_CXCYWH,
+	BOXES_RELATIVE_XYXY, /* shares of the image's sides */
+	BOXES_RELATIVE_XYWH,
+	BOXES_RELATIVE_CXCYWH,
+};
+
+#define BOX_FORMATS "xyxy", "xywh", "cxcywh", "relative_xyxy", "relative_xywh", "relative_cxcywh"
+
 /* Options that have no member of their own, so that rf_options needn't grow. Only append. */
 struct named_options {
 	int64_t cache_size;
@@ -26,6 +38,9 @@ struct named_options {
 	const char *split, *files, *label_field;
 	int64_t shuffle_window;
 	enum shuffle_mode shuffle_mode;
+	enum box_format box_format;
+	const char *masks, *boxes, *box_labels, *keypoints, *flip_keypoints;
+	int64_t repeats, aspect_buckets, aspect_step;
 } __attribute__((may_alias));
 
 static inline struct named_options *named_options(const struct rf_options *options)

@@ -7,8 +7,10 @@ void draft_free(struct draft *draft)
 	batch_indices_free(&draft->indices);
 	vec_free(&draft->substitutions);
 	vec_free(&draft->notes);
-	vec_each (field, &draft->fields)
+	vec_each (field, &draft->fields) {
 		vec_free(&field->slices);
+		vec_free(&field->notes);
+	}
 	vec_free(&draft->fields);
 	arena_free(&draft->scratch);
 }
@@ -58,6 +60,7 @@ int draft_clear(struct draft *draft)
 		field->rows = entry++->origin == FROM_BATCH_STEP ? draft_batch_rows(draft)
 								 : draft_samples(draft);
 		field->data = NULL;
+		field->notes.count = 0;
 		if (!field->is_ragged)
 			continue;
 		if (vec_resize(&field->slices, field->rows) < 0)

@@ -18,6 +18,7 @@ struct draft_field {
 	uint64_t row_size; /* if it is dense */
 	uint8_t *data;
 	VEC(struct slice) slices; /* if it is ragged, one for each row */
+	VEC(uint64_t) notes;	  /* for the step that makes it; they start empty */
 };
 
 /*
@@ -101,6 +102,7 @@ enum key_use {
 	KEY_FOR_OPS = 0,
 	KEY_FOR_PLUGIN = 1,
 	KEY_FOR_USER = 2,
+	KEY_FOR_BATCH = 3,
 };
 
 /* A row's random bits. */

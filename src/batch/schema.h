@@ -16,7 +16,8 @@ struct schema_entry {
 	enum field_origin origin;
 	long replaced_by;
 	bool is_delivered;
-	bool is_data; /* a column, or what has taken one's place */
+	bool is_claimed; /* by a step, as masks or boxes */
+	bool is_data;	 /* a column, or what has taken one's place */
 };
 
 /* A field goes by its number among the entries, of which the dataset's columns are the first. */

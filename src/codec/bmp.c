@@ -253,6 +253,8 @@ static int decode(struct decoding *decoding, uint32_t shrink, struct rect part,
 		return err;
 	if (make_part(decoding, part, 4, picture) < 0)
 		return -ENOMEM;
+	for (int i = 0; decoding->keeps_ids && i < 256; i++)
+		memset(bitmap.palette[i], i, 4);
 	if (has_runs(&bitmap)) {
 		/* What the runs pass over has the first colour. */
 		for (size_t i = 0; i < (size_t)part.width * part.height; i++)

@@ -34,6 +34,7 @@ struct decoding {
 	/* The caller may set these after decode_begin(). */
 	struct hints *hints;
 	bool may_defer; /* see struct picture */
+	bool keeps_ids; /* an index is a grey, and no grey is scaled; 16 bits take two bytes */
 
 	/* If header() sets this, decode() is asked for the whole, as a uint16_t for each pixel. */
 	bool is_deep_grey;

@@ -86,7 +86,7 @@ int decode_begin(struct decoding **decoding, const uint8_t *data, size_t size,
 	(*decoding)->data = data;
 	(*decoding)->size = size;
 	*facts = (struct image_facts){ .most_shrink = 1, .orientation = 1 };
-	(*decoding)->is_deep_grey = (*decoding)->may_defer = false;
+	(*decoding)->is_deep_grey = (*decoding)->may_defer = (*decoding)->keeps_ids = false;
 	(*decoding)->hints = NULL;
 	err = (*decoding)->codec->header(*decoding, facts);
 	(*decoding)->sides = facts->size;
@@ -146,7 +146,7 @@ int decode_part(struct decoding *decoding, uint32_t shrink, struct rect part,
 		struct picture *picture)
 {
 	return name_format(decoding,
-			   decoding->is_deep_grey
+			   decoding->is_deep_grey && !decoding->keeps_ids
 				   ? decode_deep_grey(decoding, part, picture)
 				   : decoding->codec->decode(decoding, shrink, part, picture));
 }

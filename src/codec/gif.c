@@ -114,9 +114,9 @@ static int read_facts(struct decoding *decoding, struct image_facts *facts)
 }
 
 /* With no palette, an index is a grey. */
-static void read_palette(const GifFileType *gif, uint8_t palette[256][4])
+static void read_palette(const GifFileType *gif, bool keeps_ids, uint8_t palette[256][4])
 {
-	const ColorMapObject *map = gif->Image.ColorMap ?: gif->SColorMap;
+	const ColorMapObject *map = keeps_ids ? NULL : gif->Image.ColorMap ?: gif->SColorMap;
 
 	for (int i = 0; i < 256; i++) {
 		memset(palette[i], map ? 0 : i, 4);
@@ -164,7 +164,7 @@ static int decode(struct decoding *decoding, uint32_t shrink, struct rect part,
 		return err;
 	if (make_part(decoding, part, 4, picture) < 0)
 		return -ENOMEM;
-	read_palette(reader.gif, palette);
+	read_palette(reader.gif, decoding->keeps_ids, palette);
 	for (size_t i = 0; i < (size_t)part.width * part.height; i++)
 		memcpy(picture->data + 4 * i, palette[reader.background], 4);
 	return read_frame(&reader, palette, part, picture);

@@ -215,14 +215,19 @@ static void read_bytes(png_structp png, uint8_t *to, size_t size)
 }
 
 /* Returns the bytes in a pixel: 1, 2 or 4. */
-static uint32_t choose_layout(png_structp png, png_infop info, bool is_deep_grey)
+static uint32_t choose_layout(png_structp png, png_infop info, const struct decoding *decoding)
 {
 	int type = png_get_color_type(png, info);
 
-	if (is_deep_grey) {
+	if (decoding->is_deep_grey) {
 		png_set_swap(png);
 		png_set_strip_alpha(png);
 		return 2;
+	}
+	if (decoding->keeps_ids &&
+	    (type == PNG_COLOR_TYPE_PALETTE || type == PNG_COLOR_TYPE_GRAY)) {
+		png_set_packing(png);
+		return 1;
 	}
 	png_set_strip_16(png);
 	png_set_expand(png);
@@ -245,7 +250,7 @@ static int read_part(struct decoding *decoding, png_structp png, png_infop info,
 	png_set_crc_action(png, PNG_CRC_QUIET_USE, PNG_CRC_QUIET_USE);
 	png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
 	png_read_info(png, info);
-	pixel_size = choose_layout(png, info, decoding->is_deep_grey);
+	pixel_size = choose_layout(png, info, decoding);
 	passes = png_set_interlace_handling(png);
 	png_read_update_info(png, info);
 	width = png_get_image_width(png, info);

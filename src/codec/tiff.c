@@ -408,6 +408,13 @@ static int decode(struct decoding *decoding, uint32_t shrink, struct rect part,
 
 	if (err < 0)
 		return err;
+	if (decoding->keeps_ids &&
+	    (reader.photometric == PHOTOMETRIC_PALETTE || is_grey(&reader))) {
+		if (reader.bits != 8 && !decoding->is_deep_grey)
+			return fail(EBADMSG, "a mask of %u bits cannot be read; save it as a PNG",
+				    reader.bits);
+		reader.photometric = PHOTOMETRIC_MINISBLACK;
+	}
 	if (picture_make(&whole, &decoding->pixels, reader.size,
 			 is_plain(&reader) && is_grey(&reader) ? reader.bits / 8U : 4) < 0)
 		return -ENOMEM;

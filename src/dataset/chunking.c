@@ -52,14 +52,15 @@ static int add_shard(const struct shard *shard, uint64_t usual, offset_vec *ends
 	return err ?: vec_push(ends, shard->first + shard->count);
 }
 
-/* The samples in a chunk of a source that has this share of the data. A power of two. */
+/* The samples in a chunk of a source that has this share of the data. The nearest power of two. */
 static uint64_t usual_count(uint64_t window, uint64_t all_bytes, uint64_t part, uint64_t whole,
 			    uint64_t samples)
 {
 	uint64_t bytes = (uint64_t)((wide)all_bytes * part / MAX(whole, 1));
 	uint64_t size = (uint64_t)CLAMP((wide)window * part / MAX(whole, 1) / CHUNKS_IN_A_WINDOW,
 					MIN_CHUNK, MAX_CHUNK);
-	uint64_t count = (uint64_t)CLAMP((wide)size * samples / MAX(bytes, 1), 1, INT64_MAX);
+	uint64_t count = (uint64_t)CLAMP((wide)size * samples * 3 / 2 / MAX(bytes, 1), 1,
+					 INT64_MAX);
 
 	return (uint64_t)1 << (63 - __builtin_clzll(count));
 }

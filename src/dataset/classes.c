@@ -275,6 +275,25 @@ static int check_spelt_one_way(struct table *table)
 	return 0;
 }
 
+/* Objects' labels are the files' own ids, so those must mean the same in each. */
+static int take_categories(struct table *table)
+{
+	int err = list_classes(table->shards.at, &table->classes);
+
+	vec_each (shard, &table->shards) {
+		scoped(strings_free) string_vec own = { 0 };
+
+		err = err ?: list_classes(shard, &own);
+		for (size_t id = 0; err == 0 && id < MIN(own.count, table->classes.count); id++)
+			if (*own.at[id] && *table->classes.at[id] &&
+			    !same_text(own.at[id], table->classes.at[id]))
+				return fail(EINVAL, "category %zu is %s in %s, but %s in %s", id,
+					    table->classes.at[id], table->shards.at->path,
+					    own.at[id], shard->path);
+	}
+	return err;
+}
+
 int classes_number(struct table *table, const struct opener *opener, struct cache *cache)
 {
 	const char *given = opener->options->classes;
@@ -282,6 +301,8 @@ int classes_number(struct table *table, const struct opener *opener, struct cach
 	char training[PATH_MAX];
 	int err = 0;
 
+	if (table->format == &format_coco)
+		return given ? 0 : take_categories(table);
 	vec_each (shard, &table->shards) {
 		with_classes += shard_lists_files(shard) && shard->variant == LABELS_CLASS;
 		flat += shard_lists_files(shard) && file_list_header(shard)->is_flat;

@@ -2,8 +2,10 @@
 
 #include "base/cleanup.h"
 #include "base/dtype.h"
+#include "base/options.h"
 #include "dataset/leaves.h"
 #include "dataset/sources/parts.h"
+#include "format/images/annotations.h"
 #include "format/words.h"
 
 /* Batches carry these themselves. */
@@ -30,6 +32,7 @@ static struct column make_column(const struct dataset *dataset, uint32_t which, 
 	const struct table *table = &dataset->tables.at[which];
 	struct column column = { table->fields.at[value], which, value };
 
+	column.is_extra = table->format == &format_coco && value >= FIRST_EXTRA_ANNOTATION;
 	if (part_is_leaf(table->part))
 		leaves_describe_column(dataset, &column);
 	else if (!table->part || value)
@@ -162,6 +165,21 @@ static int select_columns(struct dataset *dataset, const char *list, size_t *kep
 			return err ?: fail(EINVAL, "fields: %s cannot be delivered", name);
 	}
 	return 0;
+}
+
+/* Naming one as masks or keypoints asks for it too. */
+static int want_targets(struct dataset *dataset, const char *list)
+{
+	scoped(strings_free) string_vec names = { 0 };
+	int err = list ? strings_split(&names, list) : 0;
+
+	vec_each (name, &names) {
+		struct column *column = find_exactly(dataset, *name, dataset->columns.count);
+
+		if (column && dataset->tables.at[column->table].format == &format_coco)
+			column->is_extra = false;
+	}
+	return err;
 }
 
 /* Moves them behind the rest. Returns how many of the first `count` are left. */
@@ -350,6 +368,8 @@ int columns_choose(struct dataset *dataset, const struct opener *opener)
 	for (uint32_t i = 0; err == 0 && i < dataset->tables.count; i++)
 		err = add_columns(dataset, i);
 	kept = dataset->columns.count;
+	err = err ?: want_targets(dataset, named_options(options)->masks)
+		      ?: want_targets(dataset, named_options(options)->keypoints);
 	if (err == 0 && options->fields)
 		err = select_columns(dataset, options->fields, &kept);
 	kept = leave_out_extras(dataset, kept);

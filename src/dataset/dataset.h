@@ -27,7 +27,7 @@ struct dataset {
 	uint64_t bytes; /* of the files */
 	uint64_t file_count;
 	struct digest digest;
-	length_vec lengths; /* of `measured` in each sample, if they are wanted */
+	length_vec lengths; /* of `measured` in each sample, or else its aspect bucket, if wanted */
 	const struct field *measured;
 	bool is_remote;	   /* some of its samples are behind URLs */
 	bool is_selection; /* the fields option chose the columns */

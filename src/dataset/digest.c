@@ -89,9 +89,10 @@ static uint32_t digest_label(const struct shard *shard, uint64_t record)
 	uint32_t label = sample_file(shard, record)->label;
 	const char *name = sample_file_name(shard, record), *numbers = name + strlen(name) + 1;
 	size_t room = file_list_names_size(shard) - (size_t)(numbers - file_list_names(shard));
-	size_t size = shard->variant == LABELS_WHOLE	? sizeof(int64_t)
-		      : shard->variant == LABELS_FLOATS ? label * sizeof(float)
-							: 0;
+	size_t size = shard->variant == LABELS_WHOLE	 ? sizeof(int64_t)
+		      : shard->variant == LABELS_FLOATS	 ? label * sizeof(float)
+		      : shard->variant == LABELS_OBJECTS ? label
+							 : 0;
 
 	return crc32c(label, numbers, MIN(size, room));
 }

@@ -1,6 +1,7 @@
 #include "dataset/lengths.h"
 
 #include "base/cleanup.h"
+#include "dataset/aspect.h"
 #include "format/inference.h"
 
 struct gauge {
@@ -12,6 +13,8 @@ struct gauge {
 
 const char *lengths_wanted(const struct rf_options *options)
 {
+	if (named_options(options)->aspect_buckets != RF_NONE)
+		return IMAGE_SIZES;
 	if (options->length_field)
 		return options->length_field;
 	/* Windows of a token stream are all as long, so they needn't be measured. */
@@ -112,6 +115,8 @@ int lengths_measure(struct scanner *scanner, struct shard *shard, const char *so
 			     : -1;
 	int err;
 
+	if (wanted && same_text(wanted, IMAGE_SIZES))
+		return aspect_measure(scanner, shard);
 	if (field < 0 || !shard->count) {
 		vec_free(&shard->lengths);
 		return 0;
@@ -151,6 +156,8 @@ int lengths_gather(const table_vec *tables, const struct rf_options *options, le
 
 	if (!lengths_wanted(options))
 		return 0;
+	if (same_text(lengths_wanted(options), IMAGE_SIZES))
+		return aspect_gather(tables, options, lengths);
 	vec_each (candidate, tables) {
 		const struct shard *shard = candidate->shards.at;
 

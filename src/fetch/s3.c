@@ -241,7 +241,7 @@ const struct service_ops service_s3 = {
 	authorize,
 	bucket_read_listing,
 	learn,
-	"no credentials were found: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or "
-	"AWS_PROFILE, "
+	"no credentials were found, or AWS_NO_SIGN_REQUEST is set: set AWS_ACCESS_KEY_ID and "
+	"AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, "
 	"or for a machine's role install the aws command or botocore",
 };

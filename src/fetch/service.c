@@ -160,7 +160,8 @@ int service_make_request(struct services *services, struct service_call call, co
 		return err;
 	own = (const char *)url.at;
 	if (!is_web_url(own))
-		return fail(EINVAL, "its endpoint doesn't begin with http:// or https://");
+		return fail(EINVAL, "its endpoint doesn't begin with http:// or https://: see "
+				    "AWS_ENDPOINT_URL, or the profile's endpoint_url");
 	if (location && (!is_web_url(location) || url_scheme(location) < url_scheme(own)))
 		return fail(EIO, "%s",
 			    is_web_url(location) ? UNSAFE_REDIRECT : "it redirects out of the web");

@@ -74,8 +74,10 @@ bool accompanies_data(const char *path)
 		return has_sibling(path, strlen(path) - strlen("_stats.json"), ".tar", data);
 	if (text_ends_with(name, ".parquet"))
 		return has_sibling(path, strlen(path) - strlen(".parquet"), ".tar", data);
-	return is_litter(name, strlen(name)) || is_document(name, "README") ||
-	       is_document(name, "LICENSE") || find_indexed(path, data);
+	/* What 'ringfeed index' makes is named after no one file. */
+	return text_ends_with(name, ".index") || is_litter(name, strlen(name)) ||
+	       is_document(name, "README") || is_document(name, "LICENSE") ||
+	       find_indexed(path, data);
 }
 
 bool is_shard_name(const char *name)

@@ -173,7 +173,7 @@ int file_list_root(const struct file *source, const struct format_ops *format,
 {
 	size_t folder = (size_t)(strrchr(source->path, '/') - source->path);
 
-	if (format == &format_list && options->root)
+	if ((format == &format_list || format == &format_coco) && options->root)
 		*root = strdup(options->root);
 	else
 		*root = strndup(source->path, source->is_folder ? PATH_MAX : MAX(folder, 1));
@@ -188,7 +188,8 @@ int file_list_check(const struct shard *shard)
 	    shard->count >
 		    (size - sizeof(struct file_list_header) - 1) / sizeof(struct sample_file) ||
 	    file_list_header(shard)->classes >= file_list_names_size(shard) ||
-	    shard->fields.count != 1U + (shard->variant != LABELS_NONE))
+	    (shard->variant != LABELS_OBJECTS &&
+	     shard->fields.count != 1U + (shard->variant != LABELS_NONE)))
 		return fail(EBADMSG, "its index is damaged");
 	return 0;
 }
@@ -247,6 +248,7 @@ int file_list_parse(const struct shard *shard, struct record record, struct sink
 	if (!record.size && sink_wants(sink, image))
 		return fail(EBADMSG, "the file is empty");
 	err = sink_put(sink, image, (struct value){ record.data, record.size, RF_UINT8 });
-	return err < 0 || shard->variant == LABELS_NONE ? err
-							: put_label(shard, record.number, sink);
+	return err < 0 || shard->variant == LABELS_NONE || shard->variant == LABELS_OBJECTS
+		       ? err
+		       : put_label(shard, record.number, sink);
 }

@@ -9,9 +9,10 @@
 /* A shard's variant. Index files hold these numbers. */
 enum file_list_labels {
 	LABELS_NONE,
-	LABELS_CLASS,  /* `label` is one of the shard's classes */
-	LABELS_WHOLE,  /* an int64 follows the name */
-	LABELS_FLOATS, /* `label` floats follow the name */
+	LABELS_CLASS,	/* `label` is one of the shard's classes */
+	LABELS_WHOLE,	/* an int64 follows the name */
+	LABELS_FLOATS,	/* `label` floats follow the name */
+	LABELS_OBJECTS, /* `label` bytes follow it: see images/annotations.h */
 };
 
 struct file_list_header {

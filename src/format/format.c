@@ -12,9 +12,11 @@ static const struct format_ops *const formats[] = {
 	&format_tar,
 	&format_idx,
 	&format_mds,
+	&format_yolo,
 	&format_folder,
 	/* Text, which is probed only when none of those fits. */
 	&format_list,
+	&format_coco,
 	&format_jsonl,
 	&format_csv,
 	&format_lines,

@@ -103,9 +103,9 @@ static inline bool shard_lists_files(const struct shard *shard)
 	return shard->format && shard->format->has_file_per_sample;
 }
 
-extern const struct format_ops format_arrow, format_csv, format_folder, format_idx, format_jsonl,
-	format_lines, format_list, format_mds, format_megatron, format_npy, format_parquet,
-	format_recordio, format_tar, format_tfrecord, format_tokens;
+extern const struct format_ops format_arrow, format_coco, format_csv, format_folder, format_idx,
+	format_jsonl, format_lines, format_list, format_mds, format_megatron, format_npy,
+	format_parquet, format_recordio, format_tar, format_tfrecord, format_tokens, format_yolo;
 
 int format_by_name(const char *name, const struct format_ops **format);
 

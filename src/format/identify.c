@@ -138,7 +138,7 @@ static int identify(struct scanner *scanner, const struct format_ops **format)
 	int result = options->format ? format_by_name(options->format, &named) : 0;
 
 	if (scanner->file->is_folder) {
-		*format = &format_folder;
+		*format = named == &format_yolo ? named : &format_folder;
 		return result;
 	}
 	for (int layer = 0; result >= 0; layer++) {

@@ -208,3 +208,12 @@ void scanner_report_loss(struct scanner *scanner)
 {
 	bytes_append(&scanner->validators->loss, rf_last_error(), strlen(rf_last_error()) + 1);
 }
+
+int scanner_depend_on(void *context, const char *path)
+{
+	struct scanner *scanner = context;
+
+	return scanner_heartbeat(scanner)
+		       ?: validators_add_dependency(scanner->validators, path,
+						    scanner->file->on_fuse);
+}

@@ -101,6 +101,9 @@ int scanner_heartbeat(struct scanner *scanner);
 /* The same, for a remote_scope. */
 int scanner_keep_waiting(void *scanner);
 
+/* The same, and the index is then out of date once this path changes. */
+int scanner_depend_on(void *scanner, const char *path);
+
 /* Logged after the file's path, now and whenever the index is used again. */
 void scanner_warn(struct scanner *scanner, const char *format, ...) PRINTF_LIKE(2, 3);
 

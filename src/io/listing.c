@@ -225,10 +225,24 @@ struct folder_path folder_parent(const char *folder)
 	return path;
 }
 
+static bool has_lost_a_slash(const char *path)
+{
+	size_t scheme = strcspn(path, ":/");
+
+	return !is_url(path) && strncmp(path + scheme, ":/", 2) == 0 &&
+	       is_url(phrase_of("%.*s://x", (int)MIN(scheme, 8), path).text) &&
+	       access(path, F_OK) < 0;
+}
+
 int make_absolute(const char *path, char absolute[2 * PATH_MAX])
 {
 	char folder[PATH_MAX] = "";
 
+	if (has_lost_a_slash(path))
+		return fail(ENOENT,
+			    "%s: a URL has two slashes after the colon; Python's Path drops one, "
+			    "so give it as a str",
+			    path);
 	if (!is_absolute(path) && !getcwd(folder, sizeof(folder)))
 		return fail_errno("%s: cannot find the current directory", path);
 	while (strncmp(path, "./", 2) == 0)

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "base/text.h"
+#include "base/options.h"
 #include "op/pad.h"
 #include "simd/resample.h"
 
@@ -11,6 +11,8 @@
 static const char *const truths[] = { "false", "true", NULL };
 static const char *const interpolations[] = { "bilinear", "bicubic", "nearest", NULL };
 static const char *const padding_modes[] = { "constant", "edge", "reflect", "symmetric", NULL };
+static const char *const mask_dtypes[] = { "uint8", "int16", "uint16", "int32", "int64", NULL };
+static const char *const box_formats[] = { BOX_FORMATS, NULL };
 static const char *const noises[] = { "random", NULL };
 static const char *const presets[] = { "imagenet", "clip", NULL };
 
@@ -218,6 +220,104 @@ static bool read_std(const struct argument *argument, void *to)
 	return read_color(argument, 1e-30, 1e30, to);
 }
 
+static bool read_amount(const struct argument *argument, void *to)
+{
+	*(double *)to = argument->numbers[0];
+	return argument->count == 1 && are_within(argument, 0, MAX_SIDE);
+}
+
+static bool read_classes(const struct argument *argument, void *to)
+{
+	return read_whole(argument, 1, 1 << 24, to);
+}
+
+static bool read_either_way(const struct argument *argument, double most, struct range *to)
+{
+	if (argument->count != 1)
+		return read_range(argument, -most, most, to);
+	*to = (struct range){ -argument->numbers[0], argument->numbers[0] };
+	return are_within(argument, 0, most);
+}
+
+static bool read_angle(const struct argument *argument, void *to)
+{
+	return read_either_way(argument, 360, to);
+}
+
+static bool read_shear(const struct argument *argument, void *to)
+{
+	const double *numbers = argument->numbers;
+
+	if (argument->count != 4)
+		return read_either_way(argument, 80, &((struct shear *)to)->x);
+	*(struct shear *)to = (struct shear){ { numbers[0], numbers[1] },
+					      { numbers[2], numbers[3] } };
+	return are_within(argument, -80, 80) && numbers[0] <= numbers[1] &&
+	       numbers[2] <= numbers[3];
+}
+
+static bool read_shift(const struct argument *argument, void *to)
+{
+	*(struct pair *)to = (struct pair){ number_at(argument, 0), number_at(argument, 1) };
+	return argument->count <= 2 && are_within(argument, 0, 1);
+}
+
+static bool read_spread(const struct argument *argument, void *to)
+{
+	struct range *range = to;
+
+	*range = (struct range){ number_at(argument, 0), number_at(argument, 1) };
+	return argument->count <= 2 && are_within(argument, 0.01, 100) && range->low <= range->high;
+}
+
+static bool read_growth(const struct argument *argument, void *to)
+{
+	return read_spread(argument, to) && argument->numbers[0] >= 1;
+}
+
+static bool read_weights(const struct argument *argument, void *to)
+{
+	struct number_list *list = to;
+
+	for (list->count = 0; list->count < argument->count; list->count++)
+		list->of[list->count] = (float)MIN(argument->numbers[list->count], 1e30);
+	return are_within(argument, 0, 1e30);
+}
+
+static bool read_sides(const struct argument *argument, void *to)
+{
+	return are_whole(argument, 1, MAX_SIDE) && read_weights(argument, to);
+}
+
+static bool read_word(const struct argument *argument, void *to)
+{
+	memcpy(to, argument->word, WORD_MAX);
+	return *argument->word;
+}
+
+static bool read_filter(const struct argument *argument, void *to)
+{
+	if (find_word(argument, noises) < 0)
+		return read_interpolation(argument, to);
+	*(enum interpolation *)to = INTERPOLATION_RANDOM;
+	return true;
+}
+
+static bool read_mask_dtype(const struct argument *argument, void *to)
+{
+	static const enum rf_dtype dtypes[] = { RF_UINT8, RF_INT16, RF_UINT16, RF_INT32, RF_INT64 };
+	int word = find_word(argument, mask_dtypes);
+
+	*(enum rf_dtype *)to = dtypes[MAX(word, 0)];
+	return word >= 0;
+}
+
+static bool read_box_format(const struct argument *argument, void *to)
+{
+	*(enum box_format *)to = (enum box_format)(find_word(argument, box_formats) + 1);
+	return *(enum box_format *)to != BOXES_AUTO;
+}
+
 #define SIZES "a side or [height, width], in whole numbers from 1 to 65535"
 
 const struct argument_type size_type = { read_size, SIZES };
@@ -246,3 +346,25 @@ const struct argument_type mean_type = {
 	read_mean, "imagenet, clip, or 1 or 3 numbers for pixels that run from 0 to 1", presets
 };
 const struct argument_type std_type = { read_std, "1 or 3 numbers above 0" };
+const struct argument_type amount_type = { read_amount, "a number from 0 to 65535" };
+const struct argument_type classes_type = { read_classes, "a whole number from 1 to 16777216" };
+const struct argument_type angle_type = { read_angle, "degrees up to 360, or [low, high]" };
+const struct argument_type shear_type = {
+	read_shear, "degrees up to 80, [low, high], or that for x and then for y"
+};
+const struct argument_type shift_type = { read_shift,
+					  "a share of the side, or [across, down], from 0 to 1" };
+const struct argument_type spread_type = { read_spread,
+					   "a number or [low, high], from 0.01 to 100" };
+const struct argument_type growth_type = { read_growth, "a number or [low, high], from 1 to 100" };
+const struct argument_type sides_type = { read_sides, "whole numbers from 1 to 65535" };
+const struct argument_type weights_type = { read_weights, "numbers from 0 up" };
+const struct argument_type word_type = { read_word, "a word in quotes" };
+const struct argument_type filter_type = { read_filter, "bilinear, bicubic, nearest or random",
+					   interpolations };
+const struct argument_type mask_dtype_type = { read_mask_dtype,
+					       "uint8, int16, uint16, int32 or int64",
+					       mask_dtypes };
+const struct argument_type box_format_type = { read_box_format,
+					       "xyxy, xywh or cxcywh, perhaps after relative_",
+					       box_formats };

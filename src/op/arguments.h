@@ -11,6 +11,22 @@ struct margins {
 	uint32_t left, top, right, bottom;
 };
 
+struct pair {
+	double x, y;
+};
+
+struct shear {
+	struct range x, y;
+};
+
+struct number_list {
+	float of[MAX_NUMBERS];
+	uint32_t count;
+};
+
+/* For a filter that is bilinear or bicubic, by a draw. */
+#define INTERPOLATION_RANDOM ((enum interpolation)3)
+
 /* A number for each channel. One that stands for all is repeated. */
 struct color {
 	float of[3];
@@ -32,4 +48,6 @@ struct argument_type {
 extern const struct argument_type size_type, resize_type, side_type, count_type, channels_type,
 	truth_type, chance_type, scale_type, share_type, ratio_type, factor_type, hue_type,
 	interpolation_type, padding_type, padding_mode_type, fill_type, erasing_type, mean_type,
-	std_type;
+	std_type, amount_type, angle_type, shear_type, shift_type, spread_type, growth_type,
+	sides_type, weights_type, word_type, filter_type, mask_dtype_type, box_format_type,
+	classes_type;

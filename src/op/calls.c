@@ -1,9 +1,11 @@
 #include "op/calls.h"
 
 #include <math.h>
+#include <stdio.h>
 
 #include "base/error.h"
 #include "base/number.h"
+#include "format/words.h"
 
 static void skip_spaces(const char **text)
 {
@@ -101,8 +103,11 @@ static int take_list(const char **text, char closer, struct argument *argument)
 static int take_quoted(const char **text, struct argument *argument)
 {
 	const char *start = (*text)++;
+	size_t length = strspn(*text, NAME_CHARACTERS);
 
-	if (!take_word(text, argument->word) || !take_mark(text, *start))
+	snprintf(argument->word, WORD_MAX, "%.*s", (int)MIN(length, WORD_MAX), *text);
+	*text += length;
+	if (!length || length >= WORD_MAX || !take_mark(text, *start))
 		return expected("one word in quotes", start);
 	return 0;
 }
@@ -153,12 +158,33 @@ static int take_arguments(const char **text, struct call *call)
 	return 0;
 }
 
+static bool begins_named_argument(const char *text)
+{
+	return take_word(&text, (char[WORD_MAX]){ 0 }) && take_mark(&text, '=');
+}
+
+/* They come before any argument. */
+static void take_inner_calls(const char **text, struct call *call)
+{
+	call->inner = *text;
+	for (size_t depth = 0; **text; ++*text) {
+		if (!depth && (**text == ')' || begins_named_argument(*text)))
+			break;
+		depth += (**text == '(') - (**text == ')');
+	}
+	call->inner_length = (size_t)(*text - call->inner);
+}
+
 int call_take(const char **text, struct call *call)
 {
 	*call = (struct call){ 0 };
 	if (!take_word(text, call->name))
 		return **text ? expected("an op's name", *text) : 0;
-	int err = take_mark(text, '(') ? take_arguments(text, call) : 0;
+	bool has_arguments = take_mark(text, '(');
+
+	if (has_arguments && (same_text(call->name, "one_of") || same_text(call->name, "apply")))
+		take_inner_calls(text, call);
+	int err = has_arguments ? take_arguments(text, call) : 0;
 
 	if (err == 0 && !take_mark(text, ',') && **text)
 		err = expected("',' before the next op", *text);

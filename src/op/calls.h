@@ -4,8 +4,8 @@
 #include "base/util.h"
 
 #define WORD_MAX 48
-#define MAX_NUMBERS 4
-#define MAX_ARGUMENTS 8
+#define MAX_NUMBERS 16
+#define MAX_ARGUMENTS 10
 
 /* A word, or else finite numbers. */
 struct argument {
@@ -21,6 +21,8 @@ struct call {
 	char name[WORD_MAX];
 	struct argument arguments[MAX_ARGUMENTS];
 	uint32_t count;
+	const char *inner; /* the calls that one_of or apply holds, or NULL */
+	size_t inner_length;
 };
 
 /* Moves past a call and its comma. Returns 1, or 0 at the end of the text. */

@@ -3,35 +3,74 @@
 #include "op/chain.h"
 #include "op/table.h"
 
-static int add_op(struct op_chain *chain, struct op *op)
-{
-	const struct op *last = chain->count ? &chain->ops[chain->count - 1] : NULL;
+static int add_calls(struct op_chain *chain, const char *text, bool is_inner);
 
-	if (chain->settings.flags & SETTING_NORMALIZE && !op->ops->run_on_output)
-		return fail(EINVAL, "it works on 8-bit pixels, so it must come before normalize");
-	if (chain->count == MAX_OPS)
-		return fail(EINVAL, "there are more than the limit of %d ops", MAX_OPS);
-	op->stream = last ? last->stream + last->is_random : 0;
-	chain->ops[chain->count++] = *op;
-	chain->settings.first_op = chain->ops->ops->name;
-	if (!op->ops->run_on_output)
-		chain->count_before_output = chain->count;
-	return 0;
+/* NOLINTNEXTLINE(misc-no-recursion): each level takes one of MAX_OPS */
+static int add_inner(struct op_chain *chain, struct op *op, const struct call *call)
+{
+	scoped_free char *text = strndup(call->inner ?: "", call->inner_length);
+	int err = text ? add_calls(chain, text, true) : fail_no_memory();
+
+	op->inner = (uint32_t)(chain->ops + chain->count - op - 1);
+	return err
+		       ?: op->inner
+			  ? 0
+			  : fail(EINVAL, "it takes ops, as in %s(blur, solarize)", call->name);
 }
 
-static int add_call(struct op_chain *chain, const struct op_ops *ops, const struct call *call)
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static int add_op(struct op_chain *chain, struct op read, const struct call *call, bool is_inner)
 {
-	struct op op = { ops, ops->is_random };
-	int err = op_read_arguments(&op, call);
+	struct op *op = &chain->ops[chain->count];
+	int err = 0;
 
-	if (err == 0 && chain->settings.flags & ops->setting)
-		err = fail(EINVAL, "it is given twice");
-	if (err == 0 && ops->bind)
-		err = ops->bind(&op, &chain->settings);
-	if (err == 0 && !ops->setting)
-		err = add_op(chain, &op);
-	chain->settings.flags |= ops->setting;
-	return err < 0 ? fail_within(err, "%s", ops->name) : 0;
+	if (chain->settings.flags & SETTING_NORMALIZE && !read.ops->run_on_output)
+		return fail(EINVAL, "it works on 8-bit pixels, so it must come before normalize");
+	if (chain->count++ == MAX_OPS)
+		return fail(EINVAL, "there are more than the limit of %d ops", MAX_OPS);
+	*op = read;
+	if (!op->ops->run)
+		err = add_inner(chain, op, call);
+	if (err == 0 && op->ops->bind)
+		err = op->ops->bind(op, &chain->settings);
+	op->is_random |= op->chance < 1;
+	chain->settings.first_op = chain->ops->ops->name;
+	if (!op->ops->run_on_output || is_inner)
+		chain->count_before_output = chain->count;
+	return err;
+}
+
+static int add_setting(struct op_chain *chain, struct op *op, bool is_inner)
+{
+	int err = is_inner				     ? fail(EINVAL,
+								    "it holds for every image, so it cannot be within another op")
+		  : chain->settings.flags & op->ops->setting ? fail(EINVAL, "it is given twice")
+		  : op->ops->bind			     ? op->ops->bind(op, &chain->settings)
+							     : 0;
+
+	chain->settings.flags |= op->ops->setting;
+	return err;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static int add_calls(struct op_chain *chain, const char *text, bool is_inner)
+{
+	struct call call;
+	int err;
+
+	while ((err = call_take(&text, &call)) > 0) {
+		struct op op = { 0 };
+
+		if ((err = op_find(call.name, &op.ops)) < 0)
+			return err;
+		op.is_random = op.ops->is_random;
+		err = op_read_arguments(&op, &call)
+			      ?: op.ops->setting ? add_setting(chain, &op, is_inner)
+						 : add_op(chain, op, &call, is_inner);
+		if (err < 0)
+			return fail_within(err, "%s", op.ops->name);
+	}
+	return err;
 }
 
 static int check_settings(const struct op_chain *chain)
@@ -43,12 +82,16 @@ static int check_settings(const struct op_chain *chain)
 		{ SETTING_FLOAT16 | SETTING_BFLOAT16, "float16 or bfloat16" },
 		{ SETTING_EXIF | SETTING_IGNORE_ORIENTATION, "exif or ignore_orientation" },
 		{ SETTING_KEEP_CROP | SETTING_KEEP_AFFINE, "keep_crop or keep_affine" },
+		{ SETTING_VIEWS | SETTING_PAD_BATCH, "views or pad_batch" },
 	};
 	uint32_t flags = chain->settings.flags;
 
 	for (size_t i = 0; i < ARRAY_SIZE(rivals); i++)
 		if ((flags & rivals[i].flags) == rivals[i].flags)
 			return fail(EINVAL, "give %s, not both", rivals[i].names);
+	if (flags & (SETTING_MIXUP | SETTING_CUTMIX) && flags & (SETTING_VIEWS | SETTING_PAD_BATCH))
+		return fail(EINVAL, "mixup and cutmix take one image of one size for each sample, "
+				    "so they cannot go with views or pad_batch");
 	if (flags & (SETTING_FLOAT16 | SETTING_BFLOAT16) && !(flags & SETTING_NORMALIZE))
 		return fail(EINVAL, "%s needs normalize, which by itself scales pixels to 0..1",
 			    flags & SETTING_FLOAT16 ? "float16" : "bfloat16");
@@ -83,21 +126,21 @@ static struct tensor describe_tensor(const struct chain_settings *settings)
 int chain_parse(const char *text, struct op_chain **chain)
 {
 	scoped_free struct op_chain *parsed = calloc(1, sizeof(*parsed));
-	const struct op_ops *ops;
-	struct call call;
-	int err = parsed ? call_take(&text, &call) : fail_no_memory();
+	int err;
 
-	if (err <= 0)
-		return err
-			       ?: fail(EINVAL, "there are no ops; decode by itself gives images as "
-					       "they are");
-	parsed->settings.std = (struct color){ { 1, 1, 1 } };
-	for (; err > 0; err = call_take(&text, &call))
-		if ((err = op_find(call.name, &ops)) < 0 ||
-		    (err = add_call(parsed, ops, &call)) < 0)
-			return err;
-	if (err < 0 || (err = check_settings(parsed)) < 0)
+	if (!parsed)
+		return fail_no_memory();
+	if (!text[strspn(text, " \t\r\n")])
+		return fail(EINVAL, "there are no ops; decode by itself gives images as they are");
+	parsed->settings = (struct chain_settings){ .std = { { 1, 1, 1 } },
+						    .mask_dtype = RF_INT64,
+						    .box_format = BOXES_XYXY };
+	err = add_calls(parsed, text, false)
+		      ?: check_settings(parsed) ?: mixing_settle(&parsed->settings.mixing);
+	if (err < 0)
 		return err;
+	for (uint32_t i = 1; i < parsed->count; i++)
+		parsed->ops[i].stream = parsed->ops[i - 1].stream + parsed->ops[i - 1].is_random;
 	parsed->tensor = describe_tensor(&parsed->settings);
 	*chain = take(parsed);
 	return 0;

@@ -18,6 +18,9 @@ void posterize(struct picture *picture, uint32_t bits);
 /* Inverts the levels from `threshold` up. */
 void solarize(struct picture *picture, uint8_t threshold);
 
+/* Raises the levels below 128. */
+void solarize_add(struct picture *picture, uint8_t addition);
+
 /* These take each channel by itself. */
 void autocontrast(struct picture *picture);
 void equalize(struct picture *picture);

@@ -9,11 +9,16 @@ struct crop {
 	enum padding_mode padding_mode;
 	struct range scale, ratio;
 	enum interpolation interpolation;
+	uint32_t min_size, max_size;
 };
 
 static int bind_crop(struct op *op, struct chain_settings *settings)
 {
-	return size_check(((const struct crop *)op_arguments(op))->size);
+	const struct crop *it = op_arguments(op);
+
+	op->copies_objects = it->padding_mode >= PADDING_REFLECT;
+	return it->min_size > it->max_size ? fail(EINVAL, "max_size is below min_size")
+					   : size_check(it->size);
 }
 
 static int plan_crop(const struct op *op, struct image_shape *shape)
@@ -49,6 +54,7 @@ const struct op_ops op_center_crop = {
 	},
 	.bind = bind_crop,
 	.plan = plan_crop,
+	.is_geometric = true,
 	.run = run_center_crop,
 };
 
@@ -104,6 +110,7 @@ const struct op_ops op_random_crop = {
 	.is_random = true,
 	.bind = bind_crop,
 	.plan = plan_random_crop,
+	.is_geometric = true,
 	.run = run_random_crop,
 };
 
@@ -146,5 +153,33 @@ const struct op_ops op_random_resized_crop = {
 	.is_random = true,
 	.bind = bind_crop,
 	.plan = plan_crop,
+	.is_geometric = true,
 	.run = run_random_resized_crop,
+};
+
+static uint32_t draw_side(const struct crop *it, uint32_t length, struct rng *rng)
+{
+	uint32_t least = MIN(it->min_size, length);
+
+	return least + rng_below(rng, MIN(it->max_size, length) - least + 1);
+}
+
+static int run_random_size_crop(const struct op *op, struct lazy_image *image, struct rng *rng)
+{
+	struct size size = lazy_size(image);
+	uint32_t width = draw_side(op_arguments(op), size.width, rng);
+	uint32_t height = draw_side(op_arguments(op), size.height, rng);
+
+	lazy_crop(image, place_anywhere(width, height, size, rng));
+	return 0;
+}
+
+const struct op_ops op_random_size_crop = {
+	"random_size_crop",
+	{ PARAMETER(crop, min_size, side, NULL), PARAMETER(crop, max_size, side, NULL) },
+	.is_random = true,
+	.is_geometric = true,
+	.bind = bind_crop,
+	.plan = op_plan_any_size,
+	.run = run_random_size_crop,
 };

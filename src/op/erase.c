@@ -115,8 +115,8 @@ static void erase_in_tensor(const struct op *op, const struct tensor *tensor, st
 						  : (struct rect){ 0 };
 	size_t element = rf_dtype_size(tensor->dtype);
 	size_t pixel_step = tensor->hwc ? element * tensor->channels : element;
-	size_t row_step = pixel_step * size.width;
-	size_t channel_step = tensor->hwc ? element : row_step * size.height;
+	size_t row_step = pixel_step * tensor->room.width;
+	size_t channel_step = tensor->hwc ? element : row_step * tensor->room.height;
 	uint8_t *corner = (uint8_t *)tensor->data + rect.top * row_step + rect.left * pixel_step;
 
 	for (uint32_t channel = 0; channel < tensor->channels; channel++) {

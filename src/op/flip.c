@@ -17,5 +17,6 @@ const struct op_ops op_flip = {
 	"flip",
 	{ PARAMETER(flip, p, chance, "0.5") },
 	.is_random = true,
+	.is_geometric = true,
 	.run = run_flip,
 };

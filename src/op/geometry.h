@@ -26,6 +26,44 @@ static inline void draw_sides(struct range scale, struct range ratio, struct siz
 	*divisor = rint(sqrt(area / quotient));
 }
 
+static inline double draw_within(struct range range, struct rng *rng)
+{
+	return rng_between(rng, range.low, range.high);
+}
+
+/* Rounded down, as Python's int() does. One that is too large is refused when it is made. */
+static inline struct size size_from(double width, double height)
+{
+	return (struct size){ (uint32_t)CLAMP(width, 1, MAX_PIXELS + 1.0),
+			      (uint32_t)CLAMP(height, 1, MAX_PIXELS + 1.0) };
+}
+
+static inline int add_margins(struct lazy_image *image, struct margins margins,
+			      enum padding_mode mode, const uint8_t fill[3])
+{
+	struct size size = lazy_size(image);
+	struct padded_crop crop = {
+		{ margins.left, margins.right, .count = margins.left + size.width + margins.right },
+		{ margins.top, margins.bottom,
+		  .count = margins.top + size.height + margins.bottom },
+		mode,
+	};
+
+	if (mode == PADDING_CONSTANT)
+		memcpy(crop.fill, fill, sizeof(crop.fill));
+	return lazy_crop_padded(image, &crop);
+}
+
+/* Anticlockwise, about the centre. */
+static inline struct affine rotation(struct size size, double degrees)
+{
+	double sine = sin(degrees * (M_PI / 180)), cosine = cos(degrees * (M_PI / 180));
+	double x = size.width / 2.0, y = size.height / 2.0;
+
+	return (struct affine){ cosine, -sine,	sine * y - cosine * x + x,
+				sine,	cosine, -sine * x - cosine * y + y };
+}
+
 static inline struct rect place_anywhere(double width, double height, struct size size,
 					 struct rng *rng)
 {

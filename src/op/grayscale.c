@@ -32,7 +32,6 @@ static int run_grayscale(const struct op *op, struct lazy_image *image, struct r
 	const struct grayscale *it = op_arguments(op);
 	int err = 0;
 
-	image->channels = it->num_output_channels ?: image->channels;
 	if (rng_chance(rng, it->p) && (err = lazy_evaluate(image, false)) == 0)
 		make_grey(&image->picture);
 	return err;

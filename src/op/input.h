@@ -1,6 +1,6 @@
 #pragma once
 
-#include "simd/picture.h"
+#include "op/objects.h"
 
 /* An encoded image, or else raw uint8 pixels with no gaps. Its bytes aren't changed. */
 struct image_input {
@@ -9,8 +9,9 @@ struct image_input {
 	struct size raw_size;  /* 0 by 0 if it is encoded */
 	uint32_t raw_channels; /* 1, 3 or 4 */
 	bool raw_is_planar;
-	uint64_t key;	     /* all of its randomness comes from this */
-	struct hints *hints; /* may be NULL */
+	struct hints *hints;	       /* may be NULL */
+	const struct objects *objects; /* likewise */
+	struct size bucket;	       /* for bucket_crop */
 };
 
 static inline uint32_t input_channels(const struct image_input *input)

@@ -1,7 +1,10 @@
 #include "op/lazy_image.h"
 
+#include <math.h>
+
 #include "op/orientation.h"
 #include "op/raw.h"
+#include "op/warp.h"
 #include "simd/shrink.h"
 
 void image_scratch_free(struct image_scratch *scratch)
@@ -9,6 +12,11 @@ void image_scratch_free(struct image_scratch *scratch)
 	if (!scratch)
 		return;
 	decoding_free(scratch->decoding);
+	decoding_free(scratch->mask_decoding);
+	bytes_free(&scratch->shared);
+	bytes_free(&scratch->mask);
+	bytes_free(&scratch->line);
+	objects_free(&scratch->objects);
 	resampler_free(scratch->resampler);
 	for (int i = 0; i < 4; i++)
 		bytes_free(&scratch->spare[i / 2][i % 2]);
@@ -24,22 +32,6 @@ byte_vec *lazy_spare(const struct lazy_image *image)
 			 picture_lies_in(&image->picture, &pair[1]);
 
 	return image->scratch->spare[is_in_use];
-}
-
-/* These three say how the upright image lies in one stored with this EXIF orientation. */
-static bool swaps_axes(uint32_t orientation)
-{
-	return orientation >= 5;
-}
-
-static bool reverses_x(uint32_t orientation)
-{
-	return orientation == 2 || orientation == 3 || orientation == 6 || orientation == 7;
-}
-
-static bool reverses_y(uint32_t orientation)
-{
-	return orientation == 3 || orientation == 4 || orientation == 7 || orientation == 8;
 }
 
 static struct span plain_span(uint32_t start, uint32_t count)
@@ -73,16 +65,78 @@ int lazy_open(struct lazy_image *image, struct decode_settings settings,
 	}
 	if (settings.ignores_orientation)
 		facts.orientation = 1;
-	if (settings.is_exact)
-		facts.most_shrink = 1;
-	if (swaps_axes(facts.orientation))
-		facts.size = (struct size){ facts.size.height, facts.size.width };
+	facts.size = turned_size(facts.size, facts.orientation);
 	*image = (struct lazy_image){
 		.scratch = *scratch, .input = input, .facts = facts, .map = { .xx = 1, .yy = 1 }
 	};
 	image->channels = input_channels(input);
+	image->has_upright_targets = settings.has_upright_targets;
 	start_afresh(image, facts.size.width, facts.size.height);
 	return 0;
+}
+
+/* Targets are taken to be on the stored pixels, unless their size shows otherwise. */
+static uint32_t orientation_of_targets(const struct lazy_image *image, struct size size)
+{
+	struct size upright = image->facts.size;
+	bool seems_upright = same_size(size, upright) &&
+			     !same_size(size, turned_size(upright, image->facts.orientation));
+
+	return image->has_upright_targets || seems_upright ? 1 : image->facts.orientation;
+}
+
+static int fail_misfit(const char *what, struct size size, const struct lazy_image *image)
+{
+	return fail(EBADMSG, "%s %ux%u, but the image is %ux%u", what, size.width, size.height,
+		    image->facts.size.width, image->facts.size.height);
+}
+
+int lazy_begin(struct lazy_image *image, enum lazy_role role)
+{
+	const struct objects *given = image->input->objects;
+	uint32_t orientation;
+	struct size size;
+
+	image->role = role;
+	if (!given)
+		return 0;
+	orientation = given->is_upright ? 1 : orientation_of_targets(image, given->declared);
+	size = turned_size(image->facts.size, orientation);
+	if (given->declared.width && !same_size(given->declared, size))
+		return fail_misfit("its annotations are for", given->declared, image);
+	if (objects_copy(&image->scratch->objects, given, size) < 0)
+		return -ENOMEM;
+	objects_move(&image->scratch->objects, orientation_map(orientation, image->facts.size),
+		     image->facts.size);
+	return 0;
+}
+
+int lazy_take_mask(struct lazy_image *image, struct picture mask, uint32_t orientation)
+{
+	struct size size = { mask.width, mask.height };
+
+	orientation = orientation > 1 ? orientation : orientation_of_targets(image, size);
+	if (!same_size(turned_size(size, orientation), image->facts.size))
+		return fail_misfit("the mask is", size, image);
+	image->picture = mask;
+	image->has_read = true;
+	image->shared = NULL;
+	return orient(&image->picture, orientation, lazy_spare(image));
+}
+
+/* `step` leads back from a result of `size`. */
+static void note_step(struct lazy_image *image, struct affine step, struct size size)
+{
+	affine_append(&image->map, step);
+	if (image->input->objects)
+		objects_move(&image->scratch->objects, step, size);
+}
+
+static int check_result(struct size size)
+{
+	if ((uint64_t)size.width * size.height <= MAX_PIXELS)
+		return 0;
+	return fail(EBADMSG, "an op would make it larger than the limit of %d pixels", MAX_PIXELS);
 }
 
 static bool resizes(const struct lazy_image *image)
@@ -110,31 +164,30 @@ static void crop_spans(struct lazy_image *image, struct rect rect)
 
 void lazy_crop(struct lazy_image *image, struct rect rect)
 {
-	affine_append(&image->map, (struct affine){ 1, 0, rect.left, 0, 1, rect.top });
+	note_step(image, (struct affine){ 1, 0, rect.left, 0, 1, rect.top },
+		  (struct size){ rect.width, rect.height });
 	crop_spans(image, rect);
 }
 
 static int pad(struct lazy_image *image, const struct padded_crop *crop)
 {
 	struct pad_map *map = &image->scratch->pad_map;
+	const uint8_t *fill = image->role == ROLE_MASK ? image->mask_fill : crop->fill;
+	struct size size = { crop->x.count, crop->y.count };
 	struct picture padded;
 	struct rect needed;
-	int err = pad_plan(map, crop, lazy_size(image), &needed);
+	int err = check_result(size) ?: pad_plan(map, crop, lazy_size(image), &needed);
 
 	if (err < 0)
 		return err;
 	crop_spans(image, needed);
-	err = lazy_evaluate(image, !fill_is_grey(crop->fill));
-	if (err < 0)
+	err = lazy_evaluate(image, !fill_is_grey(fill));
+	start_afresh(image, size.width, size.height);
+	if (err < 0 || image->role == ROLE_PLAN ||
+	    (err = picture_make(&padded, lazy_spare(image), size, image->picture.pixel_size)) < 0)
 		return err;
-	err = picture_make(&padded, lazy_spare(image),
-			   (struct size){ crop->x.count, crop->y.count },
-			   image->picture.pixel_size);
-	if (err < 0)
-		return err;
-	pad_copy(map, crop->fill, &image->picture, &padded);
+	pad_copy(map, fill, &image->picture, &padded);
 	image->picture = padded;
-	start_afresh(image, padded.width, padded.height);
 	return 0;
 }
 
@@ -143,7 +196,8 @@ int lazy_crop_padded(struct lazy_image *image, const struct padded_crop *crop)
 	int64_t left = cut_start(&crop->x), top = cut_start(&crop->y);
 	uint32_t width = crop->x.count, height = crop->y.count;
 
-	affine_append(&image->map, (struct affine){ 1, 0, (double)left, 0, 1, (double)top });
+	note_step(image, (struct affine){ 1, 0, (double)left, 0, 1, (double)top },
+		  (struct size){ width, height });
 	if (left < 0 || top < 0 || left + width > image->x.count || top + height > image->y.count)
 		return pad(image, crop);
 	crop_spans(image, (struct rect){ (uint32_t)left, (uint32_t)top, width, height });
@@ -152,8 +206,12 @@ int lazy_crop_padded(struct lazy_image *image, const struct padded_crop *crop)
 
 int lazy_resize(struct lazy_image *image, struct size size, enum interpolation interpolation)
 {
-	if (size.width == image->x.count && size.height == image->y.count)
+	if (same_size(size, lazy_size(image)))
 		return 0;
+	if (check_result(size) < 0)
+		return -EBADMSG;
+	if (image->role == ROLE_MASK)
+		interpolation = INTERPOLATION_NEAREST;
 	/* Nearest breaks ties to one side, so a flip cannot be put off until after it. */
 	if (resizes(image) || (image->flips && interpolation == INTERPOLATION_NEAREST)) {
 		int err = lazy_evaluate(image, false);
@@ -161,8 +219,10 @@ int lazy_resize(struct lazy_image *image, struct size size, enum interpolation i
 		if (err < 0)
 			return err;
 	}
-	affine_append(&image->map, (struct affine){ .xx = (double)image->x.count / size.width,
-						    .yy = (double)image->y.count / size.height });
+	note_step(image,
+		  (struct affine){ .xx = (double)image->x.count / size.width,
+				   .yy = (double)image->y.count / size.height },
+		  size);
 	image->x.size = image->x.count = size.width;
 	image->y.size = image->y.count = size.height;
 	image->interpolation = interpolation;
@@ -172,7 +232,26 @@ int lazy_resize(struct lazy_image *image, struct size size, enum interpolation i
 void lazy_flip(struct lazy_image *image)
 {
 	image->flips = !image->flips;
-	affine_append(&image->map, (struct affine){ -1, 0, image->x.count, 0, 1, 0 });
+	note_step(image, (struct affine){ -1, 0, image->x.count, 0, 1, 0 }, lazy_size(image));
+}
+
+int lazy_warp(struct lazy_image *image, struct affine step, struct size size,
+	      enum interpolation interpolation, const uint8_t fill[3])
+{
+	double stretch = fabs(step.xx) + fabs(step.xy) + fabs(step.yx) + fabs(step.yy);
+	bool is_mask = image->role == ROLE_MASK;
+	int err = check_result(size);
+
+	if (err == 0 && stretch * MAX(size.width, size.height) >= 0x1p29)
+		err = fail(EBADMSG, "it is too long to be turned or sheared so");
+	if (err < 0 || (err = lazy_evaluate(image, !is_mask && !fill_is_grey(fill))) < 0)
+		return err;
+	note_step(image, step, size);
+	start_afresh(image, size.width, size.height);
+	if (image->role == ROLE_PLAN)
+		return 0;
+	return warp(&image->picture, &step, size, is_mask ? INTERPOLATION_NEAREST : interpolation,
+		    is_mask ? image->mask_fill : fill, lazy_spare(image));
 }
 
 /* How many times smaller the resize makes the image, along the axis that it reduces least. */
@@ -187,7 +266,7 @@ static uint32_t choose_shrink(const struct lazy_image *image)
 {
 	uint32_t shrink = 1;
 
-	if (image->picture.data || image->interpolation == INTERPOLATION_NEAREST)
+	if (image->has_read || image->interpolation == INTERPOLATION_NEAREST)
 		return 1;
 	while (shrink < image->facts.most_shrink &&
 	       resize_ratio(image) >= 2 * shrink * MIN_RATIO_AFTER_SHRINK)
@@ -226,7 +305,8 @@ static struct axis plan_axis(const struct span *span, enum interpolation interpo
 	return axis;
 }
 
-static int decode_upright(struct lazy_image *image, uint32_t shrink, struct rect part)
+static int decode_upright(struct lazy_image *image, uint32_t shrink, struct rect part,
+			  byte_vec *spare)
 {
 	uint32_t orientation = image->facts.orientation;
 	struct size size = image->facts.size;
@@ -241,7 +321,7 @@ static int decode_upright(struct lazy_image *image, uint32_t shrink, struct rect
 
 	if (err < 0 || orientation == 1)
 		return err;
-	return orient(&image->picture, orientation, lazy_spare(image));
+	return orient(&image->picture, orientation, spare);
 }
 
 /* Makes the picture just the pixels that are read, and says what remains to be done to it. */
@@ -249,6 +329,7 @@ static int fetch_at(struct lazy_image *image, uint32_t shrink, bool may_defer,
 		    struct resampling *resampling)
 {
 	uint32_t orientation = image->facts.orientation;
+	const struct shared_source *shared = image->shared;
 	struct rect part;
 
 	resampling->interpolation = image->interpolation;
@@ -257,32 +338,108 @@ static int fetch_at(struct lazy_image *image, uint32_t shrink, bool may_defer,
 				  reverses_x(orientation), &part.left, &part.width);
 	resampling->y = plan_axis(&image->y, image->interpolation, image->facts.size.height, shrink,
 				  reverses_y(orientation), &part.top, &part.height);
-	if (image->picture.data) {
+	if (image->has_read) {
 		image->picture = picture_part(&image->picture, part);
+		return 0;
+	}
+	if (shared) {
+		part.left -= shared->left;
+		part.top -= shared->top;
+		image->picture = picture_part(&shared->picture, part);
 		return 0;
 	}
 	if (image->input->raw_size.width)
 		return raw_part(image->input, part, lazy_spare(image), &image->picture);
 	image->scratch->decoding->may_defer = may_defer;
 	image->scratch->decoding->hints = image->input->hints;
-	return decode_upright(image, shrink, part);
+	return decode_upright(image, shrink, part, lazy_spare(image));
+}
+
+static int begin_again(struct lazy_image *image)
+{
+	image->picture = (struct picture){ 0 };
+	return decode_begin(&image->scratch->decoding, image->input->data, image->input->size,
+			    &(struct image_facts){ 0 });
+}
+
+static bool is_faithful(const struct lazy_image *image, uint32_t shrink, double ratio,
+			enum interpolation interpolation)
+{
+	return shrink == 1 ||
+	       shrunk_is_faithful(&image->picture, decode_aliasing(image->scratch->decoding),
+				  ratio / shrink, interpolation);
 }
 
 /* Only decoding tells whether shrinking was safe. The few where it wasn't are read again. */
 static int fetch(struct lazy_image *image, struct resampling *resampling, bool is_resampled)
 {
-	uint32_t shrink = choose_shrink(image);
+	bool is_shared = image->shared && !image->has_read;
+	uint32_t shrink = is_shared ? image->shared->shrink : choose_shrink(image);
 	bool may_defer = is_resampled && image->facts.orientation == 1;
 	int err = fetch_at(image, shrink, may_defer, resampling);
 
-	if (err < 0 || shrink == 1 ||
-	    shrunk_is_faithful(&image->picture, decode_aliasing(image->scratch->decoding),
-			       resize_ratio(image) / shrink, image->interpolation))
-		return err;
-	image->picture = (struct picture){ 0 };
-	return decode_begin(&image->scratch->decoding, image->input->data, image->input->size,
-			    &(struct image_facts){ 0 })
-		       ?: fetch_at(image, 1, may_defer, resampling);
+	if (err == 0 && !is_shared &&
+	    !is_faithful(image, shrink, resize_ratio(image), image->interpolation))
+		err = begin_again(image) ?: fetch_at(image, 1, may_defer, resampling);
+	image->has_read = true;
+	return err;
+}
+
+/* In a plan, this stands for the fetch. */
+static void note_reading(struct lazy_image *image)
+{
+	struct shared_source *it = image->has_read ? NULL : image->shared;
+	const struct span *x = &image->x, *y = &image->y;
+
+	if (it && !it->shrink)
+		*it = (struct shared_source){ UINT32_MAX, UINT32_MAX, 0, 0, UINT32_MAX, INFINITY };
+	if (it)
+		*it = (struct shared_source){
+			MIN(it->left, x->start),
+			MIN(it->top, y->start),
+			MAX(it->right, x->start + x->extent),
+			MAX(it->bottom, y->start + y->extent),
+			MIN(it->shrink, choose_shrink(image)),
+			MIN(it->ratio, resize_ratio(image)),
+			MAX(it->interpolation, image->interpolation),
+		};
+	image->has_read = true;
+}
+
+static struct rect shrunk_part(const struct lazy_image *source, uint32_t shrink)
+{
+	const struct shared_source *it = source->shared;
+	struct size size = source->facts.size;
+	uint32_t x = reverses_x(source->facts.orientation) ? -size.width % shrink : 0;
+	uint32_t y = reverses_y(source->facts.orientation) ? -size.height % shrink : 0;
+	struct rect part = { (x + it->left) / shrink, (y + it->top) / shrink };
+
+	part.width = (uint32_t)divide_up(x + it->right, shrink) - part.left;
+	part.height = (uint32_t)divide_up(y + it->bottom, shrink) - part.top;
+	return part;
+}
+
+static int decode_shared(struct lazy_image *image, uint32_t shrink)
+{
+	image->shared->shrink = shrink;
+	image->scratch->decoding->hints = image->input->hints;
+	return decode_upright(image, shrink, shrunk_part(image, shrink), &image->scratch->shared);
+}
+
+int lazy_share(struct lazy_image *source)
+{
+	struct shared_source *it = source->shared;
+	struct lazy_image image = *source;
+	int err = decode_shared(&image, it->shrink);
+	struct rect part;
+
+	if (err == 0 && !is_faithful(&image, it->shrink, it->ratio, it->interpolation))
+		err = begin_again(&image) ?: decode_shared(&image, 1);
+	part = shrunk_part(source, it->shrink);
+	it->left = part.left;
+	it->top = part.top;
+	it->picture = image.picture;
+	return err;
 }
 
 static int resample_to_spare(struct lazy_image *image, const struct resampling *resampling)
@@ -298,9 +455,16 @@ static int resample_to_spare(struct lazy_image *image, const struct resampling *
 int lazy_evaluate(struct lazy_image *image, bool needs_color)
 {
 	struct resampling resampling;
-	bool is_resampled = resizes(image) || image->flips;
-	int err = fetch(image, &resampling, is_resampled);
+	/* Others' pixels mustn't be changed, so those are copied. */
+	bool is_resampled = resizes(image) || image->flips || (image->shared && !image->has_read);
+	int err;
 
+	if (image->role == ROLE_PLAN) {
+		note_reading(image);
+		start_afresh(image, image->x.count, image->y.count);
+		return 0;
+	}
+	err = fetch(image, &resampling, is_resampled);
 	if (err == 0 && is_resampled)
 		err = resample_to_spare(image, &resampling);
 	if (err == 0 && needs_color && image->picture.pixel_size == 1)

@@ -26,6 +26,18 @@ void solarize(struct picture *picture, uint8_t threshold)
 		invert_from(picture_row(picture, y), row_bytes(picture), threshold);
 }
 
+VECTORISED static void raise_dark(uint8_t *bytes, size_t count, uint8_t addition)
+{
+	for (size_t i = 0; i < count; i++)
+		bytes[i] = (uint8_t)(bytes[i] + (bytes[i] < 128 ? addition : 0));
+}
+
+void solarize_add(struct picture *picture, uint8_t addition)
+{
+	for (size_t y = 0; y < picture->height; y++)
+		raise_dark(picture_row(picture, y), row_bytes(picture), MIN(addition, 128));
+}
+
 static size_t channel_count(const struct picture *picture)
 {
 	return picture->pixel_size == 1 ? 1 : 3;

@@ -53,8 +53,11 @@ static int read_parameter(const struct parameter *parameter, const struct argume
 		const char *text = parameter->fallback;
 
 		if (!text)
-			return fail(EINVAL, "%s is missing, as in %s(224)", parameter->name,
-				    op->ops->name);
+			return parameter->type == &size_type || parameter->type == &resize_type
+				       ? fail(EINVAL, "%s is missing, as in %s(224)",
+					      parameter->name, op->ops->name)
+				       : fail(EINVAL, "%s is missing: %s", parameter->name,
+					      parameter->type->description);
 		int err = argument_take_value(&text, &fallback);
 
 		if (err < 0 || is_none(&fallback))
@@ -66,12 +69,29 @@ static int read_parameter(const struct parameter *parameter, const struct argume
 	return 0;
 }
 
+static bool is_common_chance(const struct op_ops *type, const struct argument *argument)
+{
+	for (const struct parameter *it = type->parameters; it->name; it++)
+		if (same_text(it->name, "p"))
+			return false;
+	return !type->setting && same_text(argument->name, "p");
+}
+
 int op_read_arguments(struct op *op, const struct call *call)
 {
 	const struct op_ops *type = op->ops;
 	const struct argument *given[MAX_PARAMETERS + 1] = { 0 };
 
+	op->chance = 1;
 	for (uint32_t i = 0; i < call->count; i++) {
+		const struct argument *argument = &call->arguments[i];
+
+		if (is_common_chance(type, argument)) {
+			if (!chance_type.read(argument, &op->chance))
+				return refuse_value(&(struct parameter){ "p", &chance_type },
+						    argument);
+			continue;
+		}
 		int index = find_parameter(type, call, i);
 
 		if (index < 0)
@@ -97,4 +117,10 @@ int op_check_grey(const char *name, const struct image_shape *shape, bool is_gre
 		    "%s has values for three channels, but the image has one; give it single "
 		    "values, or use grayscale(3) before it",
 		    name);
+}
+
+int op_plan_any_size(const struct op *op, struct image_shape *shape)
+{
+	shape->size = (struct size){ 0 };
+	return 0;
 }

@@ -60,3 +60,12 @@ int orient(struct picture *picture, uint32_t orientation, byte_vec *spare)
 		copy_walking(*picture, corner, across, down, strip, 4);
 	return 0;
 }
+
+struct affine orientation_map(uint32_t orientation, struct size upright)
+{
+	double x = reverses_x(orientation) ? -1 : 1, x0 = x < 0 ? upright.width : 0;
+	double y = reverses_y(orientation) ? -1 : 1, y0 = y < 0 ? upright.height : 0;
+
+	return swaps_axes(orientation) ? (struct affine){ 0, y, y0, x, 0, x0 }
+				       : (struct affine){ x, 0, x0, 0, y, y0 };
+}

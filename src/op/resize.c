@@ -3,7 +3,7 @@
 struct resize {
 	struct size size; /* its width is 0 if the height stands for the shorter side */
 	enum interpolation interpolation;
-	uint32_t max_size;
+	uint32_t min_size, max_size;
 };
 
 static int bind_resize(struct op *op, struct chain_settings *settings)
@@ -65,5 +65,37 @@ const struct op_ops op_resize = {
 	},
 	.bind = bind_resize,
 	.plan = plan_resize,
+	.is_geometric = true,
 	.run = run_resize,
+};
+
+static int bind_random_resize(struct op *op, struct chain_settings *settings)
+{
+	const struct resize *it = op_arguments(op);
+
+	return it->max_size > it->min_size ? 0 : fail(EINVAL, "max_size must be above min_size");
+}
+
+static int run_random_resize(const struct op *op, struct lazy_image *image, struct rng *rng)
+{
+	const struct resize *it = op_arguments(op);
+	struct resize drawn = { .size.height = it->min_size +
+					       rng_below(rng, it->max_size - it->min_size) };
+	struct size size = lazy_size(image);
+
+	return fit_shorter_side(&drawn, &size) ?: lazy_resize(image, size, it->interpolation);
+}
+
+const struct op_ops op_random_resize = {
+	"random_resize",
+	{
+		PARAMETER(resize, min_size, side, NULL),
+		PARAMETER(resize, max_size, side, NULL),
+		PARAMETER(resize, interpolation, interpolation, "bilinear"),
+	},
+	.is_random = true,
+	.is_geometric = true,
+	.bind = bind_random_resize,
+	.plan = op_plan_any_size,
+	.run = run_random_resize,
 };

@@ -1,6 +1,8 @@
 /* One sample's random numbers. */
 #pragma once
 
+#include <math.h>
+
 #include "order/permutation.h"
 
 struct rng {
@@ -26,4 +28,11 @@ static inline double rng_between(struct rng *rng, double low, double high)
 static inline bool rng_chance(struct rng *rng, double p)
 {
 	return rng_between(rng, 0, 1) < p;
+}
+
+static inline double rng_normal(struct rng *rng)
+{
+	double radius = sqrt(-2 * log(1 - rng_between(rng, 0, 1)));
+
+	return radius * cos(rng_between(rng, 0, 2 * M_PI));
 }

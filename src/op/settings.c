@@ -64,3 +64,57 @@ const struct op_ops op_ragged = { "ragged", .setting = SETTING_RAGGED };
 const struct op_ops op_hwc = { "hwc", .setting = SETTING_HWC };
 const struct op_ops op_keep_crop = { "keep_crop", .setting = SETTING_KEEP_CROP };
 const struct op_ops op_keep_affine = { "keep_affine", .setting = SETTING_KEEP_AFFINE };
+const struct op_ops op_same_draws = { "same_draws", .setting = SETTING_SAME_DRAWS };
+const struct op_ops op_upright_targets = { "upright_targets", .setting = SETTING_UPRIGHT_TARGETS };
+
+struct form {
+	uint32_t count;
+	enum rf_dtype dtype;
+	enum box_format format;
+};
+
+static int bind_form(struct op *op, struct chain_settings *settings)
+{
+	const struct form *it = op_arguments(op);
+
+	settings->views = it->count ?: settings->views;
+	settings->mask_dtype = it->dtype ?: settings->mask_dtype;
+	settings->box_format = it->format ?: settings->box_format;
+	return op->ops->setting == SETTING_VIEWS && !it->count
+		       ? fail(EINVAL, "count must be at least 1")
+		       : 0;
+}
+
+const struct op_ops op_views = {
+	"views",
+	{ PARAMETER(form, count, count, NULL) },
+	.setting = SETTING_VIEWS,
+	.bind = bind_form,
+};
+
+const struct op_ops op_masks_as = {
+	"masks_as",
+	{ PARAMETER(form, dtype, mask_dtype, NULL) },
+	.setting = SETTING_MASKS_AS,
+	.bind = bind_form,
+};
+
+const struct op_ops op_boxes_as = {
+	"boxes_as",
+	{ PARAMETER(form, format, box_format, NULL) },
+	.setting = SETTING_BOXES_AS,
+	.bind = bind_form,
+};
+
+static int bind_pad_batch(struct op *op, struct chain_settings *settings)
+{
+	settings->pad_batch = *(const struct pad_batch *)op_arguments(op);
+	return 0;
+}
+
+const struct op_ops op_pad_batch = {
+	"pad_batch",
+	{ PARAMETER(pad_batch, multiple, side, "1"), PARAMETER(pad_batch, mask, truth, "false") },
+	.setting = SETTING_PAD_BATCH,
+	.bind = bind_pad_batch,
+};

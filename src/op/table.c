@@ -5,15 +5,48 @@
 /* clang-format off */
 #define EACH_OP(X) \
 	X(resize) \
+	X(random_resize) \
+	X(random_shortest_size) \
+	X(scale_jitter) \
+	X(letterbox) \
 	X(center_crop) \
 	X(random_crop) \
 	X(random_resized_crop) \
+	X(random_size_crop) \
+	X(iou_crop) \
+	X(bucket_crop) \
+	X(pad) \
+	X(pad_to) \
+	X(zoom_out) \
 	X(flip) \
 	X(vertical_flip) \
+	X(rotate) \
+	X(affine) \
 	X(color_jitter) \
 	X(grayscale) \
+	X(blur) \
+	X(solarize) \
+	X(invert) \
+	X(posterize) \
+	X(autocontrast) \
+	X(equalize) \
+	X(sharpness) \
 	X(rand_augment) \
+	X(trivial_augment) \
+	X(timm_rand_augment) \
 	X(random_erasing) \
+	X(sanitize_boxes) \
+	X(one_of) \
+	X(apply) \
+	X(views) \
+	X(same_draws) \
+	X(mixup) \
+	X(cutmix) \
+	X(soft_labels) \
+	X(pad_batch) \
+	X(masks_as) \
+	X(boxes_as) \
+	X(upright_targets) \
 	X(normalize) \
 	X(decode) \
 	X(exif) \
@@ -38,7 +71,7 @@ static const struct op_ops *const table[] = { EACH_OP(LIST) };
 int op_find(const char *name, const struct op_ops **ops)
 {
 	struct suggestion suggestion = { name };
-	char names[512] = "";
+	char names[768] = "";
 
 	for (size_t i = 0; i < ARRAY_SIZE(table); i++) {
 		*ops = table[i];

@@ -179,8 +179,8 @@ static bool moves_whole_pixels(const struct affine *affine)
 	       affine->yx == 0 && affine->yy == 1 && affine->y0 == floor(affine->y0);
 }
 
-int warp(struct picture *picture, const struct affine *affine, enum interpolation interpolation,
-	 const uint8_t fill[3], byte_vec *spare)
+int warp(struct picture *picture, const struct affine *affine, struct size size,
+	 enum interpolation interpolation, const uint8_t fill[3], byte_vec *spare)
 {
 	/* Pillow finds the nearest pixel with 16 bits of fraction, which decides close calls. */
 	int64_t grain = interpolation == INTERPOLATION_NEAREST ? ONE >> 16 : 1;
@@ -190,7 +190,7 @@ int warp(struct picture *picture, const struct affine *affine, enum interpolatio
 				      affine->y0 + affine->yx / 2 + affine->yy / 2, grain);
 	struct picture warped;
 
-	if (picture_make(&warped, spare, picture_size(picture), picture->pixel_size) < 0)
+	if (picture_make(&warped, spare, size, picture->pixel_size) < 0)
 		return -ENOMEM;
 	if (moves_whole_pixels(affine))
 		interpolation = INTERPOLATION_NEAREST;

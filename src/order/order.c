@@ -60,6 +60,16 @@ static int check_combination(const struct order_data *data, const struct rf_opti
 {
 	bool groups = options->buckets != RF_NONE || options->max_tokens != RF_NONE;
 
+	if (named_options(options)->aspect_buckets != RF_NONE &&
+	    (groups || options->packing || options->length_field || options->weigh_by ||
+	     options->shuffle_block != RF_NONE))
+		return fail(EINVAL, "aspect_buckets cannot go with buckets, max_tokens, packing, "
+				    "length_field, weigh_by or shuffle_block");
+	if (named_options(options)->repeats > 1 &&
+	    (!options_shuffle(options) || options->shuffle_block != RF_NONE || data->weights))
+		return fail(EINVAL,
+			    "repeats leaves samples out of each epoch, so it needs shuffle, and "
+			    "cannot go with shuffle_block or weights");
 	if (options->packing && groups)
 		return fail(EINVAL,
 			    "packing fills whole rows, so it takes no buckets or max_tokens");
@@ -96,6 +106,7 @@ static int init_sequence(struct sequence *sequence, const struct order_data *dat
 		.size = data->subset ? data->subset_size : data->samples,
 		.seed = options->seed,
 		.shuffle = options_shuffle(options),
+		.repeats = (uint64_t)named_options(options)->repeats,
 	};
 	if (!sequence->size)
 		return fail(EINVAL, "indices: there are none");
@@ -113,7 +124,7 @@ static int init_sequence(struct sequence *sequence, const struct order_data *dat
 
 		if (result < 0)
 			return result;
-		sequence->has_repeats = result;
+		sequence->has_repeats = result || sequence->repeats > 1;
 	}
 	if (options->shuffle_block != RF_NONE)
 		sequence->block = CLAMP((uint64_t)options->shuffle_block /
@@ -156,6 +167,8 @@ int order_init(struct order *order, const struct order_data *data, const struct 
 	order->buckets = options->buckets != RF_NONE ? (uint32_t)options->buckets
 			 : order->max_tokens	     ? BUCKETS_FOR_MAX_TOKENS
 						     : options->packing;
+	if (named_options(options)->aspect_buckets != RF_NONE)
+		order->buckets = MAX_BUCKETS;
 	err = check_combination(data, options) ?: init_sequence(&order->sequence, data, options);
 	if (err == 0 && data->chunks.ends)
 		err = sequence_chunk(&order->sequence, &data->chunks);

@@ -290,7 +290,7 @@ static struct turn turn_at(const struct sequence *sequence, uint64_t epoch, uint
 	const struct ingredient *source;
 
 	if (!sequence->mixture.count)
-		return (struct turn){ 0, epoch, position };
+		return (struct turn){ 0, epoch, position / MAX(sequence->repeats, 1) };
 	source = find_source(sequence, &draw);
 	return (struct turn){ (size_t)(source - sequence->mixture.at), draw / source->count,
 			      draw % source->count };
@@ -333,6 +333,11 @@ void sequence_fill(const struct sequence *sequence, uint64_t epoch, uint64_t fir
 		for (size_t i = 0; i < count; i++)
 			samples[i] = (int64_t)draw_from_mixture(sequence,
 								epoch * sequence->size + first + i);
+	} else if (sequence->repeats > 1) {
+		for (size_t i = 0; i < count; i++)
+			samples[i] = (int64_t)permutation_at(
+				sequence->size, sequence_key(sequence, STREAM_SHUFFLE, epoch),
+				(first + i) / sequence->repeats);
 	} else if (sequence->shuffle) {
 		permutation_fill(sequence->size, sequence_key(sequence, STREAM_SHUFFLE, epoch),
 				 first, count, samples);

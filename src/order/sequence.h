@@ -34,7 +34,8 @@ struct sequence {
 	index_vec subset;		/* empty for all */
 	VEC(struct ingredient) mixture; /* empty for none */
 	VEC(uint64_t) weights_through;	/* each member's weight and all before it, or empty */
-	bool has_repeats; /* in the subset; only found out if samples use randomness */
+	uint64_t repeats;		/* positions in a row that have one member; 0 means 1 */
+	bool has_repeats; /* by those, or in the subset; only found out if samples use randomness */
 	uint64_t block;	  /* members in a block, or 0 */
 	struct chunked chunked;
 };

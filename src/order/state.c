@@ -32,6 +32,8 @@ struct order_facts order_facts(const struct order *order, uint64_t samples,
 		add_fact(&facts, "shuffle=true ");
 	if (sequence->shuffle || sequence->weights_through.count)
 		add_fact(&facts, "seed=%lu ", sequence->seed);
+	if (sequence->repeats > 1)
+		add_fact(&facts, "repeats=%lu ", sequence->repeats);
 	if (sequence->block)
 		add_fact(&facts, "shuffle_block=%ld ", options->shuffle_block);
 	if (sequence_is_chunked(sequence))

@@ -53,11 +53,13 @@ static void begin_owning(struct remote *remote)
 
 int remote_open(const struct rf_options *options, struct remote **remote)
 {
-	struct remote *made = calloc(1, sizeof(*made));
 	const char *folder = options->cache_dir;
 	scoped_free char *here = folder && *folder != '/' ? getcwd(NULL, 0) : NULL;
+	struct remote *made;
 
-	if (!made)
+	if (folder && is_url(folder))
+		return fail(EINVAL, "cache_dir must be a folder on this machine, and not a URL");
+	if (!(made = calloc(1, sizeof(*made))))
 		return fail_no_memory();
 	made->references = 1;
 	made->limits = stall_limits_from(options->stall_timeout);

@@ -13,6 +13,11 @@ struct size {
 	uint32_t width, height;
 };
 
+static inline bool same_size(struct size a, struct size b)
+{
+	return a.width == b.width && a.height == b.height;
+}
+
 struct rect {
 	uint32_t left, top, width, height;
 };

@@ -25,6 +25,7 @@ struct job {
 	const struct row_filter *filter; /* NULL if columns are only cropped */
 	size_t left;			 /* the first column that is read */
 	size_t source_width, width, height, planes;
+	struct size room;
 	bool flips;
 
 	struct planes line, ring, band;
@@ -100,8 +101,9 @@ static void row_across(const struct job *job, size_t row, uint8_t *to, size_t ga
 SPECIALIZED void prefetch_output(const struct job *job, size_t y, size_t plane)
 {
 	size_t size = job->width * job->element_size, channels = job->tensor->channels;
-	size_t at = job->tensor->hwc ? y * channels + plane : plane * job->height + y;
-	const uint8_t *row = (uint8_t *)job->tensor->data + at * size;
+	size_t at = job->tensor->hwc ? y * channels + plane : plane * job->room.height + y;
+	const uint8_t *row = (uint8_t *)job->tensor->data +
+			     at * job->room.width * job->element_size;
 
 	for (size_t i = 0; i < size; i += CACHE_LINE)
 		__builtin_prefetch(row + i, 1);
@@ -153,7 +155,7 @@ static void deliver(const struct job *job, size_t at, const uint8_t *from, size_
 			job->normalize(to, from, count, &job->levels[channel]);
 		else
 			memcpy(to, from, count);
-		to += job->width * job->height * job->element_size;
+		to += (size_t)job->room.width * job->room.height * job->element_size;
 	}
 }
 
@@ -170,7 +172,7 @@ static void run(struct job *job)
 			else
 				row_across(job, job->next_row++, to, job->band.gap);
 		}
-		deliver(job, top * job->width, job->band.data, rows * job->width);
+		deliver(job, top * job->room.width, job->band.data, rows * job->width);
 	}
 }
 
@@ -181,7 +183,8 @@ static bool run_directly(const struct job *job)
 	size_t stride = job->picture->stride, row_size = job->width * job->picture->pixel_size;
 	const uint8_t *from;
 
-	if (job->filter || job->ring_rows || job->flips || job->picture->deferred)
+	if (job->filter || job->ring_rows || job->flips || job->picture->deferred ||
+	    job->room.width != job->width)
 		return false;
 	from = source_row(job, job->next_row);
 	if (!job->normalize && tensor->channels == job->picture->pixel_size) {
@@ -227,7 +230,7 @@ static int make_room(struct job *job, byte_vec *storage)
 	size_t taps = job->ring_rows + 1, band_size;
 	size_t overshoot = STEP + (job->filter ? job->filter->taps : 0);
 
-	job->band_rows = MAX(BAND_PIXELS / job->width, 1);
+	job->band_rows = job->room.width == job->width ? MAX(BAND_PIXELS / job->width, 1) : 1;
 	band_size = job->band_rows * job->width;
 	job->line.gap = align_up(job->source_width + overshoot, STEP);
 	job->ring.gap = align_up(job->width, STEP);
@@ -281,6 +284,8 @@ static int plan(struct job *job, struct resampler *resampler, const struct resam
 	job->kernels = &resampler->kernels;
 	job->source_width = job->width = x->count;
 	job->height = y->count;
+	job->room = job->tensor->room.width ? job->tensor->room
+					    : (struct size){ x->count, y->count };
 	job->planes = picture->pixel_size == 1 ? 1 : 3;
 	job->flips = resampling->flips;
 	job->filter = NULL;

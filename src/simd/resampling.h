@@ -26,13 +26,14 @@ struct resampling {
 	bool flips; /* left to right, last of all */
 };
 
-/* x.count by y.count pixels, with no gaps. Nothing outside them is written. */
+/* x.count by y.count pixels, at the top left of its room. Nothing outside them is written. */
 struct tensor {
 	void *data;	     /* aligned to its elements */
 	enum rf_dtype dtype; /* uint8, or a float type that gets pixel * scale + bias */
 	uint32_t channels;   /* 1 only from grey; 3; or, for uint8 with `hwc`, 4 as in a picture */
 	bool hwc;
 	float scale[3], bias[3];
+	struct size room; /* or 0 by 0 if there are no gaps */
 };
 
 /* The pixels, from `*low` to before `*high`, that an axis reads of a source with `available`. */

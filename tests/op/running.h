@@ -29,6 +29,26 @@ static inline const struct op_chain *parse(const char *ops)
 	return keep_until_test_ends(chain);
 }
 
+static inline int measure_image(const struct op_chain *chain, const struct image_input *input,
+				uint64_t key, struct size *size)
+{
+	struct lazy_image source;
+
+	return chain_open(chain, &thread_scratch, input, &source)
+		       ?: chain_plan(chain, &source, key, size);
+}
+
+static inline int write_image(const struct op_chain *chain, const struct image_input *input,
+			      uint64_t key, struct placement placement)
+{
+	struct lazy_image source = { 0 };
+	int err = chain_open(chain, &thread_scratch, input, &source)
+			  ?: chain_write(chain, &source, key, &placement);
+
+	chain_close(&thread_scratch, &source);
+	return err;
+}
+
 /* Buffers have no room to spare, so that a sanitizer sees any step beyond them. */
 static inline struct result run(const char *ops, struct image_input input, uint64_t key)
 {
@@ -36,12 +56,12 @@ static inline struct result run(const char *ops, struct image_input input, uint6
 	struct result result;
 	struct size *size = &result.shape.size;
 
-	input.key = key;
 	assert_ok(chain_output(chain, &input, &result.shape));
-	assert_ok(chain_measure(chain, &thread_scratch, &input, size));
+	assert_ok(measure_image(chain, &input, key, size));
 	result.count = (size_t)size->width * size->height * result.shape.channels;
 	result.data = keep_until_test_ends(calloc(result.count, rf_dtype_size(result.shape.dtype)));
-	assert_ok(chain_run(chain, &thread_scratch, &input, *size, result.data, result.crop));
+	assert_ok(write_image(chain, &input, key,
+			      (struct placement){ result.data, *size, result.crop }));
 	return result;
 }
 

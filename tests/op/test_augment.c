@@ -85,12 +85,49 @@ static void check_levels(int line, const struct picture *picture, const uint8_t 
 				text("level %zu is %d, not %d", i, *level(picture, i), levels[i]));
 }
 
+static struct lazy_image lazy_from(struct picture picture)
+{
+	static struct image_scratch *scratch;
+	static struct image_input input;
+	struct lazy_image image;
+
+	input = (struct image_input){ .raw_size = picture_size(&picture), .raw_channels = 3 };
+	assert_ok(lazy_open(&image, (struct decode_settings){ 0 }, &scratch, &input));
+	assert_ok(lazy_take_mask(&image, picture, 1));
+	return image;
+}
+
+static void apply(struct picture *picture, const struct rand_augment *augment, enum augment_op op,
+		  int sign)
+{
+	struct lazy_image image = lazy_from(*picture);
+
+	assert_ok(augment_apply(&image, op,
+				rand_augment_amount(augment, op, sign, lazy_size(&image)),
+				augment->interpolation, augment->fill));
+	*picture = image.picture;
+}
+
+static int rand_augment(struct picture *picture, const struct rand_augment *augment,
+			struct rng *rng)
+{
+	extern const struct op_ops op_rand_augment;
+	struct lazy_image image = lazy_from(*picture);
+	struct op op = { &op_rand_augment };
+	int err;
+
+	memcpy(op.arguments, augment, sizeof(*augment));
+	err = op_rand_augment.run(&op, &image, rng);
+	*picture = image.picture;
+	return err;
+}
+
 static struct picture after(struct picture picture, enum augment_op op, uint32_t magnitude,
 			    int sign)
 {
 	struct rand_augment augment = { 1, magnitude, 31, INTERPOLATION_NEAREST, { 7, 7, 7 } };
 
-	assert_ok(apply_augment_op(&picture, &augment, op, sign, spare, &(struct affine){ 0 }));
+	apply(&picture, &augment, op, sign);
 	return picture;
 }
 
@@ -232,12 +269,14 @@ static void filters_repeat_the_edge_and_fill_beyond_it(void **state)
 	const struct affine right = { 1, 0, 0.75, 0, 1, 0 }, down = { 1, 0, 0, 0, 1, 0.25 };
 	struct picture picture = GREY(4, 1, 0, 64, 255, 255);
 
-	assert_ok(warp(&picture, &right, INTERPOLATION_BILINEAR, LEVELS(9, 9, 9), spare));
+	assert_ok(warp(&picture, &right, picture_size(&picture), INTERPOLATION_BILINEAR,
+		       LEVELS(9, 9, 9), spare));
 	assert_levels(&picture, 48, 207, 255, 9);
 
 	/* The weights are -9, 57, 19 and -3, in 64ths. */
 	picture = GREY(1, 4, 0, 64, 255, 255);
-	assert_ok(warp(&picture, &down, INTERPOLATION_BICUBIC, LEVELS(9, 9, 9), spare));
+	assert_ok(warp(&picture, &down, picture_size(&picture), INTERPOLATION_BICUBIC,
+		       LEVELS(9, 9, 9), spare));
 	assert_levels(&picture, 7, 120, 255, 255);
 }
 
@@ -246,8 +285,7 @@ static void a_coloured_fill_colours_grey(void **state)
 	const struct rand_augment augment = { 1, 30, 31, INTERPOLATION_BICUBIC, { 1, 2, 3 } };
 	struct picture picture = GREY(3, 1, 10, 20, 30);
 
-	assert_ok(apply_augment_op(&picture, &augment, AUGMENT_TRANSLATE_X, 1, spare,
-				   &(struct affine){ 0 }));
+	apply(&picture, &augment, AUGMENT_TRANSLATE_X, 1);
 	assert_levels(&picture, 1, 2, 3, 10, 10, 10, 20, 20, 20);
 }
 
@@ -367,8 +405,7 @@ static void rand_augment_draws_ops_and_signs_evenly(void **state)
 	for (uint64_t key = 0; key < ARRAY_SIZE(seen); key++) {
 		struct picture picture = noise(18, 18, 4, 1);
 
-		assert_ok(rand_augment(&picture, &augment, &(struct rng){ key }, spare,
-				       &(struct affine){ 0 }));
+		assert_ok(rand_augment(&picture, &augment, &(struct rng){ key }));
 		seen[key] = digest(&picture);
 	}
 	check_outcomes(outcomes, ARRAY_SIZE(outcomes), seen, ARRAY_SIZE(seen));
@@ -388,15 +425,13 @@ static void a_chain_of_ops_equals_its_ops_one_by_one(void **state)
 		for (uint32_t i = 0; i < chain.num_ops; i++) {
 			struct picture result = picture;
 
-			assert_ok(
-				rand_augment(&result, &single, &rng, spare, &(struct affine){ 0 }));
+			assert_ok(rand_augment(&result, &single, &rng));
 			for (size_t at = 0; at < levels_in(&picture); at++)
 				*level(&picture, at) = *level(&result, at);
 		}
 		expected = digest(&picture);
 		picture = noise(20, 17, 4, key);
-		assert_ok(rand_augment(&picture, &chain, &(struct rng){ key }, spare,
-				       &(struct affine){ 0 }));
+		assert_ok(rand_augment(&picture, &chain, &(struct rng){ key }));
 		assert_int_equal(digest(&picture), expected);
 	}
 }
@@ -411,7 +446,7 @@ static void augment_within_rows(struct picture *picture, const struct rand_augme
 	struct rng rng = { key };
 
 	assert_ok(color_jitter(picture, &jitter, &rng));
-	assert_ok(rand_augment(picture, augment, &rng, spare, &(struct affine){ 0 }));
+	assert_ok(rand_augment(picture, augment, &rng));
 	for (size_t y = 0; y < original.height; y++)
 		for (size_t x = row_bytes(&original); x < original.stride; x++)
 			require(picture_row(&original, y)[x] == GAP_BYTE);

@@ -263,10 +263,10 @@ static void crops_have_torchvisions_odds(void **state)
 		float flips = 0;
 		uint8_t pixel;
 
-		for (; input.key < DRAWS; input.key++) {
-			assert_ok(chain_run(chain, &thread_scratch, &input, (struct size){ 1, 1 },
-					    &pixel, crops[input.key]));
-			flips += crops[input.key][4];
+		for (uint64_t key = 0; key < DRAWS; key++) {
+			assert_ok(write_image(chain, &input, key,
+					      (struct placement){ &pixel, { 1, 1 }, crops[key] }));
+			flips += crops[key][4];
 		}
 		check_odds(crops, is_strip ? &strip : &photo);
 		require(fabs(flips - DRAWS / 2.0) < 2 * sqrt(DRAWS));
@@ -354,16 +354,16 @@ static void bad_images_write_nothing(void **state)
 	struct image_input thread = jpeg_of(noise(1, 60000, 1, false), 1);
 	struct size size = { 8, 8 };
 
-	assert_fails(chain_run(parse("flip"), &thread_scratch, &jpeg, size, NULL, NULL), EINVAL,
+	assert_fails(write_image(parse("flip"), &jpeg, 0, (struct placement){ NULL, size }), EINVAL,
 		     "comes to 9x8, but others to 8x8; add an op");
-	assert_fails(chain_measure(parse("resize(256)"), &thread_scratch, &thread, &size), EBADMSG,
-		     "1x60000");
+	assert_fails(measure_image(parse("resize(256)"), &thread, 0, &size), EBADMSG, "1x60000");
 	raw.size--;
-	assert_fails(chain_run(parse("center_crop(8)"), &thread_scratch, &raw, size, NULL, NULL),
-		     EBADMSG, "215 bytes");
+	assert_fails(
+		write_image(parse("center_crop(8)"), &raw, 0, (struct placement){ NULL, size }),
+		EBADMSG, "215 bytes");
 	jpeg.size = 30;
 	assert_int_equal(
-		chain_run(parse("center_crop(8)"), &thread_scratch, &jpeg, size, NULL, NULL),
+		write_image(parse("center_crop(8)"), &jpeg, 0, (struct placement){ NULL, size }),
 		-EBADMSG);
 }
 

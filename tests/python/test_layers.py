@@ -9,8 +9,8 @@ PACKAGE = Path(__file__).parents[2] / "python" / "ringfeed"
 
 # A subpackage or module imports only from itself and those before it.
 LAYERS = [
-    *("errors", "_core", "_options", "_fields", "_ranks", "_rank_check", "_accelerate"),
-    *("_torch_keywords", "_torchvision", "_tuples", "_huggingface"),
+    *("errors", "_core", "_compose", "_options", "_fields", "_ranks", "_rank_check", "_accelerate"),
+    *("_torch_keywords", "_torchvision", "_tuples", "_huggingface", "_image_folder"),
     *("_reach", "_generators", "_seeding"),
     *("_batch", "_workers"),
     *("_dataset", "_transform", "_unpacker", "_loader", "_shared"),

@@ -207,4 +207,24 @@ def test_waiting_on_the_network_is_reported(s3, shards, tmp_path):
 
 
 def test_doctor_tries_the_network(s3, shards):
-    assert "network" in command("doctor", shards[1])
+    ringfeed.Loader(shards[1]).close()
+    (found,) = (
+        it
+        for it in json.loads(command("doctor", shards[1], "--json"))["checks"]
+        if it["name"] == "network"
+    )
+    assert found["bytes_per_s"] > 0
+
+
+def test_slips_with_urls_are_explained(s3, shards, tmp_path):
+    assert "two slashes" in command("info", shards[1].replace("//", "/"), status=1)
+    assert "not a URL" in command("info", shards[1], "--cache-dir", "s3://a/b", status=1)
+    assert "then upload it" in command("index", shards[1], "-o", "s3://a/b", status=1)
+
+
+def test_an_index_may_lie_among_its_shards(shards):
+    index = shards[0] / "train.index"
+    expected = command("dump", shards[0])
+    command("index", shards[0], "-o", index)
+    assert command("dump", shards[0], "--index", index) == expected
+    index.unlink()

@@ -71,7 +71,8 @@ static int run_index(const struct invocation *invocation)
 	print_line("indexed %lu records of %zu sources%s%s", records, sources,
 		   output_path ? " into " : "", output_path ? output_path : "");
 	if (output_path && packed)
-		printf("%zu are compressed or recoded, so each new cache still has to read those\n",
+		printf("%zu files or columns are compressed or recoded, so each new cache still "
+		       "has to read those\n",
 		       packed);
 	return EXIT_SUCCESS;
 }

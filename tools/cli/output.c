@@ -8,6 +8,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/url.h"
 #include "base/utf8.h"
 
 #define LINE_WIDTH 80
@@ -111,6 +112,9 @@ int output_open(struct output *output, const char *path, bool replaces)
 	scoped_fd int fd = -1;
 
 	*output = (struct output){ .replaces = replaces };
+	if (is_url(path))
+		return fail(EINVAL,
+			    "ringfeed writes to no URL: write a local file, then upload it");
 	if (snprintf(output->path, sizeof(output->path), "%s", path) >= (int)sizeof(output->path))
 		return fail(ENAMETOOLONG, "%s: the path is too long", path);
 	if (lstat(path, &status) == 0) {

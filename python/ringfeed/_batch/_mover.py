@@ -87,7 +87,8 @@ class Mover:
             return value if value.flags.owndata else value.copy()
         if isinstance(value, Ragged):
             parts = (value.data, value.offsets, value.lengths)
-            return Ragged(*(self._walk(part, sent) for part in parts))
+            data, offsets, lengths = (self._walk(part, sent) for part in parts)
+            return Ragged(data, offsets, lengths, value.dims)
         if self._device is None and hasattr(type(value), "pin_memory"):
             return value.pin_memory()
         if isinstance(value, Mapping):

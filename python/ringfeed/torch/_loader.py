@@ -3,6 +3,7 @@ from typing import Any, TypeVar
 
 import torch.utils.data
 
+from .. import _image_folder
 from .._drop_in._pool import Supervision
 from . import _state
 from ._iterator import Iterator
@@ -61,6 +62,7 @@ class DataLoader(torch.utils.data.DataLoader[_Sample]):  # type: ignore[misc]
             persistent_workers=persistent_workers,
             pin_memory_device=pin_memory_device,
         )
+        _image_folder.advise_once(dataset)
         self.in_order = in_order
         self._supervision = Supervision(stall_timeout, memory, on_error, max_errors, bpf)
         # Lightning rebuilds a loader from the attributes that are named as its arguments are.

@@ -9,6 +9,7 @@
 #include "dataset/sources/hub.h"
 #include "dataset/sources/image_run.h"
 #include "dataset/sources/parts.h"
+#include "dataset/sources/splits.h"
 #include "dataset/sources/token_files.h"
 #include "format/companions.h"
 #include "format/images/image_folder.h"
@@ -143,6 +144,36 @@ static int add_listed_shards(source_vec *sources, const char *name, const char *
 	return result;
 }
 
+/* Ultralytics has images/train, and Roboflow train/images. */
+static int add_yolo_folder(source_vec *sources, const char *name, const char *folder,
+			   const struct opener *opener)
+{
+	const char *split = named_options(opener->options)->split;
+	scoped(layout_free) struct layout layout = { 0 };
+	struct long_path path = { "" };
+	int err = make_absolute(folder, path.text);
+
+	for (int level = 0; err == 0 && level < 3; level++) {
+		const char *below = level == 1 ? "images" : split;
+
+		if (!below || !path_is_folder(path_join(path.text, below).text))
+			continue;
+		path = path_join(path.text, below);
+		split = level == 1 ? split : NULL;
+	}
+	if (err < 0 || (err = layout_read(&layout, path.text, opener)) < 0)
+		return err;
+	if (split)
+		return fail(ENOENT, "%s: it has no split named %s", folder, split);
+	if (find_split(layout.subfolders.at, layout.subfolders.count))
+		return fail(EINVAL, "%s: it has splits; set split, as in split=train", path.text);
+	if (layout.images.count && layout_count_subfolders(&layout))
+		return fail(EINVAL,
+			    "%s: it has both images and folders; give just one folder of images",
+			    path.text);
+	return add_file(sources, name, path.text);
+}
+
 static int add_folder(source_vec *sources, const char *name, const char *folder,
 		      const struct opener *opener)
 {
@@ -178,7 +209,8 @@ static int add_path(source_vec *sources, const char *name, const char *path,
 	int result;
 
 	if (path_is_folder(path))
-		return add_folder(sources, name, path, opener);
+		return (format && same_text(format, "yolo") ? add_yolo_folder : add_folder)(
+			sources, name, path, opener);
 	if (named_options(opener->options)->split && !*name && path_exists(path))
 		return fail(EINVAL, "split picks from a folder, but %s is a file", path);
 	if (format && is_one_of(format, WORDS("list", "lines", "csv", "tsv")))

@@ -11,15 +11,6 @@ static bool folder_probe(const struct probe_data *probe)
 	return probe->size && is_image_name(strrchr(probe->path, '/') + 1);
 }
 
-static int depend_on_folder(void *context, const char *path)
-{
-	struct scanner *scanner = context;
-
-	return scanner_heartbeat(scanner)
-		       ?: validators_add_dependency(scanner->validators, path,
-						    scanner->file->on_fuse);
-}
-
 /* Naming the class after the folder lets a glob over class folders label them apart. */
 static int add_flat_class(struct file_list_builder *builder, const char *root)
 {
@@ -30,7 +21,7 @@ static int add_flat_class(struct file_list_builder *builder, const char *root)
 static int add_listing(struct file_list_builder *builder, struct scanner *scanner, const char *root)
 {
 	scoped(image_folder_free) struct image_folder listing = { 0 };
-	int err = image_folder_walk(&listing, root, depend_on_folder, scanner);
+	int err = image_folder_walk(&listing, root, scanner_depend_on, scanner);
 
 	if (err == 0 && !listing.classes.count)
 		err = add_flat_class(builder, root);

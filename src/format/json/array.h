@@ -16,3 +16,8 @@ enum json_shape {
  */
 int json_array_index(struct scanner *scanner, struct shard *shard, bool may_be_lines,
 		     record_visitor *visit, void *context);
+
+typedef int element_visitor(void *context, const char *member, struct record element);
+
+/* For a file that is one object, of any size: shows each element of the members that are arrays. */
+int json_walk_members(struct scanner *scanner, element_visitor *visit, void *context);

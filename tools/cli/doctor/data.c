@@ -177,6 +177,17 @@ static bool examine_source(struct finding *finding, const char *spec, const stru
 		finding_conclude_unusable(finding, spec);
 		return false;
 	}
+	/* Only one URL is timed, but braces that go too far are a common slip. */
+	if (finding->check->is_for_urls && sources.count > 1 &&
+	    !path_is_folder(sources.at[sources.count - 1].path)) {
+		scoped(file_free) struct file file;
+		scoped_fd int fd = file_open(&file, sources.at[sources.count - 1].path);
+
+		if (fd < 0) {
+			finding_conclude_unusable(finding, spec);
+			return false;
+		}
+	}
 	for (size_t i = 0; i < sources.count; i += divide_up(sources.count, MAX_FILES_TRIED)) {
 		memset(finding->figures, 0, sizeof(finding->figures));
 		if (!examine_first_file(finding, sources.at[i].path, 0)) {

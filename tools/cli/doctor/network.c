@@ -64,9 +64,10 @@ static int time_reads(struct file *file, struct timing *timing)
 	timing->first_byte_ns = now_ns() - began;
 	file->reader->object.size = MIN(file->size, MAX_BYTES_TRIED);
 	file->reader->most_ahead = PIECES_AHEAD;
+	file->reader->pass_start = 1; /* no cached range begins there */
 	began = now_ns();
 	timing->bytes = remote_figures(file->remote).bytes;
-	for (uint64_t at = 0;
+	for (uint64_t at = 1;
 	     err == 0 && at < file->reader->object.size && now_ns() - began < TIME_TRIED;
 	     at += PIECE)
 		err = file_read(file, -1, &byte, 1, at);
