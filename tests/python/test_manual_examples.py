@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from manual_pages import BUILD, CHECKOUT, PAGES, examples_in, prose_of
+from PIL import Image
 
 EXAMPLES = {page: list(examples_in(page)) for page in [*PAGES, CHECKOUT / "man/ringfeed.1"]}
 EXCUSED = [it for examples in EXAMPLES.values() for it in examples if it.is_excused]
@@ -63,6 +64,24 @@ def run(*command, example=None, **how):
     return result.stdout
 
 
+def write_annotated(folder, random):
+    """The same few pictures, each with one object: beside masks, and as COCO and YOLO have them."""
+    coco = {"images": [], "annotations": [], "categories": [{"id": 1, "name": "cat"}]}
+    for name in ("scenes/images", "scenes/masks", "coco/annotations", "yolo/labels/train"):
+        (folder / name).mkdir(parents=True)
+    for i, (width, height) in enumerate([(80, 60), (48, 80)] * 2):
+        pixels = random.integers(0, 256, (height, width, 3), np.uint8)
+        Image.fromarray(pixels).save(folder / f"scenes/images/{i}.jpg")
+        Image.fromarray(pixels[..., 0] % 4).save(folder / f"scenes/masks/{i}.png")
+        (folder / f"yolo/labels/train/{i}.txt").write_text("0 0.5 0.5 0.4 0.6\n")
+        coco["images"].append({"id": i, "file_name": f"{i}.jpg", "width": width, "height": height})
+        shape = {"bbox": [10, 10, 30, 40], "segmentation": [[10, 10, 40, 10, 25, 50]]}
+        coco["annotations"].append({"image_id": i, "category_id": 1, **shape})
+    (folder / "coco/annotations/instances_train2017.json").write_text(json.dumps(coco))
+    for name in ("coco/train2017", "yolo/images/train"):
+        shutil.copytree(folder / "scenes/images", folder / name)
+
+
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     """Every file that an example reads without having made it."""
@@ -90,6 +109,7 @@ def data(tmp_path_factory):
         )
     table = "".join(f"{row['text']}\t{row['label']}\n" for row in rows)
     (folder / "train.tsv").write_text("text\tlabel\n" + table)
+    write_annotated(folder, random)
 
     (folder / "build").mkdir()
     shutil.copy(BUILD / "solarize.so", folder / "build")
@@ -139,6 +159,9 @@ def run_python(examples):
     if re.search("torch|lightning", code):
         pytest.importorskip("torch")
     script = PYTHON_START + (ONE_RANK if "torch.distributed" in code else "")
+    if "torchvision" in code:
+        pytest.importorskip("vision")
+        script += "; import vision"
     if "model(**" in code:
         pytest.importorskip("transformers")
         script += "; from manual_reader import tiny_model; model = tiny_model()"
