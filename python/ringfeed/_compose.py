@@ -38,10 +38,10 @@ _DIRECT = {
     "TrivialAugmentWide": "trivial_augment num_magnitude_bins interpolation fill",
 }
 
-# Images are decoded to RGB, and boxes are clipped by every op.
-_IMPLIED = ("RGB", "ToPureTensor", "ClampBoundingBoxes", "Identity")
-_TO_TENSOR = ("PILToTensor", "ToImage", "MaybePILToTensor")
-_TO_SCALED = ("ToTensor", "MaybeToTensor")
+# Boxes are clipped by every op.
+_IMPLIED = ("ToPureTensor", "ClampBoundingBoxes", "Identity")
+_TO_TENSOR = ("PILToTensor", "ToImage", "timm MaybePILToTensor")
+_TO_SCALED = ("ToTensor", "timm MaybeToTensor")  # timm's ToTensor doesn't scale
 
 # timm's ops, less the `Increasing` that five of them may end in.
 _TIMM_OPS = (
@@ -132,7 +132,8 @@ class _Converter:
     """The ops work on 8-bit pixels, so scaling to floats waits for Normalize, or for the end."""
 
     def __init__(self) -> None:
-        self._is_tensor = self._is_scaled = self._is_normalized = False
+        self._is_tensor = self._is_scaled = self._is_normalized = self._is_grey = False
+        self._kind = "PIL Image"  # the package and the class of what the next transform gets
         self._narrowing: list[str] = []
 
     def finish(self) -> list[str]:
@@ -148,14 +149,22 @@ class _Converter:
             return [self._levels(it) for it in value]
         return round(value * 255) if self._is_scaled and value else value
 
+    def _choose(self, choices: Mapping[Any, Any], kind: str) -> Any:
+        """v2 takes a value for each class of input."""
+        if getattr(choices, "default_factory", None):
+            raise _NoEqual("a defaultdict")
+        for key, it in choices.items():
+            if isinstance(key, type) and f"{key.__module__.split('.')[0]} {key.__name__}" == kind:
+                return it
+        return choices.get("others")
+
     def _fill(self, fill: Any) -> Any:
         """Masks are always padded with 255."""
         if not isinstance(fill, Mapping):
             return self._levels(fill)
-        named = {getattr(kind, "__name__", kind): it for kind, it in fill.items()}
-        if named.get("Mask", 255) != 255:
+        if any(getattr(key, "__name__", "") == "Mask" and it != 255 for key, it in fill.items()):
             raise _NoEqual("a fill for masks other than 255")
-        return self._levels(named.get("Image", named.get("Tensor", named.get("others"))))
+        return self._levels(self._choose(fill, self._kind))
 
     def _direct(self, it: Any, recipe: str) -> str:
         op, *pairs = recipe.split()
@@ -167,13 +176,14 @@ class _Converter:
             raise _NoEqual("center")
         if op == "resize" and it.size is None:
             raise _NoEqual("size=None")
+        if op == "random_crop" and it.padding and ".v2." in type(it).__module__:
+            arguments["padding"] = [it.padding[at] for at in (0, 2, 1, 3)]
         return _call(op, **arguments)
 
     def _convert_type(self, it: Any) -> list[str]:
-        dtype = it.dtype
-        if isinstance(dtype, Mapping):
-            named = {getattr(kind, "__name__", kind): each for kind, each in dtype.items()}
-            dtype = named.get("Image", named.get("Tensor", named.get("others")))
+        if not self._is_tensor:
+            raise _NoEqual("pixels that no ToImage or PILToTensor has made a tensor")
+        dtype = self._choose(it.dtype, self._kind) if isinstance(it.dtype, Mapping) else it.dtype
         name = str(dtype).removeprefix("torch.")
         if name == "uint8" and not self._is_scaled:
             return []
@@ -212,10 +222,17 @@ class _Converter:
         own = name.removeprefix("timm ")
         if name == "Compose" or name == "Sequential":
             return [op for part in getattr(it, "transforms", it) for op in self.convert(part)]
-        if own in (*_IMPLIED, *_TO_TENSOR, *_TO_SCALED):
-            self._is_tensor |= own not in _IMPLIED
-            self._is_scaled |= own in _TO_SCALED
+        if name in (*_IMPLIED, *_TO_TENSOR, *_TO_SCALED):
+            self._is_tensor |= name not in _IMPLIED
+            self._is_scaled |= name in _TO_SCALED
+            if name not in _IMPLIED:
+                self._kind = "torchvision Image" if name == "ToImage" else "torch Tensor"
             return []
+        if name == "RGB":
+            if self._is_grey:
+                raise _NoEqual("its place after Grayscale, which can give 3 channels itself")
+            return []
+        self._is_grey |= name == "Grayscale" and it.num_output_channels == 1
         if name in ("ToDtype", "ConvertImageDtype"):
             return self._convert_type(it)
         if own == "RandomErasing":
@@ -229,6 +246,9 @@ class _Converter:
             return [_call("normalize", mean=it.mean, std=it.std)]
         if self._is_tensor and not getattr(it, "antialias", True):
             raise _NoEqual("antialias=False")
+        how = getattr(it, "interpolation", None)
+        if self._is_tensor and hasattr(it, "antialias") and getattr(how, "value", how) == "nearest":
+            raise _NoEqual("NEAREST on a tensor, which unlike NEAREST_EXACT shifts the pixels")
         if name == "RandomApply":
             return self._group("apply", it.transforms, p=it.p)
         if name == "RandomChoice":

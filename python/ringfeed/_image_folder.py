@@ -13,20 +13,15 @@ from . import _compose, _options
 _MODULE = "torchvision.datasets.folder"
 
 
-def _unwrap(dataset: Any) -> tuple[Any, Any]:
-    """What any Subsets are of, and which of its samples they have, or None for all."""
-    chosen = None
-    while (type(dataset).__module__, type(dataset).__name__) == (
-        "torch.utils.data.dataset",
-        "Subset",
-    ):
-        own = np.asarray(dataset.indices, np.int64)
-        dataset, chosen = dataset.dataset, own if chosen is None else own[chosen]
-    return dataset, chosen
+def _layers(dataset: Any) -> list[Any]:
+    """Any Subsets, outermost first, and then what they are of."""
+    kind = type(dataset)
+    is_subset = (kind.__module__, kind.__name__) == ("torch.utils.data.dataset", "Subset")
+    return [dataset, *_layers(dataset.dataset)] if is_subset else [dataset]
 
 
 def is_one(dataset: object) -> bool:
-    kinds = type(_unwrap(dataset)[0]).__mro__
+    kinds = type(_layers(dataset)[-1]).__mro__
     return any((it.__module__, it.__name__) == (_MODULE, "ImageFolder") for it in kinds)
 
 
@@ -45,8 +40,9 @@ def _check_is_plain(folder: Any) -> None:
 
 def describe(dataset: Any, options: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     """Its folder, and the options with which that gives what it does. Pillow turns no photo."""
-    folder, root = _unwrap(dataset)[0], os.fsdecode(_unwrap(dataset)[0].root)
+    folder = _layers(dataset)[-1]
     _check_is_plain(folder)
+    root = os.fsdecode(folder.root)
     own = {"format": "folder", "classes": os.path.abspath(root)}
     if options.get("image") is None:
         ops = "decode" if folder.transform is None else _compose.to_ops(folder.transform)
@@ -56,7 +52,7 @@ def describe(dataset: Any, options: dict[str, Any]) -> tuple[str, dict[str, Any]
 
 def find_samples(dataset: Any, paths: list[str], labels: NDArray[Any]) -> NDArray[np.int64] | None:
     """Where each of its samples is among the folder's own, or None if they are all in place."""
-    folder, chosen = _unwrap(dataset)
+    *subsets, folder = _layers(dataset)
     places = {os.path.normpath(path): at for at, path in enumerate(paths)}
     known, found = labels.tolist(), []
     for path, label in folder.samples:
@@ -69,8 +65,8 @@ def find_samples(dataset: Any, paths: list[str], labels: NDArray[Any]) -> NDArra
             )
         found.append(at)
     indices = np.array(found, np.int64)
-    if chosen is not None:
-        return np.array(indices[chosen], np.int64)
+    for subset in reversed(subsets):
+        indices = indices[np.asarray(subset.indices, np.int64)]
     return None if np.array_equal(indices, np.arange(len(paths))) else indices
 
 
@@ -83,7 +79,8 @@ def _advise() -> None:
 
 
 def advise_once(dataset: Any) -> None:
-    if is_one(dataset) and _unwrap(dataset)[0].transform is not None:
-        with contextlib.suppress(ValueError):
+    """A subclass may lack any attribute, and advice must never stop a DataLoader."""
+    with contextlib.suppress(Exception):
+        if is_one(dataset) and _layers(dataset)[-1].transform is not None:
             describe(dataset, {})
             _advise()

@@ -180,6 +180,9 @@ int outline_trace(const struct outline *outline, struct size size, byte_vec *scr
 		int64_t kind = take_number(&rest);
 		uint64_t count = (uint64_t)take_number(&rest);
 
+		if (kind == OUTLINE_DAMAGED)
+			return fail(EBADMSG, "an object's segmentation is neither polygons of x "
+					     "and y, nor runs with their size");
 		count = MIN(count, (uint64_t)(rest.end - rest.at));
 		err = (kind == OUTLINE_RUNS ? trace_runs : trace_polygon)(&tracer, &rest, count);
 	}

@@ -18,6 +18,7 @@
 enum outline_part {
 	OUTLINE_POLYGON,
 	OUTLINE_RUNS,
+	OUTLINE_DAMAGED, /* a whole shape, with no count */
 };
 
 int outline_put(byte_vec *to, int64_t number);

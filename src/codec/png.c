@@ -248,6 +248,10 @@ static int read_part(struct decoding *decoding, png_structp png, png_infop info,
 
 	png_set_user_limits(png, MAX_PIXELS, MAX_PIXELS);
 	png_set_crc_action(png, PNG_CRC_QUIET_USE, PNG_CRC_QUIET_USE);
+#ifdef PNG_IGNORE_ADLER32
+	/* The chunks' checksums have covered the same bytes, and there are far fewer of those. */
+	png_set_option(png, PNG_IGNORE_ADLER32, PNG_OPTION_ON);
+#endif
 	png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
 	png_read_info(png, info);
 	pixel_size = choose_layout(png, info, decoding);

@@ -3,12 +3,14 @@
 #include "base/cleanup.h"
 #include "base/parallel.h"
 #include "codec/decode.h"
-#include "format/images/annotations.h"
+#include "format/file_list.h"
 #include "format/inference.h"
 #include "io/listing.h"
 
 /* This decides the order that a seed gives, so it may not change. */
 #define MAX_RATIO 4
+
+#define LIES_ON_ITS_SIDE (1U << 31)
 
 #define RECORDS_TO_FIND_AN_IMAGE 64
 
@@ -40,11 +42,13 @@ int aspect_buckets_make(struct aspect_buckets *buckets, const struct rf_options 
 	return 0;
 }
 
-static uint32_t pack_size(struct size size)
+static uint32_t pack_size(const struct image_facts *facts)
 {
-	uint32_t divisor = (uint32_t)divide_up(MAX(MAX(size.width, size.height), 1), UINT16_MAX);
+	struct size size = facts->size;
+	uint32_t divisor = (uint32_t)divide_up(MAX(MAX(size.width, size.height), 1), INT16_MAX);
 
-	return size.width / divisor << 16 | size.height / divisor;
+	return (facts->orientation > 4 ? LIES_ON_ITS_SIDE : 0) | size.width / divisor << 16 |
+	       size.height / divisor;
 }
 
 /* A damaged image will fail again when it is read, where on_error applies. */
@@ -55,9 +59,7 @@ static int measure_image(struct decoding **decoding, const uint8_t *data, size_t
 	int err = decode_begin(decoding, data, size, &facts);
 
 	if (err == 0)
-		*length = pack_size(facts.orientation < 5
-					    ? facts.size
-					    : (struct size){ facts.size.height, facts.size.width });
+		*length = pack_size(&facts);
 	return err == -EBADMSG ? 0 : err;
 }
 
@@ -125,13 +127,12 @@ static int measure_file(void *context, size_t record, unsigned thread)
 	struct listing *it = context;
 	struct reader *reader = &it->readers[thread];
 	const char *name = sample_file_name(it->shard, record);
-	struct annotations annotations = annotations_of(it->shard, record);
 	scoped(file_free) struct file file = { .copy_fd = -1 };
 	within_remote(it->remote, scanner_keep_waiting, it->scanner);
 	scoped_fd int fd = -1;
 	int err = scanner_heartbeat(it->scanner);
 
-	if (err < 0 || (it->shard->lengths.at[record] = pack_size(annotations.header.size)))
+	if (err < 0)
 		return err;
 	fd = file_open(&file, is_absolute(name) ? name : path_join(it->root, name).text);
 	if (fd < 0 || file.size > RECORD_MAX)
@@ -167,9 +168,11 @@ int aspect_measure(struct scanner *scanner, struct shard *shard)
 }
 
 /* The nearest by ratio. An image of unknown size counts as square. */
-static uint32_t bucket_of(const struct aspect_buckets *buckets, uint32_t length)
+static uint32_t bucket_of(const struct aspect_buckets *buckets, uint32_t length, bool turns)
 {
-	unsigned __int128 width = MAX(length >> 16, 1), height = MAX(length & UINT16_MAX, 1);
+	uint32_t sides[] = { MAX(length >> 16 & INT16_MAX, 1), MAX(length & INT16_MAX, 1) };
+	bool swaps = turns && length & LIES_ON_ITS_SIDE;
+	unsigned __int128 width = sides[swaps], height = sides[!swaps];
 	uint32_t bucket = 0;
 
 	for (const struct size *it = buckets->at; bucket + 1 < buckets->count; it++, bucket++)
@@ -182,6 +185,7 @@ static uint32_t bucket_of(const struct aspect_buckets *buckets, uint32_t length)
 int aspect_gather(const table_vec *tables, const struct rf_options *options, length_vec *lengths)
 {
 	const struct table *table = NULL;
+	bool turns = !options->image || !strstr(options->image, "ignore_orientation");
 	struct aspect_buckets buckets;
 	int err = aspect_buckets_make(&buckets, options);
 
@@ -197,6 +201,6 @@ int aspect_gather(const table_vec *tables, const struct rf_options *options, len
 	vec_each (shard, &table->shards)
 		for (uint64_t i = 0; err == 0 && i < shard->count; i++)
 			lengths->at[shard->first + i] = bucket_of(
-				&buckets, shard->lengths.count ? shard->lengths.at[i] : 0);
+				&buckets, shard->lengths.count ? shard->lengths.at[i] : 0, turns);
 	return err;
 }

@@ -6,7 +6,8 @@
 #include "dataset/table.h"
 #include "simd/picture.h"
 
-/* Stands for length_field. Such a length has the upright width above the height, or is 0. */
+/* Stands for length_field. Such a length is 0, or has from the top a bit for an orientation that
+ * swaps the sides, 15 for the stored width, and 16 for the height. */
 #define IMAGE_SIZES "__image_size__"
 
 #define MAX_ASPECT_BUCKETS 63

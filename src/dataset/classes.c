@@ -109,9 +109,13 @@ static int relabel(struct shard *shard, const string_vec *sorted, const uint32_t
 				    shard->path, own.at[i], given);
 		/* A copy that lost a class's files would otherwise train without a word. */
 		if (!has_files && !given)
-			return fail(ENOENT,
-				    "%s/%s: the class has no images; if that is meant, set classes",
-				    shard->path, own.at[i]);
+			return fail(
+				ENOENT,
+				"%s/%s: the class has no images; if that is meant, set classes%s",
+				shard->path, own.at[i],
+				same_text(own.at[i], "labels")
+					? ", or for YOLO's labels, format=yolo"
+					: "");
 	}
 	return err;
 }

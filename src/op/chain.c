@@ -119,7 +119,8 @@ int chain_check_targets(const struct op_chain *chain, bool has_boxes, bool has_k
 	}
 	if ((has_boxes || has_keypoints || has_masks) &&
 	    flags & (SETTING_VIEWS | SETTING_MIXUP | SETTING_CUTMIX))
-		return fail(EINVAL, "%s cannot carry masks, boxes or keypoints",
+		return fail(EINVAL,
+			    "%s cannot carry masks, boxes or keypoints; leave them out with fields",
 			    flags & SETTING_VIEWS   ? "views"
 			    : flags & SETTING_MIXUP ? "mixup"
 						    : "cutmix");

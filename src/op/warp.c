@@ -41,6 +41,11 @@ static INLINED void copy_nearest(struct picture from, struct run run, size_t siz
 			    load_pixel(picture_row(&from, at.y >> 32), at.x >> 32, size));
 }
 
+/* A filter's taps, across and down. */
+struct reach {
+	int x, y;
+};
+
 /* The square of pixels around each point of a block. */
 struct squares {
 	uint32_t pixels[4][4][BLOCK];
@@ -49,22 +54,22 @@ struct squares {
 
 /* The edge repeats outwards. */
 static INLINED void gather_square(struct squares *squares, size_t i, const struct picture *from,
-				  struct point at, int taps, size_t size)
+				  struct point at, struct reach taps, size_t size)
 {
-	int64_t left = (at.x >> 32) + 1 - taps / 2, top = (at.y >> 32) + 1 - taps / 2;
+	int64_t left = (at.x >> 32) - (taps.x - 1) / 2, top = (at.y >> 32) - (taps.y - 1) / 2;
 	int64_t width = from->width, height = from->height;
 
-	if (left >= 0 && top >= 0 && left + taps <= width && top + taps <= height) {
-		for (int y = 0; y < taps; y++)
-			for (int x = 0; x < taps; x++)
+	if (left >= 0 && top >= 0 && left + taps.x <= width && top + taps.y <= height) {
+		for (int y = 0; y < taps.y; y++)
+			for (int x = 0; x < taps.x; x++)
 				squares->pixels[y][x][i] = load_pixel(picture_row(from, top + y),
 								      left + x, size);
 		return;
 	}
-	for (int y = 0; y < taps; y++) {
+	for (int y = 0; y < taps.y; y++) {
 		const uint8_t *row = picture_row(from, CLAMP(top + y, 0, height - 1));
 
-		for (int x = 0; x < taps; x++)
+		for (int x = 0; x < taps.x; x++)
 			squares->pixels[y][x][i] = load_pixel(row, CLAMP(left + x, 0, width - 1),
 							      size);
 	}
@@ -75,6 +80,8 @@ static INLINED float interpolate(const float level[4], float part, int taps)
 {
 	float rise, cubed;
 
+	if (taps == 1)
+		return level[0];
 	if (taps == 2)
 		return level[0] + (level[1] - level[0]) * part;
 	rise = level[1] - level[0];
@@ -82,18 +89,19 @@ static INLINED float interpolate(const float level[4], float part, int taps)
 	return level[1] + part * (level[2] - level[0] + part * (part * cubed - (cubed + rise)));
 }
 
-static INLINED int32_t filter(const struct squares *squares, size_t i, unsigned channel, int taps)
+static INLINED int32_t filter(const struct squares *squares, size_t i, unsigned channel,
+			      struct reach taps)
 {
 	float across[4] = { 0 }, rows[4] = { 0 };
 
 #pragma GCC unroll 4
-	for (int y = 0; y < taps; y++) {
+	for (int y = 0; y < taps.y; y++) {
 #pragma GCC unroll 4
-		for (int x = 0; x < taps; x++)
+		for (int x = 0; x < taps.x; x++)
 			across[x] = (float)channel_of(squares->pixels[y][x][i], channel);
-		rows[y] = interpolate(across, squares->right[i], taps);
+		rows[y] = interpolate(across, squares->right[i], taps.x);
 	}
-	return to_level(interpolate(rows, squares->down[i], taps));
+	return to_level(interpolate(rows, squares->down[i], taps.y));
 }
 
 /* The fractions that follow from `start`, which wrap as the whole pixels drop out. */
@@ -103,7 +111,7 @@ static INLINED void list_fractions(float fractions[BLOCK], uint32_t start, uint3
 		fractions[i] = (float)(int32_t)((start + i * step) >> 8) * 0x1p-24F;
 }
 
-static INLINED void filter_run(struct picture from, struct run run, int taps, size_t size)
+static INLINED void filter_run(struct picture from, struct run run, struct reach taps, size_t size)
 {
 	struct point at = { run.start.x - ONE / 2, run.start.y - ONE / 2 };
 	struct squares squares;
@@ -130,15 +138,31 @@ static INLINED void filter_run(struct picture from, struct run run, int taps, si
 	}
 }
 
+static INLINED bool keeps_to_centres(int64_t start, int64_t step)
+{
+	return (uint32_t)start == ONE / 2 && (uint32_t)step == 0;
+}
+
+/* A shear or a shift along one axis has nothing to filter along the other. */
+static INLINED void filter_as_needed(struct picture from, struct run run, int taps, size_t size)
+{
+	if (keeps_to_centres(run.start.y, run.step.y))
+		filter_run(from, run, (struct reach){ taps, 1 }, size);
+	else if (keeps_to_centres(run.start.x, run.step.x))
+		filter_run(from, run, (struct reach){ 1, taps }, size);
+	else
+		filter_run(from, run, (struct reach){ taps, taps }, size);
+}
+
 static INLINED void draw_run(struct picture from, struct run run, enum interpolation interpolation,
 			     size_t size)
 {
 	if (interpolation == INTERPOLATION_NEAREST)
 		copy_nearest(from, run, size);
 	else if (interpolation == INTERPOLATION_BILINEAR)
-		filter_run(from, run, 2, size);
+		filter_as_needed(from, run, 2, size);
 	else
-		filter_run(from, run, 4, size);
+		filter_as_needed(from, run, 4, size);
 }
 
 static INLINED bool lies_within(const struct picture *picture, struct point at)

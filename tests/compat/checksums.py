@@ -27,6 +27,8 @@ FORMATS = [
     "images --fields label --classes b,a",
     "digits-idx3-ubyte --image 'resize(3), normalize(0.5, 0.25)'",
     "images --image 'resize([8, 8])' --plugin solarize.so --plugin-args 100",
+    "coco.json --masks masks --image 'random_size_crop(8, 20), flip, letterbox(16)'",
+    "images --shuffle --batch-size 2 --aspect-buckets 16 --aspect-step 4 --image bucket_crop",
     "damaged --image 'resize([8, 8])' --on-error skip",
 ]
 
@@ -45,6 +47,8 @@ OPS = [
     *("resize(16), grayscale", "resize(16), grayscale(3, p=0.5)"),
     "center_crop(16), rand_augment(num_ops=4), keep_affine",
     "center_crop(16), rand_augment(num_ops=4, interpolation=bilinear)",
+    *("center_crop(16), timm_rand_augment('rand-n9')", "center_crop(16), trivial_augment"),
+    "views(2), random_resized_crop(16), one_of(blur, solarize, rotate(30), affine(9, 0.1))",
     "center_crop(16), random_erasing(p=1), hwc",
     "center_crop(16), normalize(imagenet), random_erasing(p=1, value=7)",
     *("resize(16), normalize(clip), float16", "resize(16), normalize(clip), bfloat16, hwc"),
@@ -52,7 +56,7 @@ OPS = [
 
 ORDERS = [
     *("--seed 3", "--epoch 5", "--indices 3:9,4,4", "--sample-weights weights.txt"),
-    *("--shuffle-block 100", "--sample-seeds", "--rank 1 --world-size 2"),
+    *("--shuffle-block 100", "--sample-seeds", "--repeats 3", "--rank 1 --world-size 2"),
     *(f"--last-batch {it} --rank 1 --world-size 2" for it in ("discard", "rollover", "pad")),
     *("more.jsonl --weights 1,3", "more.jsonl --weights 1,3 --weigh-by tokens"),
     *("--pad 7 --pad-multiple 4", "--pad 0 --buckets 3 --window 16", "--pad 0 --max-tokens 16"),
@@ -78,6 +82,10 @@ def write_data(folder: Path):
         "damaged/a/420.jpg": (folder / "images/a/420.jpg").read_bytes()[:300],
         "rows.jsonl.gz": gzip.compress((folder / "rows.jsonl").read_bytes()),
         "array.json": b'[{"a": 1, "b": [0.5]}, {"a": 2, "b": []}]',
+        "coco.json": b'{"images": [{"id": 7, "file_name": "images/a/420.jpg", '
+        b'"width": 61, "height": 45}], "annotations": '
+        b'[{"image_id": 7, "category_id": 2, "bbox": [2, 3, 20, 18], '
+        b'"segmentation": [[2, 3, 22, 9, 8, 21]]}]}',
         "utf16.csv": (folder / "table.csv").read_text().encode("utf-16"),
         "digits-idx3-ubyte": struct.pack(">4I", 0x803, 3, 4, 5) + bytes(range(60)),
         "plain.bin": np.arange(300, 350, dtype="<u2").tobytes(),

@@ -73,7 +73,7 @@ static void mistakes_are_explained(void **state)
 		{ "resize(224x224)", "at 'x224)'" },
 		{ "resize(size=)", "expected a number at ')'" },
 		{ "flip(1/0)", "finite" },
-		{ "resize([1,2,3,4,5])", "at most 4" },
+		{ "resize([1,2,3,4,5])", "size must be a side or" },
 		{ "flip(1,1,1,1,1,1,1,1,1)", "too many arguments" },
 		{ "centre_crop(3)", "did you mean 'center_crop'?" },
 		{ "RandomResizedCrop(3)", "did you mean 'random_resized_crop'?" },

@@ -208,11 +208,7 @@ def test_waiting_on_the_network_is_reported(s3, shards, tmp_path):
 
 def test_doctor_tries_the_network(s3, shards):
     ringfeed.Loader(shards[1]).close()
-    (found,) = (
-        it
-        for it in json.loads(command("doctor", shards[1], "--json"))["checks"]
-        if it["name"] == "network"
-    )
+    found = json.loads(command("doctor", shards[1], "--json"))["checks"]["network"]
     assert found["bytes_per_s"] > 0
 
 

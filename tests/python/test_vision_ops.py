@@ -105,6 +105,9 @@ def test_image_mask_and_boxes_equal_torchvisions(sample, name):
         (v2.RandomGrayscale(1), 0),
         (v2.Pad([70, 3], padding_mode="reflect"), 0),
         (v2.Pad(7, padding_mode="edge"), 0),
+        (v2.RandomCrop((76, 87), padding=(2, 8)), 0),
+        (v2.Pad(3, {Image.Image: 7, tv_tensors.Image: 200}), 0),
+        (v2.Pad(3, {tv_tensors.Image: 200, "others": 5}), 0),
     ],
     ids=str,
 )
@@ -269,7 +272,10 @@ class OwnFlip(v2.RandomHorizontalFlip):
         (lambda it: it, "<lambda> has no"),
         (v2.Resize(8, v2.InterpolationMode.LANCZOS), "Resize .* interpolation"),
         (v2.RandomRotation(5, center=[0, 0]), "RandomRotation .* center"),
-        (v2.ToDtype(torch.float32), "ToDtype .* scale=False"),
+        (v2.Compose([v2.ToImage(), v2.ToDtype(torch.float32)]), "ToDtype .* scale=False"),
+        (v2.ToDtype(torch.float32, scale=True), "ToDtype .* made a tensor"),
+        (v2.Compose([v2.ToImage(), v2.Resize(5, v2.InterpolationMode.NEAREST)]), "NEAREST on a"),
+        (v2.Compose([v2.Grayscale(), v2.RGB()]), "RGB .* after Grayscale"),
         (v2.Normalize([0], [1]), "Normalize .* scaled"),
         (v2.RandomApply([v2.AutoAugment()]), "AutoAugment has no"),
         (v2.Pad(1, {tv_tensors.Mask: 0, "others": 0}), "Pad .* masks"),
@@ -278,6 +284,11 @@ class OwnFlip(v2.RandomHorizontalFlip):
 def test_a_transform_with_no_native_equal_is_named(image, transform, words):
     with pytest.raises(ValueError, match=words):
         image(1, v2.Compose([v2.Resize(8), transform]))
+
+
+def test_timms_to_tensor_is_not_taken_for_torchvisions(image):
+    with pytest.raises(ValueError, match="ToTensor has no"):
+        image(1, pytest.importorskip("timm.data.transforms").ToTensor())
 
 
 @pytest.fixture
@@ -321,6 +332,7 @@ def test_the_drop_in_says_once_how_to_be_faster(image_folder, caplog):
 
     caplog.set_level(logging.WARNING, "ringfeed")
     DataLoader(torchvision.datasets.ImageFolder(image_folder.root, v2.RandomPerspective()))
+    DataLoader(torch.utils.data.Subset({"a": 1}, ["a"]))
     assert not caplog.records
     DataLoader(image_folder)
     DataLoader(image_folder)

@@ -262,6 +262,38 @@ def test_damaged_coco_is_explained(coco, tmp_path, change, words):
         draws(coco[0], 1, root=tmp_path / "images", image="decode", masks="masks")
 
 
+def test_coco_refuses_only_what_is_asked_for_and_cannot_be_done(coco, tmp_path):
+    whole, options = json.loads(coco[0].read_text()), {"root": tmp_path / "images"}
+    whole["annotations"][0]["segmentation"] = [[1, 2, 3]]
+    whole["categories"][1]["keypoints"] = ["nose", "left_ear", "right_ear"]
+    coco[0].write_text(json.dumps(whole))
+    assert len(draws(coco[0], 1, image="decode", keypoints="keypoints", **options)[0]["boxes"])
+    with pytest.raises(ringfeed.DataError, match="segmentation is neither"):
+        draws(coco[0], 1, image="decode", masks="masks", **options)
+    with pytest.raises(ValueError, match="different keypoints"):
+        draws(coco[0], 1, image="flip(1)", keypoints="keypoints", **options)
+
+
+@pytest.mark.parametrize(("more", "shape"), [("", (64, 16)), (", ignore_orientation", (16, 64))])
+def test_an_aspect_bucket_goes_by_the_image_as_it_is_decoded(tmp_path, more, shape):
+    photo(90, 30).save(tmp_path / "a.jpg", exif=exif_of(6))
+    whole = {"images": [{"id": 1, "file_name": "a.jpg", "width": 90, "height": 30}]}
+    whole["annotations"] = [{"image_id": 1, "category_id": 1, "bbox": [40, 10, 9, 9]}]
+    (tmp_path / "a.json").write_text(json.dumps(whole))
+    options = {"aspect_buckets": 32, "aspect_step": 8, "image": "bucket_crop" + more}
+    with ringfeed.Loader(tmp_path / "a.json", 1, **options) as loader:
+        assert next(iter(loader))["image"].shape[2:] == shape
+
+
+def test_boxes_in_json_text_are_never_left_behind_unasked(tmp_path):
+    photo().save(tmp_path / "a.png")
+    row = {"file_name": "a.png", "objects": {"bbox": [[1, 2, 3, 4]], "category": [0]}}
+    (tmp_path / "metadata.jsonl").write_text(json.dumps(row) + "\n")
+    with pytest.raises(ValueError, match="objects is JSON text"):
+        ringfeed.Loader(tmp_path, image="resize(8)")
+    assert "objects" in draws(tmp_path, 1, image="resize(8)", boxes="none")[0]
+
+
 def test_coco_with_no_root_or_cut_short(coco):
     with pytest.raises(FileNotFoundError, match="set root"):
         ringfeed.Dataset(coco[0])

@@ -8,6 +8,9 @@
 #include "format/file_list.h"
 #include "simd/picture.h"
 
+/* Begins a mirror order, if no one order suits every class. */
+#define NO_MIRROR_ORDER UINT16_MAX
+
 /* A shard's fields. YOLO has the first three. */
 enum annotation_field {
 	ANNOTATION_IMAGE,

@@ -125,6 +125,8 @@ static void pair_keypoints(struct assembly *it)
 			}
 		}
 	}
+	if (it->coco.keypoints_differ)
+		it->mirror_order[0] = NO_MIRROR_ORDER;
 }
 
 /* A class's number is its id, so those that no category has get no name. */

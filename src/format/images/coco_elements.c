@@ -307,24 +307,34 @@ static int add_annotation(struct coco *coco, struct json_cursor *json)
 				    "keypoints are read",
 				    needed[i]);
 	shape_at = coco->data.count;
-	if (shape.at && (err = take_shape(coco, shape)) < 0)
-		return fail_within(err, "segmentation");
+	err = shape.at ? take_shape(coco, shape) : 0;
+	/* That is an error only for those who draw it, and then on_error applies. */
+	if (err == -EBADMSG) {
+		coco->data.count = shape_at;
+		err = outline_put(&coco->data, OUTLINE_DAMAGED);
+	}
+	if (err < 0)
+		return err;
 	it.object.shape_size = (uint32_t)(coco->data.count - shape_at);
 	return vec_push(&coco->annotations, it);
 }
 
 static int take_keypoint_names(struct coco *coco, struct json_cursor *json)
 {
-	struct json_string text;
+	string_vec *names = &coco->keypoint_names;
+	bool is_first = !names->count;
 	int err = 0;
 
-	if (coco->keypoint_names.count || !json_take(json, '['))
+	if (!json_take(json, '['))
 		return json_skip_value(json, 1);
-	while (err == 0 && next_item(json)) {
-		text = (struct json_string){ json->at };
-		err = (*json->at == '"' ? take_text(json, &text) : json_skip_value(json, 2))
-			      ?: strings_add(&coco->keypoint_names, "%.*s", (int)text.size,
-					     text.text);
+	for (size_t i = 0; err == 0 && next_item(json); i++) {
+		struct json_string text = { json->at };
+
+		err = *json->at == '"' ? take_text(json, &text) : json_skip_value(json, 2);
+		if (err == 0 && is_first)
+			err = strings_add(names, "%.*s", (int)text.size, text.text);
+		else if (err == 0)
+			coco->keypoints_differ |= i >= names->count || !is_key(&text, names->at[i]);
 	}
 	return err;
 }

@@ -27,6 +27,7 @@ struct coco {
 	VEC(struct coco_image) images;
 	VEC(struct coco_annotation) annotations;
 	VEC(struct coco_category) categories;
+	bool keypoints_differ;	   /* between categories */
 	string_vec keypoint_names; /* of the first category that has any */
 	byte_vec data;		   /* names, keypoints and shapes */
 	VEC(double) numbers;

@@ -83,7 +83,9 @@ static int find_obvious(struct image_field *it, struct schema *schema)
 	if (it->columns.count == 1)
 		return 0;
 	if (!are_alternatives(it, dataset))
-		return fail(EINVAL, "any of %s could be the image; set image_field", names);
+		return fail(EINVAL,
+			    "any of %s could be the image; set image_field, or name masks in masks",
+			    names);
 	strcpy(dataset->columns.at[it->columns.at[0]].field.name, "image");
 	return 0;
 }

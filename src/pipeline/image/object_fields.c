@@ -199,6 +199,15 @@ static int find_labels(struct object_fields *it, struct schema *schema, const ch
 	return err;
 }
 
+/* As in the metadata.jsonl of Hugging Face's image folders. */
+static bool has_objects_as_text(struct schema *schema)
+{
+	long column = column_find(schema, "objects");
+
+	return column != NO_FIELD && schema->entries.at[column].is_delivered &&
+	       !is_numbers(schema_field(schema, (size_t)column));
+}
+
 int object_fields_find(struct object_fields *it, struct schema *schema,
 		       const struct rf_options *options, bool finds_boxes)
 {
@@ -215,6 +224,11 @@ int object_fields_find(struct object_fields *it, struct schema *schema,
 	if (!named->boxes && (it->boxes = find_annotation(schema, ANNOTATION_BOXES)) == NO_FIELD &&
 	    (finds_boxes || named->box_format))
 		it->boxes = column_find(schema, "objects.bbox");
+	if (it->boxes == NO_FIELD && !named->boxes && finds_boxes && has_objects_as_text(schema))
+		return fail(
+			EINVAL,
+			"objects is JSON text, whose boxes cannot follow the image; give them keys "
+			"of their own and set boxes, or set boxes=none to leave them unmoved");
 	if (it->boxes == NO_FIELD)
 		return named->box_format || named->box_labels
 			       ? fail(EINVAL, "%s is set, but boxes isn't",
@@ -403,6 +417,16 @@ static void write_points(const struct object_fields *it, const struct draft *dra
 		*to++ = (float)point->y;
 		*to++ = (float)point->visibility;
 	}
+}
+
+int object_fields_check(const struct object_fields *it, const struct given_objects *given,
+			const struct objects *left)
+{
+	if (it->points == NO_FIELD || !left->is_mirrored || !given->mirror_order ||
+	    load_le16(given->mirror_order) != NO_MIRROR_ORDER)
+		return 0;
+	return fail(EINVAL, "its categories name different keypoints, so no one order mirrors "
+			    "them; leave flip out, or set flip_keypoints");
 }
 
 void object_fields_write(const struct object_fields *it, const struct draft *draft, size_t row,

@@ -44,6 +44,8 @@ void given_objects_free(struct given_objects *given);
 /* `left` are those that the ops have left, in an image of `size`. */
 void object_fields_plan(const struct object_fields *fields, struct draft *draft, size_t row,
 			const struct given_objects *given, const struct objects *left);
+int object_fields_check(const struct object_fields *it, const struct given_objects *given,
+			const struct objects *left);
 void object_fields_write(const struct object_fields *fields, const struct draft *draft, size_t row,
 			 const struct given_objects *given, const struct objects *left,
 			 struct size size);

@@ -237,6 +237,9 @@ static int write_result(const struct opened *it, const struct image_result *resu
 	write_sizes(it, result, placement.size, room);
 	if (result != step->results.at)
 		return 0;
+	if (object_fields_check(&step->objects, &it->thread->given, &it->thread->scratch->objects) <
+	    0)
+		return -EINVAL;
 	if (has_objects(&step->objects))
 		object_fields_write(&step->objects, it->draft, it->row, &it->thread->given,
 				    &it->thread->scratch->objects, placement.size);
