@@ -47,7 +47,7 @@ OPS = [
     *("resize(16), grayscale", "resize(16), grayscale(3, p=0.5)"),
     "center_crop(16), rand_augment(num_ops=4), keep_affine",
     "center_crop(16), rand_augment(num_ops=4, interpolation=bilinear)",
-    *("center_crop(16), timm_rand_augment('rand-n9')", "center_crop(16), trivial_augment"),
+    *("center_crop(16), timm_rand_augment", "center_crop(16), trivial_augment"),
     "views(2), random_resized_crop(16), one_of(blur, solarize, rotate(30), affine(9, 0.1))",
     "center_crop(16), random_erasing(p=1), hwc",
     "center_crop(16), normalize(imagenet), random_erasing(p=1, value=7)",
