@@ -103,7 +103,8 @@ AUGMENT_SOURCES := $(patsubst %,src/op/%.c,augment blur colour color_jitter hue 
 
 # Fusing a multiply with an add would give other pixels on arm64 than on x86-64, and heeding
 # floating-point traps would leave branches in the loops.
-$(call objects,$(AUGMENT_SOURCES)): ALL_CFLAGS += -ffp-contract=off -fno-trapping-math
+SAME_FLOATS := -ffp-contract=off -fno-trapping-math
+$(call objects,$(AUGMENT_SOURCES)): ALL_CFLAGS += $(SAME_FLOATS)
 
 # At -O2 gcc vectorises no loop whose length it cannot foresee.
 $(call objects,$(addprefix src/batch/,padding.c model_inputs.c) src/simd/convert.c \

@@ -49,8 +49,8 @@ static INLINED uint16_t weigh(uint16_t pair, uint16_t weight)
 }
 
 /* Each product is rounded down, so sums start with half of one for each. */
-VECTORISED static void blur_down(uint16_t *restrict sums, const struct picture *from, size_t y,
-				 const struct kernel *kernel)
+VECTORISED_WIDELY static void blur_down(uint16_t *restrict sums, const struct picture *from,
+					size_t y, const struct kernel *kernel)
 {
 	size_t count = row_bytes(from);
 
@@ -66,9 +66,9 @@ VECTORISED static void blur_down(uint16_t *restrict sums, const struct picture *
 	}
 }
 
-VECTORISED static void blur_across(uint8_t *restrict to, uint16_t *restrict sums,
-				   const uint16_t *line, size_t count, size_t step,
-				   const struct kernel *kernel)
+VECTORISED_WIDELY static void blur_across(uint8_t *restrict to, uint16_t *restrict sums,
+					  const uint16_t *line, size_t count, size_t step,
+					  const struct kernel *kernel)
 {
 	for (size_t i = 0; i < count; i++)
 		sums[i] = (uint16_t)((kernel->radius + 1) / 2 + (1 << LEVEL_BITS) / 2);

@@ -29,7 +29,7 @@ static INLINED uint32_t blend_pixel(int32_t dull, uint32_t pixel, float factor)
 			blend(dull, channel_of(pixel, 2), factor));
 }
 
-VECTORISED static void blend_with_level(struct picture picture, int32_t level, float factor)
+VECTORISED_WIDELY static void blend_with_level(struct picture picture, int32_t level, float factor)
 {
 	for (size_t y = 0; y < picture.height; y++) {
 		uint8_t *row = picture_row(&picture, y);
@@ -49,7 +49,7 @@ void adjust_brightness(struct picture *picture, double factor)
 	blend_with_level(*picture, 0, blend_factor(factor));
 }
 
-VECTORISED static int32_t mean_luma(struct picture picture)
+VECTORISED_WIDELY static int32_t mean_luma(struct picture picture)
 {
 	uint64_t count = (uint64_t)picture.width * picture.height;
 	uint64_t sum = 0;
@@ -72,7 +72,7 @@ void adjust_contrast(struct picture *picture, double factor)
 	blend_with_level(*picture, mean_luma(*picture), blend_factor(factor));
 }
 
-VECTORISED static void blend_with_luma(uint8_t *row, size_t width, float factor)
+VECTORISED_WIDELY static void blend_with_luma(uint8_t *row, size_t width, float factor)
 {
 	for (size_t x = 0; x < width; x++) {
 		uint32_t pixel = load_pixel(row, x, 4);
@@ -90,8 +90,9 @@ void adjust_saturation(struct picture *picture, double factor)
 }
 
 /* The blur weighs a pixel five times as much as each of its eight neighbours. */
-VECTORISED static void blend_with_blur(uint8_t *restrict to, const uint8_t *from, size_t count,
-				       size_t step, size_t stride, float factor)
+VECTORISED_WIDELY static void blend_with_blur(uint8_t *restrict to, const uint8_t *from,
+					      size_t count, size_t step, size_t stride,
+					      float factor)
 {
 	const uint8_t *left = from - step, *right = from + step;
 
@@ -128,7 +129,7 @@ int adjust_sharpness(struct picture *picture, double factor, byte_vec *spare)
 }
 
 /* By way of a buffer, since a loop whose output overlaps its input is not vectorised. */
-VECTORISED static void make_row_grey(uint8_t *row, size_t width)
+VECTORISED_WIDELY static void make_row_grey(uint8_t *row, size_t width)
 {
 	uint8_t grey[256];
 

@@ -31,7 +31,7 @@ static INLINED int32_t level_at(int32_t place, int32_t value, float fade)
 	return value - (int32_t)(fade * (float)depth + 0.5F);
 }
 
-VECTORISED static void turn_row(uint8_t *row, size_t width, int32_t shift)
+VECTORISED_WIDELY static void turn_row(uint8_t *row, size_t width, int32_t shift)
 {
 	for (size_t x = 0; x < width; x++) {
 		uint32_t pixel = load_pixel(row, x, 4);

@@ -171,8 +171,8 @@ static INLINED bool lies_within(const struct picture *picture, struct point at)
 }
 
 /* A line enters and leaves the source once at most, so only the ends of a row take the fill. */
-VECTORISED static void warp_row(struct picture from, struct run run,
-				enum interpolation interpolation, uint32_t fill)
+VECTORISED_WIDELY static void warp_row(struct picture from, struct run run,
+				       enum interpolation interpolation, uint32_t fill)
 {
 	while (run.count > 0 && !lies_within(&from, advance(run.start, run.step, run.count - 1)))
 		store_pixel(run.to, --run.count, from.pixel_size, fill);

@@ -6,11 +6,16 @@
 
 #include "simd/picture.h"
 
-/* For a static function. The baseline of x86-64 has no 32-bit multiply, minimum or maximum. */
+/*
+ * For a static function. The baseline of x86-64 has no 32-bit multiply, minimum or maximum.
+ * AVX-512 may lower the clock, so it is only for loops that do much arithmetic for each pixel.
+ */
 #ifdef __x86_64__
 #define VECTORISED __attribute__((target_clones("avx2", "default")))
+#define VECTORISED_WIDELY __attribute__((target_clones("arch=x86-64-v4", "avx2", "default")))
 #else
 #define VECTORISED
+#define VECTORISED_WIDELY
 #endif
 
 /* For what such a function calls, so that each of its versions has a copy. */
