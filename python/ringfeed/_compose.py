@@ -249,6 +249,13 @@ class _Converter:
         how = getattr(it, "interpolation", None)
         if self._is_tensor and hasattr(it, "antialias") and getattr(how, "value", how) == "nearest":
             raise _NoEqual("NEAREST on a tensor, which unlike NEAREST_EXACT shifts the pixels")
+        if name == "ImageClassification":
+            self._is_tensor = self._is_scaled = self._is_normalized = True
+            return [
+                _call("resize", size=it.resize_size, interpolation=_filter(it.interpolation)),
+                _call("center_crop", size=it.crop_size),
+                _call("normalize", mean=it.mean, std=it.std),
+            ]
         if name == "RandomApply":
             return self._group("apply", it.transforms, p=it.p)
         if name == "RandomChoice":
@@ -269,8 +276,9 @@ class _Converter:
             return self._convert(transform, name if is_known else "")
         except _NoEqual as reason:
             shown = getattr(transform, "__qualname__", kind.__name__)
+            why = f", because of {reason}" * bool(str(reason))
             raise ValueError(
-                f"image: {shown} has no native equal{f', because of {reason}' * bool(str(reason))}; "
+                f"image: {shown} has no native equal{why}; "
                 "replace it, or run it in transform= after the ops that come before it"
             ) from None
 

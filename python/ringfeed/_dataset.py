@@ -95,10 +95,9 @@ class Dataset:
         folder = source if _image_folder.is_one(source) else None
         if folder is not None:
             source, options = _image_folder.describe(folder, options)
-            output, as_tuple = (
-                output or "torch",
-                ("image", "label") if as_tuple is None else as_tuple,
-            )
+            names = options["image"] if isinstance(options["image"], dict) else ["image"]
+            output = output or "torch"
+            as_tuple = (*names, "label") if as_tuple is None else as_tuple
         self._options = _options.anchor_options(options)
         indices = self._options.pop("indices", None)
         self._indices: NDArray[np.int64] | None = None

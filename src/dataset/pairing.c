@@ -175,7 +175,7 @@ static int pair_files(struct side *first, struct side *second)
 	if (matching.orphan && are_samples && is_short)
 		return fail(EINVAL,
 			    "joined sources differ in length, with %lu and %lu files: %s has no "
-			    "partner",
+			    "partner; to take only some, list them in a text file and set files",
 			    first->table->samples, second->table->samples, matching.orphan);
 	if (matching.orphan && are_samples && !is_chosen)
 		return fail(EINVAL,

@@ -128,6 +128,9 @@ int mask_of_classes(struct image_scratch *scratch, const struct outlines *outlin
 		if ((uint64_t)outline.label > UINT16_MAX || number >> (32 - PAINTED_SHIFT))
 			return fail(EINVAL, "a mask of classes takes labels up to 65535, and up to "
 					    "32767 objects");
+		if (!outline.label)
+			return fail(EINVAL, "an object's category is 0, which here is the "
+					    "background; number them from 1, or use masks");
 		all |= (uint32_t)outline.label;
 		err = outline_trace(
 			&outline, outlines->size, &scratch->line, paint,

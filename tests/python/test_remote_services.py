@@ -211,7 +211,7 @@ def test_googles_token(server, no_credentials, monkeypatch, source):
 
 
 def hub(files, url, storage):
-    """The Hub's tree and resolve calls, for the revision refs/pr/1. Files are elsewhere, as in LFS."""
+    """The Hub's tree and resolve calls, for refs/pr/1. Files are elsewhere, as in LFS."""
     repo, revision = "datasets/owner/name", "refs%2Fpr%2F1"
 
     def rule(request):

@@ -260,6 +260,11 @@ def test_the_usual_evaluation_transform(image, library):
     assert distance(image(1, transform)[0], transform(photo()).numpy()).max() < 1.01 / 255 / 0.2
 
 
+def test_the_transform_of_pretrained_weights(image):
+    transform = torchvision.models.ResNet50_Weights.DEFAULT.transforms()
+    assert distance(image(1, transform)[0], transform(photo()).numpy()).max() < 1.01 / 255 / 0.22
+
+
 class OwnFlip(v2.RandomHorizontalFlip):
     pass
 
@@ -316,6 +321,13 @@ def test_an_image_folder_gives_what_a_dataloader_does(image_folder, part):
         for ours, expected in zip(loader, theirs, strict=True):
             torch.testing.assert_close(ours, expected)
         assert loader.classes == ["a", "b", "c"]
+
+
+def test_an_image_folder_gives_each_of_several_outputs(image_folder):
+    with ringfeed.Loader(
+        image_folder, 2, image={"a": "center_crop(9)", "b": "center_crop(4)"}
+    ) as loader:
+        assert [it.shape[-1] for it in next(iter(loader))] == [9, 4, 2]
 
 
 def test_an_image_folder_that_does_more_is_refused(image_folder):

@@ -265,9 +265,14 @@ def test_damaged_coco_is_explained(coco, tmp_path, change, words):
 def test_coco_refuses_only_what_is_asked_for_and_cannot_be_done(coco, tmp_path):
     whole, options = json.loads(coco[0].read_text()), {"root": tmp_path / "images"}
     whole["annotations"][0]["segmentation"] = [[1, 2, 3]]
+    whole["annotations"][0]["bbox"] = [12, 9, -10, -5]
+    whole["annotations"][1]["category_id"] = 0
     whole["categories"][1]["keypoints"] = ["nose", "left_ear", "right_ear"]
     coco[0].write_text(json.dumps(whole))
-    assert len(draws(coco[0], 1, image="decode", keypoints="keypoints", **options)[0]["boxes"])
+    dataset = ringfeed.Dataset(coco[0], image="decode", fields="image,boxes,iscrowd", **options)
+    assert dataset[0]["boxes"][0].tolist() == [2, 4, 12, 9]
+    with pytest.raises(ValueError, match="category is 0"):
+        ringfeed.Dataset(coco[0], image="decode", masks="class_mask", **options)[2]
     with pytest.raises(ringfeed.DataError, match="segmentation is neither"):
         draws(coco[0], 1, image="decode", masks="masks", **options)
     with pytest.raises(ValueError, match="different keypoints"):
@@ -320,6 +325,11 @@ def test_yolo(tmp_path, layout):
     assert read(split="train") == read(images) == expected
     (labels / "c.txt").write_text("1 0.5 0.5 1 1\n")
     assert read(images)[2] == ([1], [[0, 0, 100, 60]])
+    (labels / "c.txt").rename(labels / "c.TXT")
+    assert read(images)[2] == ([1], [[0, 0, 100, 60]])
+    (labels / "c.TXT").rename(labels / "C.txt")
+    with pytest.raises(ValueError, match="differs only in case"):
+        read(images)
     for text, words in [
         ("0 10 10 5 5", "line 2: 10 isn't a share"),
         ("0" + " 0.1" * 6, "7 numbers"),

@@ -248,7 +248,9 @@ static int take_box(struct coco *coco, struct json_cursor *json, float box[4])
 	if (err == 0 && coco->numbers.count != 4)
 		return fail(EBADMSG, "it isn't x, y, width and height");
 	for (int i = 0; err == 0 && i < 4; i++) {
-		double corner = coco->numbers.at[i] + (i < 2 ? 0 : coco->numbers.at[i - 2]);
+		/* A box that was dragged backwards has negative sides. */
+		double side = coco->numbers.at[2 + i % 2];
+		double corner = coco->numbers.at[i % 2] + (i < 2 ? MIN(side, 0) : MAX(side, 0));
 
 		box[i] = (float)CLAMP(corner, -1e30, 1e30);
 	}

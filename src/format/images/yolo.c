@@ -46,7 +46,8 @@ static int add_line(const char *at, const char *end, byte_vec *to)
 			break;
 		length = number_parse(at, (size_t)(end - at), '.', &number);
 		if (!length || (at + length < end && !is_blank((uint8_t)at[length])))
-			return fail(EBADMSG, "it isn't numbers with spaces between");
+			return fail(EBADMSG,
+				    "it isn't numbers with spaces between, in UTF-8 or ASCII");
 		numbers[MIN(count, 4)] = number.kind == NUMBER_SIGNED ? (double)number.whole
 								      : number.real;
 	}
@@ -61,6 +62,8 @@ static int add_line(const char *at, const char *end, byte_vec *to)
 	for (int i = 1; i < 5; i++)
 		if (!(fabs(numbers[i]) <= MAX_COORDINATE))
 			return fail(EBADMSG, "%g isn't a share of the image's side", numbers[i]);
+	numbers[3] = fabs(numbers[3]);
+	numbers[4] = fabs(numbers[4]);
 	return bytes_append(to,
 			    &(struct stored_object){ (int64_t)numbers[0],
 						     { (float)(numbers[1] - numbers[3] / 2),
@@ -96,10 +99,60 @@ static int add_labels(struct scanner *scanner, const char *path, byte_vec *to)
 	return 1;
 }
 
+/* One folder of labels, listed only once an image is found to have none there. */
+struct label_folder {
+	struct folder_path path;
+	string_vec names;
+};
+
+static void label_folder_free(struct label_folder *folder)
+{
+	strings_free(&folder->names);
+}
+
+static int compare_caseless(const void *left, const void *right)
+{
+	return strcasecmp(*(char *const *)left, *(char *const *)right);
+}
+
+/* Windows ignores case, and an image whose labels were missed would pass for an empty one. */
+static int add_labels_in_any_case(struct scanner *scanner, struct label_folder *folder,
+				  const char *path, byte_vec *to)
+{
+	struct folder_path parent = folder_parent(path);
+	const char *name = basename(path);
+	char **found;
+	int result = add_labels(scanner, path, to);
+
+	if (result != 0)
+		return result;
+	if (!same_text(parent.text, folder->path.text)) {
+		strings_free(&folder->names);
+		folder->path = parent;
+		if (path_is_folder(parent.text) &&
+		    (result = scanner_depend_on(scanner, parent.text)
+				      ?: folder_list(parent.text, &folder->names)) < 0)
+			return result;
+		if (folder->names.count)
+			qsort((void *)folder->names.at, folder->names.count, sizeof(char *),
+			      compare_caseless);
+	}
+	if (!folder->names.count ||
+	    !(found = (char **)bsearch((const void *)&name, (void *)folder->names.at,
+				       folder->names.count, sizeof(char *), compare_caseless)))
+		return 0;
+	if (strncmp(name, *found, strlen(name) - strlen("txt")) != 0)
+		return fail(EINVAL,
+			    "there is no %s, but %s differs only in case; give it its image's name",
+			    path, *found);
+	return add_labels(scanner, path_join(parent.text, *found).text, to);
+}
+
 static int index_yolo(struct scanner *scanner, struct shard *shard)
 {
 	scoped(file_list_builder_free) struct file_list_builder builder = { 0 };
 	scoped(image_folder_free) struct image_folder listing = { 0 };
+	scoped(label_folder_free) struct label_folder folder = { 0 };
 	struct long_path labels = find_labels(scanner->file->path);
 	size_t labelled = 0;
 	int err = scanner->file->is_folder ? image_folder_walk(&listing, scanner->file->path,
@@ -113,12 +166,15 @@ static int index_yolo(struct scanner *scanner, struct shard *shard)
 		snprintf(text, sizeof(text), "%.*s.txt", (int)(strrchr(name, '.') - name), name);
 		err = file_list_add_file(&builder, name, 0)
 			      ?: bytes_append(&builder.names, &(struct annotations_header){ 0 }, sizeof(struct annotations_header))
-			      ?: add_labels(scanner, path_join(labels.text, text).text, &builder.names);
+			      ?: add_labels_in_any_case(scanner, &folder, path_join(labels.text, text).text, &builder.names);
 		labelled += err > 0;
 		err = err < 0 ? err : annotations_end_file(&builder);
 	}
 	if (err == 0 && !labelled)
-		return fail(ENOENT, "no image has a .txt of its name in %s", labels.text);
+		return fail(ENOENT,
+			    "no image has a .txt of its name in %s; those of images/NAME are "
+			    "looked for in labels/NAME, if there is one",
+			    labels.text);
 	return err ?: annotations_finish(&builder, scanner, ANNOTATION_LABELS + 1, shard);
 }
 

@@ -28,7 +28,7 @@ VIEWS = [
 
 
 def scene(photo: Path, rng: np.random.Generator) -> tuple[bytes, bytes, tuple[int, int], list]:
-    """A JPEG of COCO's size and quality, a mask, their size, and the boxes of the mask's objects."""
+    """A JPEG of COCO's size and quality, a mask, their size, and the mask's boxes."""
     from PIL import Image, ImageDraw, ImageOps
 
     image = ImageOps.contain(Image.open(photo).convert("RGB"), (640, 640))

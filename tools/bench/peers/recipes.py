@@ -4,7 +4,6 @@ import importlib
 import json
 import os
 import sys
-import time
 from functools import partial
 from pathlib import Path
 from typing import Any
