@@ -25,4 +25,4 @@ int aspect_buckets_make(struct aspect_buckets *buckets, const struct rf_options 
 int aspect_measure(struct scanner *scanner, struct shard *shard);
 
 /* Gives each sample's bucket. */
-int aspect_gather(const table_vec *tables, const struct rf_options *options, length_vec *buckets);
+int aspect_gather(const table_vec *tables, const struct rf_options *options, length_vec *lengths);

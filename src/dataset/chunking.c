@@ -57,8 +57,8 @@ static uint64_t usual_count(uint64_t window, uint64_t all_bytes, uint64_t part, 
 			    uint64_t samples)
 {
 	uint64_t bytes = (uint64_t)((wide)all_bytes * part / MAX(whole, 1));
-	uint64_t size = (uint64_t)CLAMP((wide)window * part / MAX(whole, 1) / CHUNKS_IN_A_WINDOW,
-					MIN_CHUNK, MAX_CHUNK);
+	uint64_t share = (uint64_t)((wide)window * part / MAX(whole, 1));
+	uint64_t size = CLAMP(share / CHUNKS_IN_A_WINDOW, MIN_CHUNK, MAX_CHUNK);
 	uint64_t count = (uint64_t)CLAMP((wide)size * samples * 3 / 2 / MAX(bytes, 1), 1,
 					 INT64_MAX);
 
@@ -177,7 +177,7 @@ static int cut_table(struct dataset *dataset, const struct table *table, const o
 		}
 		for (uint64_t first = shard->first, end; err == 0 && first < shard_end;
 		     first = end) {
-			while (*chunk_end <= first)
+			while (ends->count && *chunk_end <= first)
 				chunk_end++;
 			end = MIN(*chunk_end, shard_end);
 			cutter.may_join = false;

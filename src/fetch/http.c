@@ -96,8 +96,11 @@ int http_open(struct http **http)
 	    !(made->multi = lib.curl_multi_init()))
 		return fail(ENOMEM, "cannot set libcurl up");
 	lib.curl_multi_setopt(made->multi, CURLMOPT_MAXCONNECTS, (long)MAX_CONNECTIONS);
-	for (size_t i = 0; !made->authorities && i < ARRAY_SIZE(names); i++)
-		made->authorities = getenv(names[i]) && *getenv(names[i]) ? getenv(names[i]) : NULL;
+	for (size_t i = 0; !made->authorities && i < ARRAY_SIZE(names); i++) {
+		const char *path = getenv(names[i]);
+
+		made->authorities = path && *path ? path : NULL;
+	}
 	*http = take(made);
 	return 0;
 }

@@ -102,7 +102,7 @@ int scanner_heartbeat(struct scanner *scanner);
 int scanner_keep_waiting(void *scanner);
 
 /* The same, and the index is then out of date once this path changes. */
-int scanner_depend_on(void *scanner, const char *path);
+int scanner_depend_on(void *context, const char *path);
 
 /* Logged after the file's path, now and whenever the index is used again. */
 void scanner_warn(struct scanner *scanner, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -1,7 +1,6 @@
 #include "op/mixing.h"
 
 #include "base/half.h"
-#include "op/op.h"
 #include "simd/pixel.h"
 
 /* Marsaglia and Tsang's method, as a logarithm, since a small shape gives tiny numbers. */
@@ -26,7 +25,8 @@ static double draw_beta(double alpha, struct rng *rng)
 }
 
 #define BLEND(name, type, load, store) \
-	VECTORISED static void name(type *restrict a, type *restrict b, size_t count, float share) \
+	VECTORISED static void name(typeof(type) *restrict a, typeof(type) *restrict b, \
+				    size_t count, float share) \
 	{ \
 		for (size_t i = 0; i < count; i++) { \
 			float one = load(a[i]), other = load(b[i]); \

@@ -1,19 +1,7 @@
-/* Mixup and CutMix over a batch, as timm's Mixup does them: row i goes with the i'th from the end.
- */
+/* Mixup and CutMix over a batch, as in timm: row i goes with the i'th from the end. */
 #pragma once
 
-#include "op/rng.h"
-#include "simd/resampling.h"
-
-struct mixer {
-	double alpha, p;
-};
-
-struct mixing {
-	struct mixer mixup, cutmix; /* zeroed if not given; a `p` below 0 is still to be settled */
-	uint32_t num_classes;	    /* 0 if it isn't given */
-	double smoothing;
-};
+#include "op/op.h"
 
 /* Those that weren't given a chance share what the others leave. */
 int mixing_settle(struct mixing *mixing);

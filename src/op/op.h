@@ -3,7 +3,6 @@
 
 #include "op/arguments.h"
 #include "op/lazy_image.h"
-#include "op/mixing.h"
 #include "op/rng.h"
 
 #define MAX_PARAMETERS 6
@@ -37,6 +36,16 @@ enum setting {
 struct pad_batch {
 	uint32_t multiple;
 	bool mask;
+};
+
+struct mixer {
+	double alpha, p;
+};
+
+struct mixing {
+	struct mixer mixup, cutmix; /* zeroed if not given; a `p` below 0 is still to be settled */
+	uint32_t num_classes;	    /* 0 if it isn't given */
+	double smoothing;
 };
 
 /* What holds for a chain as a whole, as far as it has been bound. */

@@ -8,10 +8,10 @@
 int remote_stat(const char *url, struct listed_name *status);
 
 /* Appends the names in a folder, in no order. The two vectors may be one. */
-int remote_list(const char *folder, string_vec *files, string_vec *folders);
+int remote_list(const char *url, string_vec *files, string_vec *folders);
 
 /* Lists some subfolders side by side, so that later calls needn't wait. */
-void remote_list_ahead(const char *folder, const string_vec *names);
+void remote_list_ahead(const char *url, const string_vec *names);
 
 /* Frees what has been looked up in the thread's scope. */
 void remote_forget_listings(void);

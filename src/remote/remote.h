@@ -43,7 +43,7 @@ void remote_join(struct remote *remote, uint64_t address);
 struct remote *remote_share(struct remote *remote);
 
 /* The last to close it ends the fetcher. NULL is ignored. */
-void remote_close(struct remote **remote);
+void remote_close(struct remote **address);
 
 /* Ends it ahead of that. NULL is ignored. */
 void remote_end_fetcher(struct remote *remote);

@@ -38,18 +38,18 @@ struct prefetcher {
 };
 
 /* It stays off for a workload that has no URLs. */
-void prefetcher_start(struct prefetcher *prefetcher, const struct workload *workload,
+void prefetcher_start(struct prefetcher *it, const struct workload *workload,
 		      const struct position *at);
-void prefetcher_stop(struct prefetcher *prefetcher);
+void prefetcher_stop(struct prefetcher *it);
 
 /* The oldest step has been made, and `next` follows it. */
-void prefetcher_pass(struct prefetcher *prefetcher, const struct position *next);
+void prefetcher_pass(struct prefetcher *it, const struct position *next);
 
 /*
  * Works for about a millisecond. `unconsumed` of the steps that have been made are yet to reach the
  * trainer. Returns when to call it again, unless a step passes first.
  */
-uint64_t prefetcher_advance(struct prefetcher *prefetcher, uint64_t unconsumed);
+uint64_t prefetcher_advance(struct prefetcher *it, uint64_t unconsumed);
 
 /* Whether it holds the ranges of the step that many after the oldest. */
 static inline bool prefetcher_covers(const struct prefetcher *prefetcher, uint64_t ahead)

@@ -38,7 +38,7 @@ static double larger_share(const uint8_t nodes[CHUNKS])
 		counts[0] += nodes[i] & 1;
 		counts[1] += nodes[i] >> 1;
 	}
-	return (double)MAX(counts[0], counts[1]) / CHUNKS;
+	return (double)MAX(counts[0], counts[1]) * CHUNK / SAMPLES;
 }
 
 static void each_node_keeps_to_its_own_chunks(void **state)

@@ -323,7 +323,8 @@ static int fetch_index(struct index_file *index, const char *typed)
 	*index = (struct index_file){ 0 };
 	if (fd < 0)
 		return fd;
-	file.reader->is_read_whole = true;
+	if (file.reader)
+		file.reader->is_read_whole = true;
 	if (file.size >= sizeof(header) &&
 	    (err = file_read(&file, fd, &header, sizeof(header), 0)) < 0)
 		return err;

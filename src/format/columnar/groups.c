@@ -44,7 +44,7 @@ static int fetch(struct scanner *scanner, const struct shard *shard, const struc
 	}
 	scanner->heartbeat->offset = group->offset;
 	item = row_group_item(scanner->file, group);
-	return err ?: remote_reader_get(reader, &item, group->decoded_size, piece);
+	return err < 0 ? err : remote_reader_get(reader, &item, group->decoded_size, piece);
 }
 
 static void merge(struct column_summary *all, const struct column_summary *one)

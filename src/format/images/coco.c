@@ -115,8 +115,8 @@ static void pair_keypoints(struct assembly *it)
 	const string_vec *names = &it->coco.keypoint_names;
 	uint16_t named = (uint16_t)MIN(names->count, it->common.keypoints);
 
-	for (uint16_t i = 0; i < it->common.keypoints; i++)
-		it->mirror_order[i] = i;
+	for (uint32_t i = 0; i < it->common.keypoints; i++)
+		it->mirror_order[i] = (uint16_t)i;
 	for (uint16_t i = 0; i < named; i++) {
 		for (uint16_t j = 0; j < named; j++) {
 			if (are_left_and_right(names->at[i], names->at[j])) {

@@ -28,7 +28,7 @@ static struct long_path find_labels(const char *folder)
 	for (char *at = path.text; (at = strstr(at, "/images")); at++)
 		last = !at[7] || at[7] == '/' ? at : last;
 	if (last)
-		memcpy(last, "/labels", 7);
+		memcpy(last, "/labels", 7); // NOLINT(bugprone-not-null-terminated-result)
 	return path_is_folder(path.text) ? path : path_join(folder, "");
 }
 

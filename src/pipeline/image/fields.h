@@ -19,6 +19,6 @@ long column_need(struct schema *schema, const char *option, const char *name);
 bool column_holds_images(const struct schema *schema, long column);
 
 /* With no name, the obvious one. */
-int image_field_find(struct image_field *field, struct schema *schema, const char *name);
-int image_field_read(const struct image_field *field, const struct draft *draft, size_t row,
+int image_field_find(struct image_field *it, struct schema *schema, const char *name);
+int image_field_read(const struct image_field *it, const struct draft *draft, size_t row,
 		     struct image_input *input);

@@ -19,7 +19,7 @@ struct mask_field {
 
 typedef VEC(struct mask_field) mask_fields;
 
-int mask_fields_find(mask_fields *masks, struct schema *schema, const char *names);
+int mask_fields_find(mask_fields *masks, struct schema *schema, const char *list);
 
 /* They are dense or ragged as the image is, but for objects' masks. */
 int mask_fields_bind(mask_fields *masks, struct schema *schema, const struct image_output *image,

@@ -406,7 +406,7 @@ static void write_points(const struct object_fields *it, const struct draft *dra
 					 ? (uint64_t[]){ count, 3, 0 }
 					 : (uint64_t[]){ left->boxes.count, each, 3 });
 
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; to && i < count; i++) {
 		size_t object = it->boxes == NO_FIELD ? i / each : left->boxes.at[i / each].number;
 		size_t nth = left->is_mirrored && given->mirror_order
 				     ? load_le16(given->mirror_order + 2 * (i % each))

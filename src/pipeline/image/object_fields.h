@@ -27,26 +27,26 @@ struct given_objects {
 };
 
 /* `finds_boxes` is false if the user has the ops' geometry, with which to move them. */
-int object_fields_find(struct object_fields *fields, struct schema *schema,
+int object_fields_find(struct object_fields *it, struct schema *schema,
 		       const struct rf_options *options, bool finds_boxes);
-int object_fields_bind(struct object_fields *fields, struct schema *schema, enum box_format wanted);
-void object_fields_free(struct object_fields *fields);
+int object_fields_bind(struct object_fields *it, struct schema *schema, enum box_format wanted);
+void object_fields_free(struct object_fields *it);
 
 static inline bool has_objects(const struct object_fields *fields)
 {
 	return fields->boxes != NO_FIELD || fields->points != NO_FIELD;
 }
 
-int object_fields_read(const struct object_fields *fields, const struct draft *draft, size_t row,
+int object_fields_read(const struct object_fields *it, const struct draft *draft, size_t row,
 		       struct given_objects *given);
 void given_objects_free(struct given_objects *given);
 
 /* `left` are those that the ops have left, in an image of `size`. */
-void object_fields_plan(const struct object_fields *fields, struct draft *draft, size_t row,
+void object_fields_plan(const struct object_fields *it, struct draft *draft, size_t row,
 			const struct given_objects *given, const struct objects *left);
 int object_fields_check(const struct object_fields *it, const struct given_objects *given,
 			const struct objects *left);
-void object_fields_write(const struct object_fields *fields, const struct draft *draft, size_t row,
+void object_fields_write(const struct object_fields *it, const struct draft *draft, size_t row,
 			 const struct given_objects *given, const struct objects *left,
 			 struct size size);
 

@@ -9,10 +9,9 @@ struct soft_labels {
 	long column, output; /* NO_FIELD without those ops */
 };
 
-int soft_labels_bind(struct soft_labels *labels, struct schema *schema,
-		     const struct mixing *mixing);
-int soft_labels_check(const struct soft_labels *labels, const struct draft *draft, size_t row);
+int soft_labels_bind(struct soft_labels *it, struct schema *schema, const struct mixing *mixing);
+int soft_labels_check(const struct soft_labels *it, const struct draft *draft, size_t row);
 
 /* Mixes the batch's images too. */
-void soft_labels_write(const struct soft_labels *labels, struct draft *draft,
+void soft_labels_write(const struct soft_labels *it, struct draft *draft,
 		       const struct tensor *images);
