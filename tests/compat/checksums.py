@@ -28,6 +28,7 @@ FORMATS = [
     "digits-idx3-ubyte --image 'resize(3), normalize(0.5, 0.25)'",
     "images --image 'resize([8, 8])' --plugin solarize.so --plugin-args 100",
     "coco.json --masks masks --image 'random_size_crop(8, 20), flip, letterbox(16)'",
+    "coco.json --epochs 4 --image iou_crop",
     "images --shuffle --batch-size 2 --aspect-buckets 16 --aspect-step 4 --image bucket_crop",
     "damaged --image 'resize([8, 8])' --on-error skip",
 ]
@@ -49,6 +50,9 @@ OPS = [
     "center_crop(16), rand_augment(num_ops=4, interpolation=bilinear)",
     *("center_crop(16), timm_rand_augment", "center_crop(16), trivial_augment"),
     "views(2), random_resized_crop(16), one_of(blur, solarize, rotate(30), affine(9, 0.1))",
+    "random_resize(20, 40), apply(invert, pad(2), p=0.5), pad_to(48)",
+    "random_shortest_size([20, 30]), random_size_crop(8, 16), zoom_out, letterbox(16)",
+    "scale_jitter(32, [0.5, 2])",
     "center_crop(16), random_erasing(p=1), hwc",
     "center_crop(16), normalize(imagenet), random_erasing(p=1, value=7)",
     *("resize(16), normalize(clip), float16", "resize(16), normalize(clip), bfloat16, hwc"),

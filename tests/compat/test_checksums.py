@@ -4,7 +4,7 @@ import re
 
 import pytest
 from built import CHECKOUT
-from checksums import CASES, OPS, checksum, recorded, write_data
+from checksums import CASES, checksum, recorded, write_data
 
 
 @pytest.fixture(scope="module")
@@ -24,4 +24,4 @@ def test_every_op_in_the_manual_has_a_case():
     table = (CHECKOUT / "docs/images.md").read_text().partition("| Op,")[2].partition("\n\n")[0]
     names = set(re.findall(r"^\| `(\w+)", table, re.M))
     assert len(names) > 15
-    assert names - set(re.findall(r"\w+", " ".join(OPS))) == {"exif"}  # it does nothing
+    assert names - set(re.findall(r"\w+", " ".join(CASES))) == {"exif"}  # it does nothing

@@ -78,7 +78,7 @@ static void mistakes_are_explained(void **state)
 		{ "centre_crop(3)", "did you mean 'center_crop'?" },
 		{ "RandomResizedCrop(3)", "did you mean 'random_resized_crop'?" },
 		{ "random_horizontal_flip", "did you mean 'flip'?" },
-		{ "gaussian_blur", "hwc, keep_crop" },
+		{ "elastic_warping", "random_crop" },
 		{ "random_resized_crop(3, scales=[0,1])", "did you mean 'scale'?" },
 		{ "resize(3, antialias=true)", "it takes size, interpolation, max_size" },
 		{ "resize(3, bicubc)", "did you mean 'bicubic'?" },
