@@ -3,9 +3,11 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "base/cleanup.h"
 #include "format/images/image_folder.h"
 #include "format/unpack.h"
 #include "format/words.h"
+#include "io/file.h"
 #include "io/listing.h"
 
 static bool is_file(const char *path)
@@ -55,6 +57,19 @@ bool find_data_of(const char *path, char data[PATH_MAX + 16])
 	       has_sibling(path, strlen(path), ".bin", data);
 }
 
+/* What 'ringfeed index' makes is named after no one file, so only its content tells. */
+static bool is_own_index(const char *path)
+{
+	scoped(file_free) struct file file = { .copy_fd = -1 };
+	scoped_fd int fd = text_ends_with(path, ".index") && is_file(path) ? file_open(&file, path)
+									   : -1;
+	char magic[sizeof(INDEX_MAGIC)];
+
+	return fd >= 0 && file.size >= sizeof(magic) &&
+	       file_read(&file, fd, magic, sizeof(magic), 0) == 0 &&
+	       memcmp(magic, INDEX_MAGIC, sizeof(magic)) == 0;
+}
+
 bool accompanies_data(const char *path)
 {
 	const char *slash = strrchr(path, '/');
@@ -74,10 +89,8 @@ bool accompanies_data(const char *path)
 		return has_sibling(path, strlen(path) - strlen("_stats.json"), ".tar", data);
 	if (text_ends_with(name, ".parquet"))
 		return has_sibling(path, strlen(path) - strlen(".parquet"), ".tar", data);
-	/* What 'ringfeed index' makes is named after no one file. */
-	return text_ends_with(name, ".index") || is_litter(name, strlen(name)) ||
-	       is_document(name, "README") || is_document(name, "LICENSE") ||
-	       find_indexed(path, data);
+	return is_own_index(path) || is_litter(name, strlen(name)) || is_document(name, "README") ||
+	       is_document(name, "LICENSE") || find_indexed(path, data);
 }
 
 bool is_shard_name(const char *name)

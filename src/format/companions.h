@@ -5,6 +5,8 @@
 
 #include "base/util.h"
 
+#define INDEX_MAGIC "RFINDEX"
+
 /* Whether a wildcard or a folder has swept `path` up along with the data. Anything else is data. */
 bool accompanies_data(const char *path);
 

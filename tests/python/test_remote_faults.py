@@ -218,6 +218,16 @@ def test_slips_with_urls_are_explained(s3, shards, tmp_path):
     assert "then upload it" in command("index", shards[1], "-o", "s3://a/b", status=1)
 
 
+def test_only_an_index_is_passed_over_for_being_named_so(s3, store, tmp_path):
+    (folder := tmp_path / "rows").mkdir()
+    (folder / "a.jsonl").write_text('{"a": 1000}\n')
+    (folder / "b.index").write_text('{"a": 2000}\n')
+    command("index", folder, "-o", folder / "own.index")
+    for source in (folder, store.upload(folder, "named-so")):
+        rows = map(json.loads, command("dump", source).splitlines())
+        assert [it["a"] for it in rows] == [1000, 2000]
+
+
 def test_an_index_may_lie_among_its_shards(shards):
     index = shards[0] / "train.index"
     expected = command("dump", shards[0])

@@ -7,8 +7,8 @@
 #include "base/memfd.h"
 #include "base/options.h"
 #include "dataset/lengths.h"
+#include "format/companions.h"
 
-#define INDEX_MAGIC "RFINDEX"
 #define INDEX_VERSION 2
 #define BUFFER_SIZE (256 * KIB)
 
