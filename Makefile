@@ -99,7 +99,8 @@ $(BUILD)/generated/libraries.h: FORCE
 		{ cmp -s $@.$$$$ $@ && rm $@.$$$$ || mv $@.$$$$ $@; }
 
 AUGMENT_SOURCES := $(patsubst %,src/op/%.c,augment blur colour color_jitter hue levels masks mixing \
-	objects rand_augment rotate scaling timm_rand_augment warp)
+	objects rand_augment rotate scaling timm_rand_augment warp audio/fft audio/log_mel \
+	audio/render audio/spec_augment)
 
 # Fusing a multiply with an add would give other pixels on arm64 than on x86-64, and heeding
 # floating-point traps would leave branches in the loops.
@@ -108,11 +109,13 @@ $(call objects,$(AUGMENT_SOURCES)): ALL_CFLAGS += $(SAME_FLOATS)
 
 # At -O2 gcc vectorises no loop whose length it cannot foresee.
 $(call objects,$(addprefix src/batch/,padding.c model_inputs.c) src/simd/convert.c \
-	src/simd/shrink.c src/simd/jpeg_plain.c src/codec/jpeg/planes.c src/io/widen.c $(AUGMENT_SOURCES)): \
+	src/simd/shrink.c src/simd/jpeg_plain.c src/codec/jpeg/planes.c src/io/widen.c \
+	src/codec/audio/window.c $(AUGMENT_SOURCES)): \
 	ALL_CFLAGS += $(if $(filter -O2,$(CFLAGS)),-O3)
 
 $(call objects,src/base/locate.c): $(BUILD)/generated/paths.h
-$(call objects,$(patsubst %,src/codec/%.c,avif gif tiff) src/base/library.c $(wildcard src/fetch/*.c) \
+$(call objects,$(patsubst %,src/codec/%.c,avif gif tiff) src/base/library.c \
+	$(wildcard src/fetch/*.c src/codec/media/*.c src/codec/audio/*.c src/codec/video/*.c) \
 	tests/codec/test_libraries.c): $(BUILD)/generated/libraries.h
 
 LIBRARY_PAGES := $(wildcard man/*.3)

@@ -115,8 +115,8 @@ def _spell_ops(ops: Any) -> str:
 def anchor_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """Those that are set, with paths that mean the same from any directory."""
     anchored = {name: it for name, it in options.items() if it is not None}
-    if "image" in anchored:
-        anchored["image"] = _spell_ops(anchored["image"])
+    for name in anchored.keys() & {"image", "audio", "video"}:
+        anchored[name] = _spell_ops(anchored[name])
     for name, it in anchored.items():
         if is_path(it) and (name in _ALWAYS_PATHS or (name in _MAYBE_PATHS and os.path.exists(it))):
             anchored[name] = os.fsdecode(_absolute(os.fsencode(it)))

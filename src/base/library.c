@@ -3,14 +3,19 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
+#include "base/text.h"
+
 /* Debian names a package for its soname: libtiff6 has libtiff.so.6. */
 static int refuse(const struct library *library)
 {
 	const char *soname = library->soname;
+	struct phrase package = phrase_of("%.*s%s", (int)strcspn(soname, "."), soname,
+					  strrchr(soname, '.') + 1);
 
-	return fail(ELIBACC, "%s need %s: install it (%.*s%s on Debian and Ubuntu). %s",
-		    library->purpose, soname, (int)strcspn(soname, "."), soname,
-		    strrchr(soname, '.') + 1, dlerror());
+	for (char *letter = package.text; *letter; letter++)
+		*letter = ascii_lower(*letter);
+	return fail(ELIBACC, "%s need %s: install it (%s on Debian and Ubuntu). %s",
+		    library->purpose, soname, package.text, dlerror());
 }
 
 static int load(struct library *library)

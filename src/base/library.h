@@ -1,5 +1,5 @@
 /*
- * A library that is loaded when its first image or URL comes, so that nothing else needs it.
+ * A library that is loaded when its first file or URL comes, so that nothing else needs it.
  * Its absence is -ELIBACC, and not damage, which `on_error` would let pass.
  */
 #pragma once

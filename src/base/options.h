@@ -41,6 +41,8 @@ struct named_options {
 	enum box_format box_format;
 	const char *masks, *boxes, *box_labels, *keypoints, *flip_keypoints;
 	int64_t repeats, aspect_buckets, aspect_step;
+	const char *audio, *audio_field, *video, *video_field;
+	int64_t max_seconds;
 } __attribute__((may_alias));
 
 static inline struct named_options *named_options(const struct rf_options *options)
@@ -54,6 +56,24 @@ static inline bool options_shuffle(const struct rf_options *options)
 	return options->shuffle || options->shuffle_block != RF_NONE ||
 	       named_options(options)->shuffle_mode != SHUFFLE_AUTO ||
 	       named_options(options)->shuffle_window != RF_AUTO;
+}
+
+static inline bool options_decode_media(const struct rf_options *options)
+{
+	return named_options(options)->audio || named_options(options)->video;
+}
+
+static inline bool options_have_ops(const struct rf_options *options)
+{
+	return options->image || options_decode_media(options);
+}
+
+/* Whether samples' lengths are their durations, in milliseconds. */
+static inline bool options_go_by_time(const struct rf_options *options)
+{
+	return named_options(options)->max_seconds != RF_NONE ||
+	       (named_options(options)->audio && options->buckets != RF_NONE &&
+		options->max_tokens == RF_NONE);
 }
 
 enum option_type {

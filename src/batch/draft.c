@@ -93,3 +93,12 @@ int draft_fail_at(const struct draft *draft, uint32_t table, size_t row, int err
 			 sizeof(text));
 	return fail_within(err, "%s", text);
 }
+
+int draft_note(struct draft_field *field, size_t row, uint64_t note)
+{
+	while (field->notes.count <= row)
+		if (vec_push(&field->notes, 0) < 0)
+			return -ENOMEM;
+	field->notes.at[row] = note;
+	return 0;
+}

@@ -7,7 +7,7 @@
 #include "order/order.h"
 
 struct slice {
-	uint8_t *data;
+	uint8_t *data; /* NULL for a long value that is left in its file */
 	uint64_t size;
 };
 
@@ -18,7 +18,7 @@ struct draft_field {
 	uint64_t row_size; /* if it is dense */
 	uint8_t *data;
 	VEC(struct slice) slices; /* if it is ragged, one for each row */
-	VEC(uint64_t) notes;	  /* for the step that makes it; they start empty */
+	VEC(uint64_t) notes;	  /* for the step that makes it, or where unread values are; they start empty */
 };
 
 /*
@@ -87,6 +87,9 @@ static inline uint8_t *draft_take(struct draft *draft, size_t column, uint64_t s
 	draft->records.size = at + size;
 	return draft->records.data + at;
 }
+
+/* Rows that have no note yet get 0. */
+int draft_note(struct draft_field *field, size_t row, uint64_t note);
 
 /* For a dense output whose shape the schema leaves open. */
 void draft_set_shape(struct draft_field *field, uint32_t ndim, const uint64_t *shape);

@@ -125,7 +125,7 @@ static int put_ragged(struct parser *parser, const struct column *column, const 
 
 	if (is_same && value->dtype != field->dtype && utf8_valid_prefix(value->data, size) < size)
 		return fail(EBADMSG, "its %s isn't UTF-8 text", field->name);
-	if (!size || (is_same && range_fits(in_record, size, parser->record.size) &&
+	if (!size || (is_same && parser->record.data && range_fits(in_record, size, parser->record.size) &&
 		      !((uintptr_t)value->data & (element - 1)))) {
 		point_at(parser, column, value->data, size);
 		return 0;
@@ -151,6 +151,20 @@ static int parser_put(struct sink *sink, uint32_t field, const struct value *val
 	parser->values += *turn != parser->turn;
 	*turn = parser->turn;
 	return (column->field.ragged ? put_ragged : put_dense)(parser, column, value, as_text);
+}
+
+static int parser_leave(struct sink *sink, uint32_t field, uint64_t offset, uint64_t size)
+{
+	struct parser *parser = (struct parser *)sink;
+	const struct column *column = (const struct column *)sink->wanted[field];
+	size_t number = column_number(parser, column);
+
+	if (!parser->draft->schema->entries.at[number].decoded_as)
+		return 0;
+	parser->values += parser->turns.at[number] != parser->turn;
+	parser->turns.at[number] = parser->turn;
+	field_of(parser, column)->slices.at[parser->row] = (struct slice){ NULL, size };
+	return draft_note(field_of(parser, column), parser->row, offset) ?: 1;
 }
 
 static int put_absent(struct parser *parser, const struct column *column)
@@ -195,7 +209,7 @@ int parser_init(struct parser *parser, struct draft *draft, const struct table *
 	const struct dataset *dataset = draft->schema->dataset;
 
 	*parser = (struct parser){
-		{ parser_put, parser_find, table->wanted }, dataset, table, draft
+		{ parser_put, parser_find, table->wanted, parser_leave }, dataset, table, draft
 	};
 	vec_each (column, &dataset->columns) {
 		parser->columns += &dataset->tables.at[column->table] == table;

@@ -18,6 +18,7 @@ struct schema_entry {
 	bool is_delivered;
 	bool is_claimed; /* by a step, as masks or boxes */
 	bool is_data;	 /* a column, or what has taken one's place */
+	uint32_t decoded_as; /* a bit for each file_kind whose ops read it, if need be in part */
 };
 
 /* A field goes by its number among the entries, of which the dataset's columns are the first. */

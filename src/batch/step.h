@@ -2,12 +2,16 @@
 #pragma once
 
 #include "batch/draft.h"
+#include "batch/quota.h"
 
 struct step_binding {
 	struct schema *schema;
 	const struct rf_options *options;
 	bool for_batches; /* otherwise samples are read singly, and nothing shapes a batch */
 	unsigned threads;
+	bool checks_all; /* of each audio and video file, whatever the ops need */
+	struct quota *decoders;
+	struct progress *progress; /* from start() on */
 };
 
 /* A step's state begins with this. */
@@ -39,4 +43,4 @@ struct step_ops {
 	void (*run_batch)(struct pipeline_step *step, struct draft *draft);
 };
 
-extern const struct step_ops step_padding, step_image, step_plugin, step_metadata;
+extern const struct step_ops step_padding, step_video, step_audio, step_check, step_image, step_plugin, step_metadata;

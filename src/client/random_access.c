@@ -10,7 +10,7 @@
 static void keep_to_the_data(struct rf_options *options)
 {
 	options->seq_len = options->packing ? RF_NONE : options->seq_len;
-	options->buckets = options->max_tokens = RF_NONE;
+	options->buckets = options->max_tokens = named_options(options)->max_seconds = RF_NONE;
 	options->length_field = NULL;
 	options->packing = false;
 }

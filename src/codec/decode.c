@@ -1,6 +1,6 @@
 #include "codec/decode.h"
 
-#define EACH_CODEC(X) X(jpeg) X(png) X(webp) X(bmp) X(pnm) X(tiff) X(gif) X(avif)
+#define EACH_CODEC(X) X(jpeg) X(png) X(webp) X(bmp) X(pnm) X(tiff) X(gif) X(avif) X(video_frame)
 #define DECLARE(name) extern const struct codec_ops codec_##name;
 #define LIST(name) &codec_##name,
 
@@ -34,16 +34,17 @@ static const struct {
 
 #define DECODABLE "JPEG, PNG, WebP, AVIF, TIFF, GIF, BMP or binary PBM, PGM or PPM"
 
-static int choose_codec(struct decoding *decoding, const uint8_t *data, size_t size)
+static int choose_codec(struct decoding *decoding, const struct codec_ops *known,
+			const uint8_t *data, size_t size)
 {
 	uint8_t start[4] = { 0 };
 
-	if (!size)
+	if (!size && !known)
 		return fail(EBADMSG, "the image is empty");
 	for (size_t i = 0; i < ARRAY_SIZE(codecs); i++) {
 		decoding->codec = codecs[i];
 		decoding->state = &decoding->states[i];
-		if (codecs[i]->probe(data, size))
+		if (known ? codecs[i] == known : codecs[i]->probe && codecs[i]->probe(data, size))
 			return 0;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(undecodable); i++)
@@ -71,8 +72,8 @@ void decoding_free(struct decoding *decoding)
 	free(decoding);
 }
 
-int decode_begin(struct decoding **decoding, const uint8_t *data, size_t size,
-		 struct image_facts *facts)
+int decode_begin_as(struct decoding **decoding, const struct codec_ops *codec, const uint8_t *data,
+		    size_t size, struct image_facts *facts)
 {
 	int err;
 
@@ -80,7 +81,7 @@ int decode_begin(struct decoding **decoding, const uint8_t *data, size_t size,
 		*decoding = calloc(1, sizeof(**decoding));
 	if (!*decoding)
 		return fail_no_memory();
-	err = choose_codec(*decoding, data, size);
+	err = choose_codec(*decoding, codec, data, size);
 	if (err < 0)
 		return err;
 	(*decoding)->data = data;

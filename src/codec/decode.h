@@ -11,10 +11,16 @@ void decoding_free(struct decoding *decoding);
 
 /*
  * Reads the header. The bytes must last until decode_part() returns. -EBADMSG for any bad image,
- * and -ELIBACC for one whose library is missing.
+ * and -ELIBACC for one whose library is missing. A NULL codec is chosen by the content.
  */
-int decode_begin(struct decoding **decoding, const uint8_t *data, size_t size,
-		 struct image_facts *facts);
+int decode_begin_as(struct decoding **decoding, const struct codec_ops *codec, const uint8_t *data,
+		    size_t size, struct image_facts *facts);
+
+static inline int decode_begin(struct decoding **decoding, const uint8_t *data, size_t size,
+			       struct image_facts *facts)
+{
+	return decode_begin_as(decoding, NULL, data, size, facts);
+}
 
 /* How many bits of 16-bit grey are in use from now on, from 8 to 16. It starts as 0, for unknown.
  */

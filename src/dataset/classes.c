@@ -160,7 +160,8 @@ static bool picks_classes(const struct table *table, const char *split)
 		return true;
 	vec_each (class, &all)
 		if (strings_search(&table->classes, *class) < 0 &&
-		    folder_has_images(path_join(split, *class).text))
+		    folder_has_kind(path_join(split, *class).text,
+ file_kind_of(sample_file_name(table->shards.at, 0))))
 			return true;
 	return false;
 }

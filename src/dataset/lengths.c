@@ -3,10 +3,13 @@
 #include "base/cleanup.h"
 #include "dataset/aspect.h"
 #include "format/inference.h"
+#include "dataset/durations.h"
+#include "base/convert.h"
 
 struct gauge {
 	struct sink sink;
 	const struct shard *shard;
+	const struct rf_options *options;
 	uint64_t length;
 	byte_vec record;
 };
@@ -17,6 +20,8 @@ const char *lengths_wanted(const struct rf_options *options)
 		return IMAGE_SIZES;
 	if (options->length_field)
 		return options->length_field;
+	if (options_go_by_time(options))
+		return DURATIONS;
 	/* Windows of a token stream are all as long, so they needn't be measured. */
 	if (options->weigh_by == RF_WEIGH_BY_TOKENS && options->seq_len == RF_NONE)
 		return "auto";
@@ -69,12 +74,32 @@ static int gauge_find(struct sink *sink, const char *name, size_t length, uint32
 	return 0;
 }
 
+static int read_seconds(struct gauge *gauge, const struct value *value)
+{
+	char mark = gauge->options->decimal == RF_DECIMAL_COMMA ? ',' : '.';
+	double seconds = 0;
+	int err = value->dtype == RF_TEXT || value->dtype == RF_UINT8
+			  ? convert_text(&seconds, RF_FLOAT64, value->data, value->size, mark)
+		  : value->size == rf_dtype_size(value->dtype)
+			  ? convert_numbers(&seconds, RF_FLOAT64, value->data, value->dtype, 1, false)
+			  : -EINVAL;
+
+	gauge->length = to_milliseconds(seconds);
+	if (err == 0 && gauge->length)
+		return 0;
+	return fail(EINVAL, "length_field: its %s isn't a number of seconds above 0",
+		    gauge->shard->fields.at[gauge->shard->length_field].name);
+}
+
 static int gauge_put(struct sink *sink, uint32_t field, const struct value *value)
 {
 	struct gauge *gauge = (struct gauge *)sink;
 
-	if (field == gauge->shard->length_field)
-		gauge->length = value->size / rf_dtype_size(value->dtype);
+	if (field != gauge->shard->length_field)
+		return 0;
+	if (options_go_by_time(gauge->options))
+		return read_seconds(gauge, value);
+	gauge->length = value->size / rf_dtype_size(value->dtype);
 	return 0;
 }
 
@@ -90,40 +115,47 @@ static int measure_record(struct scanner *scanner, struct gauge *gauge, uint64_t
 	int err;
 
 	gauge->length = 0;
-	if (shard->format->is_stream ||
-	    (shard->format->is_array && !(shard->format->columnar && shard->variant))) {
+	if (!options_go_by_time(gauge->options) &&
+	    (shard->format->is_stream ||
+	     (shard->format->is_array && !(shard->format->columnar && shard->variant)))) {
 		gauge->length = shard_record_size(shard, number) /
 				rf_dtype_size(shard->fields.at[0].dtype);
 		return 0;
 	}
 	err = record_parse_copy(scanner, shard, number, &gauge->record, &gauge->sink);
 	/* It will fail again when it is read, where on_error applies. */
-	if (err == -EBADMSG)
+	if (err == -EBADMSG) {
 		gauge->length = 0;
-	return err == -EBADMSG ? 0 : err;
+		return 0;
+	}
+	if (err == 0 && !gauge->length && options_go_by_time(gauge->options))
+		err = read_seconds(gauge, &(struct value){ .dtype = RF_FLOAT64 });
+	return err == -EINVAL ? fail_within(err, "record %lu", number) : err;
 }
 
-int lengths_measure(struct scanner *scanner, struct shard *shard, const char *source_name)
+int lengths_measure(struct scanner *scanner, struct shard *shard)
 {
-	scoped(gauge_free) struct gauge gauge = { { gauge_put, gauge_find }, shard };
+	scoped(gauge_free) struct gauge gauge = { { gauge_put, gauge_find }, shard, scanner->options };
 	const char *wanted = lengths_wanted(scanner->options);
 	/* A leaf's other fields only describe its first. */
 	const field_vec fields = { shard->fields.at, scanner->part ? MIN(shard->fields.count, 1)
 								   : shard->fields.count };
 	long field = wanted && !shard_lists_files(shard)
-			     ? choose_field(&fields, source_name, wanted)
+			     ? choose_field(&fields, scanner->name, wanted)
 			     : -1;
 	int err;
 
 	if (wanted && same_text(wanted, IMAGE_SIZES))
 		return aspect_measure(scanner, shard);
+	if (wanted && same_text(wanted, DURATIONS))
+		return durations_measure(scanner, shard);
 	if (field < 0 || !shard->count) {
 		vec_free(&shard->lengths);
 		return 0;
 	}
 	shard->length_field = (uint32_t)field;
 	/* A pass over row groups has them as a by-product. */
-	if (shard->lengths.count)
+	if (shard->lengths.count && !options_go_by_time(scanner->options))
 		return 0;
 	err = vec_resize(&shard->lengths, shard->count);
 	for (uint64_t i = 0; err == 0 && i < shard->count; i++) {
@@ -158,6 +190,8 @@ int lengths_gather(const table_vec *tables, const struct rf_options *options, le
 		return 0;
 	if (same_text(lengths_wanted(options), IMAGE_SIZES))
 		return aspect_gather(tables, options, lengths);
+	if (same_text(lengths_wanted(options), DURATIONS))
+		return durations_gather(tables, lengths);
 	vec_each (candidate, tables) {
 		const struct shard *shard = candidate->shards.at;
 

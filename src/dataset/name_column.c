@@ -2,7 +2,7 @@
 
 #include "base/cleanup.h"
 #include "format/columnar/groups.h"
-#include "format/images/image_folder.h"
+#include "format/file_kind.h"
 
 struct reading {
 	struct sink sink;
@@ -29,7 +29,7 @@ void name_columns_free(struct name_columns *columns)
 
 static bool has_extension(const struct reading *reading, const char *name)
 {
-	return has_image_extension(name) ||
+	return has_sample_extension(name) ||
 	       (*reading->extension && text_ends_with(name, reading->extension));
 }
 

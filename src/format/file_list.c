@@ -126,6 +126,14 @@ static void send_heartbeat(void *context)
 		heartbeat->on_heartbeat(heartbeat);
 }
 
+static int add_files_field(struct shard *shard)
+{
+	const char *name = file_kind_name(shard->count ? file_kind_of(sample_file_name(shard, 0))
+						       : FILE_IMAGE);
+
+	return fields_add(&shard->fields, name, strlen(name), bytes_field(FIELD_FIXED));
+}
+
 int file_list_finish(struct file_list_builder *builder, struct scanner *scanner, const char *root,
 		     struct shard *shard)
 {
@@ -156,7 +164,7 @@ int file_list_finish(struct file_list_builder *builder, struct scanner *scanner,
 		       ?: bytes_append(&shard->notes, builder->files.at, files_size)
 		       ?: bytes_append(&shard->notes, builder->names.at, builder->names.count)
 		       ?: bytes_append(&shard->notes, "", 1)
-		       ?: fields_add(&shard->fields, "image", 5, bytes_field(FIELD_FIXED));
+		       ?: add_files_field(shard);
 }
 
 int file_list_finish_classes(struct file_list_builder *builder, struct scanner *scanner,
@@ -247,7 +255,9 @@ int file_list_parse(const struct shard *shard, struct record record, struct sink
 		return fail(EBADMSG, "its row names no file, or has no label");
 	if (!record.size && sink_wants(sink, image))
 		return fail(EBADMSG, "the file is empty");
-	err = sink_put(sink, image, (struct value){ record.data, record.size, RF_UINT8 });
+	err = record.size && !record.data
+ ? MIN(sink->leave(sink, image, 0, record.size), 0)
+ : sink_put(sink, image, (struct value){ record.data, record.size, RF_UINT8 });
 	return err < 0 || shard->variant == LABELS_NONE || shard->variant == LABELS_OBJECTS
 		       ? err
 		       : put_label(shard, record.number, sink);

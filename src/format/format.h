@@ -19,9 +19,10 @@ struct probe_data {
 };
 
 struct record {
-	uint8_t *data;
+	uint8_t *data; /* NULL if it is long, and hasn't been read */
 	uint64_t size;
 	uint64_t number; /* in its shard */
+	struct scanner *scanner; /* on its file, for such a one, unless it is a file of its own */
 };
 
 struct format_ops {
@@ -72,6 +73,9 @@ struct format_ops {
 
 	/* Its records are runs of the one field's elements, end to end, which seq_len cuts anew. */
 	bool is_stream;
+
+	/* parse() takes records that haven't been read, and offers their values to leave(). */
+	bool parses_in_file;
 };
 
 static inline void format_locate(const struct shard *shard, uint64_t record,

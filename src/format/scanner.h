@@ -10,6 +10,7 @@
 #include "format/part.h"
 #include "format/shard.h"
 #include "storage/chunks.h"
+#include "format/file_kind.h"
 
 /* What a scan does about damage that hides where records are. */
 enum tolerance {
@@ -54,6 +55,8 @@ struct scanner {
 	uint64_t hops; /* lately, over gaps that reading on would have crossed sooner */
 	uint64_t streamed_to;
 	struct chunk_cache chunks;
+	enum file_kind kind; /* of the files to list, if it is a folder */
+	const char *name; /* of its source, unless it is a side scan */
 };
 
 void scanner_free(struct scanner *scanner);

@@ -24,7 +24,7 @@ static const struct {
 	  { { 0.26862954F, 0.26130258F, 0.27577711F }, true } },
 };
 
-static int find_word(const struct argument *argument, const char *const *words)
+int find_word(const struct argument *argument, const char *const *words)
 {
 	for (int i = 0; words[i]; i++)
 		if (same_text_in_any_case(argument->word, words[i]))
@@ -32,7 +32,7 @@ static int find_word(const struct argument *argument, const char *const *words)
 	return -1;
 }
 
-static bool are_within(const struct argument *argument, double low, double high)
+bool are_within(const struct argument *argument, double low, double high)
 {
 	for (uint32_t i = 0; i < argument->count; i++)
 		if (argument->numbers[i] < low || argument->numbers[i] > high)
@@ -72,7 +72,7 @@ static bool read_resize(const struct argument *argument, void *to)
 	return true;
 }
 
-static bool read_whole(const struct argument *argument, double low, double high, uint32_t *to)
+bool read_whole(const struct argument *argument, double low, double high, uint32_t *to)
 {
 	if (argument->count != 1 || !are_whole(argument, low, high))
 		return false;

@@ -45,6 +45,11 @@ struct argument_type {
 	const char *const *words; /* those that it takes, if any, ending with NULL */
 };
 
+/* For a type's read(). The first gives a place in `words`, or -1. */
+int find_word(const struct argument *argument, const char *const *words);
+bool are_within(const struct argument *argument, double low, double high);
+bool read_whole(const struct argument *argument, double low, double high, uint32_t *to);
+
 extern const struct argument_type size_type, resize_type, side_type, count_type, channels_type,
 	truth_type, chance_type, scale_type, share_type, ratio_type, factor_type, hue_type,
 	interpolation_type, padding_type, padding_mode_type, fill_type, erasing_type, mean_type,

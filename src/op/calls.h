@@ -1,4 +1,4 @@
-/* The `image` option's syntax: calls as in Python, such as `resize(32, max_size=64), flip`. */
+/* The syntax of lists of ops: calls as in Python, such as `resize(32, max_size=64), flip`. */
 #pragma once
 
 #include "base/util.h"

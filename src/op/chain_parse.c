@@ -60,12 +60,13 @@ static int add_calls(struct op_chain *chain, const char *text, bool is_inner)
 	int err;
 
 	while ((err = call_take(&text, &call)) > 0) {
-		struct op op = { 0 };
+		struct op op = { .chance = 1 };
 
 		if ((err = op_find(call.name, &op.ops)) < 0)
 			return err;
 		op.is_random = op.ops->is_random;
-		err = op_read_arguments(&op, &call)
+		err = parameters_read(op.ops->parameters, &call, op.arguments,
+				      op.ops->setting ? NULL : &op.chance)
 			      ?: op.ops->setting ? add_setting(chain, &op, is_inner)
 						 : add_op(chain, op, &call, is_inner);
 		if (err < 0)

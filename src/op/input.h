@@ -12,6 +12,7 @@ struct image_input {
 	struct hints *hints;	       /* may be NULL */
 	const struct objects *objects; /* likewise */
 	struct size bucket;	       /* for bucket_crop */
+	const struct codec_ops *codec; /* NULL to go by the content */
 };
 
 static inline uint32_t input_channels(const struct image_input *input)

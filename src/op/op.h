@@ -1,11 +1,9 @@
 /* What an image op provides. Each is in a file of its family, and has a line in table.c. */
 #pragma once
 
-#include "op/arguments.h"
 #include "op/lazy_image.h"
+#include "op/parameters.h"
 #include "op/rng.h"
-
-#define MAX_PARAMETERS 6
 
 enum setting {
 	SETTING_EXIF = 1 << 0,
@@ -76,14 +74,7 @@ struct op {
 	uint64_t arguments[16]; /* the op's own struct, which its parameters fill */
 };
 
-struct parameter {
-	const char *name;
-	const struct argument_type *type;
-	size_t offset;
-	const char *fallback; /* NULL if it is required; "none" leaves zeroes */
-};
-
-/* A member of `struct arguments_type`, read as a `kind` from arguments.h. */
+/* As MEMBER_PARAMETER, and checks that the struct fits in an op. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): a tag and a member take none */
 #define PARAMETER(arguments_type, member, kind, fallback) \
 	{ #member, &kind##_type, \
@@ -130,9 +121,6 @@ struct op_ops {
 	void (*run_on_output)(const struct op *op, const struct tensor *tensor, struct size size,
 			      struct rng *rng);
 };
-
-/* Fills in a zeroed op from a call of it. Messages needn't name the op. */
-int op_read_arguments(struct op *op, const struct call *call);
 
 /* For plan(): fails if `is_grey` is false of what an op paints on an image with one channel. */
 int op_check_grey(const char *name, const struct image_shape *shape, bool is_grey);

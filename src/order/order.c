@@ -58,8 +58,13 @@ void order_free(struct order *order)
 
 static int check_combination(const struct order_data *data, const struct rf_options *options)
 {
-	bool groups = options->buckets != RF_NONE || options->max_tokens != RF_NONE;
+	bool groups = options->buckets != RF_NONE || options->max_tokens != RF_NONE ||
+		      options_go_by_time(options);
 
+	if (options_go_by_time(options) &&
+	    (options->max_tokens != RF_NONE || options->packing || options->weigh_by))
+		return fail(EINVAL, "batches go by seconds here, so max_tokens, packing and weigh_by "
+				    "cannot be set");
 	if (named_options(options)->aspect_buckets != RF_NONE &&
 	    (groups || options->packing || options->length_field || options->weigh_by ||
 	     options->shuffle_block != RF_NONE))
@@ -136,15 +141,21 @@ static int init_sequence(struct sequence *sequence, const struct order_data *dat
 	return data->sample_weights ? sequence_weigh(sequence, data->sample_weights) : 0;
 }
 
-static int check_budget(const struct order *order)
+static int check_budget(const struct order *order, const struct rf_options *options)
 {
 	for (uint64_t i = 0; order->max_tokens && i < order->sequence.size; i++) {
 		int64_t sample = sequence_member(&order->sequence, i);
+		uint64_t length = padded_length(order, order->lengths[sample]);
 
-		if (padded_length(order, order->lengths[sample]) > order->max_tokens)
-			return fail(EINVAL, "sample %ld takes %lu tokens, more than max_tokens=%lu",
-				    sample, padded_length(order, order->lengths[sample]),
-				    order->max_tokens);
+		if (length <= order->max_tokens)
+			continue;
+		if (options_go_by_time(options))
+			return fail(EINVAL,
+				    "sample %ld may last %g s, more than max_seconds=%lu; raise that, or "
+				    "add trim or random_span",
+				    sample, (double)length / 1000, order->max_tokens / 1000);
+		return fail(EINVAL, "sample %ld takes %lu tokens, more than max_tokens=%lu", sample,
+			    length, order->max_tokens);
 	}
 	return 0;
 }
@@ -159,8 +170,8 @@ int order_init(struct order *order, const struct order_data *data, const struct 
 		.world = (uint64_t)options->world_size,
 		.tail = options->last_batch,
 		.row_length = options->packing ? (uint32_t)options->seq_len : 0,
-		.max_tokens = (uint64_t)MAX(options->max_tokens, 0),
-		.pad_multiple = (uint64_t)options->pad_multiple,
+		.max_tokens = (uint64_t)MAX(MAX(options->max_tokens, 1000 * named_options(options)->max_seconds), 0),
+		.pad_multiple = options_go_by_time(options) ? 1 : (uint64_t)options->pad_multiple,
 		.window = (uint64_t)options->window,
 		.lengths = data->lengths,
 	};
@@ -174,7 +185,7 @@ int order_init(struct order *order, const struct order_data *data, const struct 
 		err = sequence_chunk(&order->sequence, &data->chunks);
 	if (err < 0 || !order_has_windows(order))
 		return err;
-	return grouped_init(order) ?: check_budget(order);
+	return grouped_init(order) ?: check_budget(order, options);
 }
 
 static int count_left(const struct order *order, const struct position *at, uint64_t *left)

@@ -4,6 +4,7 @@
 #include "order/chunked.h"
 #include "order/position.h"
 #include "ringfeed.h"
+#include "base/options.h"
 
 /* Each use of the seed has its own stream. The numbers are part of the order. */
 enum stream {
@@ -80,7 +81,7 @@ int indices_have_repeats(const index_vec *indices);
 
 static inline bool samples_use_randomness(const struct rf_options *options)
 {
-	return options->image || options->plugin || options->sample_seeds;
+	return options_have_ops(options) || options->plugin || options->sample_seeds;
 }
 
 uint64_t sequence_key(const struct sequence *sequence, enum stream stream, uint64_t epoch);

@@ -13,7 +13,7 @@ struct order {
 	/* With any of the first three, samples are regrouped within windows. */
 	uint32_t buckets;
 	uint32_t row_length; /* for packing */
-	uint64_t max_tokens;
+	uint64_t max_tokens; /* or milliseconds */
 	uint64_t pad_multiple;
 	uint64_t window;
 	const uint32_t *lengths;

@@ -6,6 +6,7 @@
 /* Starts zeroed, and stays in place once it is open. */
 struct direct_reader {
 	struct rf_options options;
+	bool is_check; /* the caller may set this first */
 	struct pipeline *pipeline;
 	struct builder builder; /* its `heap` holds the last batch */
 	struct progress progress;

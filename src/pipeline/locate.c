@@ -22,6 +22,16 @@ static void keep_to_piece(struct located *record, const struct piece *piece)
 	record->extent.size = piece->length * element;
 }
 
+static void leave_if_long(struct located *record, const struct table_plan *plan,
+			  const struct file *file)
+{
+	bool is_long = plan_leaves_unread(plan, record->shard, file, record->extent.size);
+
+	record->unread = is_long ? (uint32_t)record->extent.size : 0;
+	if (is_long)
+		record->extent = (struct extent){ record->extent.file, NULL, record->extent.offset };
+}
+
 static bool continues(const struct located *last, const struct located *record)
 {
 	return last && !record->extent.name && last->shard == record->shard &&
@@ -61,6 +71,8 @@ static int locate_table(struct builder *builder, const struct table_plan *plan, 
 		if ((err = check_extent(&record->extent, shard, dataset->files.at)) < 0)
 			return draft_fail_at(draft, plan->table, row, err);
 		bytes += record->extent.size;
+		if (plan->reads_in_part)
+			leave_if_long(record, plan, &dataset->files.at[shard->file]);
 		if (plan->is_array)
 			continue;
 		if (!plan->widener && (builder->is_alone || !continues(last, record)))

@@ -1,5 +1,6 @@
 /* Has the formats put each record's values into the columns, and the steps check them. */
 #include "pipeline/stages.h"
+#include "base/cleanup.h"
 
 #define HEADERS_AHEAD 16
 
@@ -12,9 +13,25 @@ static bool needs_parsing(const struct builder *builder, const struct table_plan
 	       builder->draft.schema->dataset->tables.at[plan->table].has_variants;
 }
 
+static int parse_in_file(struct builder *builder, struct parser *parser, const struct located *record,
+			 uint64_t number, size_t row)
+{
+	struct file *file = &builder->draft.schema->dataset->files.at[record->shard->file];
+	scoped(scanner_free) struct scanner scanner = { .file = file,
+							.heartbeat = &(struct heartbeat){ 0 },
+							.fd = file_reopen(file, 0) };
+
+	if (scanner.fd < 0)
+		return file_verify(file, -1, &(uint64_t){ 0 })
+			       ?: fail(-scanner.fd, "%s", strerror(-scanner.fd));
+	return parser_take(parser, record->shard,
+			   (struct record){ NULL, record->unread, number, &scanner }, row);
+}
+
 static int parse_record(struct builder *builder, const struct table_plan *plan, size_t row)
 {
 	const struct located *record = &records_of(builder, plan)[row];
+	struct parser *parser = &builder->parsers.at[plan - builder->pipeline->tables.at];
 	uint64_t number = (uint64_t)builder->draft.indices.samples.at[row] - record->shard->first;
 
 	/* Neither a device nor a streaming copy leaves a record's header in the cache. */
@@ -26,8 +43,12 @@ static int parse_record(struct builder *builder, const struct table_plan *plan, 
 		return fail(EBADMSG, "%s",
 			    record->error == -EFBIG ? "it is over the limit of 2 GiB"
 						    : strerror(-record->error));
-	return parser_take(&builder->parsers.at[plan - builder->pipeline->tables.at], record->shard,
-			   (struct record){ record->data, record->extent.size, number }, row);
+	if (!plan->reads_in_part || !record->unread)
+		return parser_take(parser, record->shard,
+				   (struct record){ record->data, record->extent.size, number }, row);
+	if (!shard_lists_files(record->shard))
+		return parse_in_file(builder, parser, record, number, row);
+	return parser_take(parser, record->shard, (struct record){ NULL, record->unread, number }, row);
 }
 
 static int parse_row(struct builder *builder, size_t row)

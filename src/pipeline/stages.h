@@ -32,6 +32,7 @@ struct located {
 		uint8_t *data;
 	};
 	int error; /* why a sample's own file isn't there */
+	uint32_t unread; /* its size, if that is left out of the extent */
 };
 
 /* The last error says what is wrong. Returns 1 if it put another sample in the row, or else 0. */

@@ -5,7 +5,7 @@
 
 static uint64_t whole_budget(const struct server *server)
 {
-	return (uint64_t)server->workload.options.memory;
+	return workload_budget(&server->workload);
 }
 
 static uint64_t prefetch_budget(const struct server *server)

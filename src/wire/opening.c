@@ -121,14 +121,15 @@ int specs_decode(struct unread *from, source_vec *sources, const struct opener *
 struct wire_source {
 	struct file_identity identity;
 	uint64_t images_size;
-	uint32_t spec, is_listed;
+	uint32_t spec;
+	uint16_t is_listed, kind;
 };
 
 int sources_encode(byte_vec *to, const source_vec *sources)
 {
 	vec_each (source, sources) {
 		struct wire_source rest = { source->identity, source->images.count, source->spec,
-					    source->is_listed };
+					    source->is_listed, source->kind };
 
 		if (append_text(to, source->name) < 0 || append_text(to, source->path) < 0 ||
 		    append_text(to, source->part ?: "") < 0 ||
@@ -164,6 +165,7 @@ int sources_decode(struct unread *from, source_vec *sources)
 		source->known = true;
 		source->spec = rest.spec;
 		source->is_listed = rest.is_listed;
+		source->kind = MIN(rest.kind, FILE_OTHER);
 		source->identity = rest.identity;
 		if (bytes_append(&source->images, from->data, rest.images_size) < 0)
 			return -ENOMEM;

@@ -27,7 +27,7 @@
 #include "order/state.h"
 
 #define PROTOCOL_MAGIC 0x64656566676e6972 /* "ringfeed" */
-#define PROTOCOL_VERSION 6
+#define PROTOCOL_VERSION 7
 
 /* Hidden subcommands. */
 #define SERVER_SUBCOMMAND "__server"

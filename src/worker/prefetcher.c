@@ -121,8 +121,9 @@ static int hold(struct prefetcher *it, const void *key, struct remote_source sou
 	return 0;
 }
 
-static int plan_extent(struct prefetcher *it, const struct table *table, uint64_t sample)
+static int plan_extent(struct prefetcher *it, const struct table_plan *plan, uint64_t sample)
 {
+	const struct table *table = &it->workload->dataset.tables.at[plan->table];
 	const struct shard *shard = table_shard(table, sample);
 	const struct file *file = &it->workload->dataset.files.at[shard->file];
 	struct held_range wanted = { 0 }, **node;
@@ -130,7 +131,7 @@ static int plan_extent(struct prefetcher *it, const struct table *table, uint64_
 
 	if (file->remote && file->is_folder)
 		format_locate(shard, sample - shard->first, table->wanted, &extent);
-	if (!extent.size && !file->ranges.count)
+	if ((!extent.size && !file->ranges.count) || plan_leaves_unread(plan, shard, file, extent.size))
 		return 0;
 	wanted.key = extent.name ?: (const void *)file_range_of(file, sample);
 	node = (struct held_range **)tfind(&wanted, &it->by_key, compare_leading_pointers);
@@ -165,10 +166,7 @@ static int plan_step(struct prefetcher *it, uint64_t deadline)
 	it->extents_planned = it->has_indices ? it->extents_planned : 0;
 	it->has_indices = true;
 	while (result == 0 && it->extents_planned < it->indices.samples.count * tables) {
-		uint32_t table = workload->pipeline->tables.at[it->extents_planned % tables].table;
-
-		result =
-			plan_extent(it, &workload->dataset.tables.at[table],
+		result = plan_extent(it, &workload->pipeline->tables.at[it->extents_planned % tables],
 				    (uint64_t)it->indices.samples.at[it->extents_planned / tables]);
 		if (result == 0 && ++it->extents_planned % EXTENTS_BETWEEN_CLOCKS == 0 &&
 		    now_ns() > deadline)

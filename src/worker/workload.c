@@ -9,6 +9,8 @@
 #include "dataset/open.h"
 #include "pipeline/builder.h"
 #include "worker/selection.h"
+#include "op/audio/audio_chain.h"
+#include "dataset/durations.h"
 
 #define MAX_DEFAULT_WORKERS 16
 #define USUAL_THREADS 16
@@ -55,10 +57,13 @@ static int64_t cpus_for_rank(const struct host *host)
 static void settle_workers(struct rf_options *options, const struct host *host)
 {
 	int64_t cpus = cpus_for_rank(host);
-	bool transforms = options->image || options->plugin;
+	bool transforms = options_have_ops(options) || options->plugin;
+	/* Finding how long each sound is may be much of the work, and threads don't share that. */
+	bool wants_workers = named_options(options)->audio && !named_options(options)->video &&
+			     options->threads == RF_AUTO;
 
 	/* Two workers keep the cores busy while one is between batches. More only cost memory. */
-	if (options->workers == RF_AUTO && transforms)
+	if (options->workers == RF_AUTO && transforms && !wants_workers)
 		options->workers = options->threads == RF_AUTO
 					   ? MIN(cpus, MAX(2, cpus / USUAL_THREADS))
 					   : MAX(cpus / options->threads, 1);
@@ -119,12 +124,16 @@ static void settle_sizes(struct workload *workload, uint64_t room, uint64_t divi
 	workload->has_auto_prefetch = options->prefetch == RF_AUTO;
 	if (workload->has_auto_prefetch)
 		fit_prefetch(options, MAX(workload->first_batch_footprint, 1));
-	if (options->image && workload->pipeline && workload->pipeline->schema.has_unknown_sizes)
+	if (options_have_ops(options) && workload->pipeline && workload->pipeline->schema.has_unknown_sizes)
 		workload_expect_any_size(workload);
 	if (options->memory == RF_AUTO)
 		options->memory = (int64_t)MAX(room / 2 / host_local_ranks() / MAX(divisor, 1),
 					       2 * slot_size_for(LAYOUT_ALIGNMENT));
 	workload->most_memory = divisor ? room / 4 * 3 : 0;
+	if (!options_decode_media(options) || !workload->pipeline)
+		return;
+	workload->for_decoders = (uint64_t)options->memory / 2;
+	workload->pipeline->decoders.limit = MAX(workload->for_decoders / (uint64_t)MAX(options->workers, 1), 1);
 }
 
 /* Settles shuffle_mode. */
@@ -179,6 +188,24 @@ static int plan_fetching(struct workload *workload)
 	return err;
 }
 
+/* Batches are filled by how long samples may be once the ops have run. */
+static int apply_audio_ops(length_vec *lengths, const struct rf_options *options)
+{
+	scoped(audio_chain_free) struct audio_chain chain = { 0 };
+	int err;
+
+	if (!options_go_by_time(options) || !named_options(options)->audio)
+		return 0;
+	if ((err = audio_chain_parse(&chain, named_options(options)->audio)) < 0)
+		return err;
+	if (span_op_has_fields(&chain.span) && !options->length_field)
+		return fail(EINVAL, "span takes parts of the files, so set length_field to the column "
+				    "of their durations");
+	vec_each (length, lengths)
+		*length = to_milliseconds(audio_chain_durations(&chain, *length / 1000.0).high);
+	return 0;
+}
+
 static int open_order(struct workload *workload, const struct opener *opener)
 {
 	scoped(selection_free) struct selection selection = { 0 };
@@ -192,10 +219,10 @@ static int open_order(struct workload *workload, const struct opener *opener)
 	if (options->submit)
 		options->last_batch = RF_LAST_BATCH_KEEP;
 	if (err == 0)
-		err = choose_chunks(workload, &selection)
+		err = apply_audio_ops(&workload->dataset.lengths, options) ?: choose_chunks(workload, &selection)
 			      ?: order_init(&workload->order, &selection.data, options);
 	return err < 0 ? err
-		       : pipeline_open(&workload->dataset, options, true, &workload->pipeline);
+		       : pipeline_open(&workload->dataset, options, FOR_BATCHES, &workload->pipeline);
 }
 
 /* Only an external source knows what its tickets mean, or how large their batches will be. */
@@ -323,7 +350,7 @@ uint64_t workload_slot_size(const struct workload *workload, uint64_t batch_byte
 	/* A tight budget is better spent on more batches than on spare room in each. */
 	if (workload->options.seal == RF_SEAL_RECYCLE && preferred <= room &&
 	    preferred * (uint64_t)MAX(workload->options.prefetch + 1, 2) <=
-		    (uint64_t)workload->options.memory)
+		    workload_budget(workload))
 		return preferred;
 	return least <= room ? least : 0;
 }
@@ -332,14 +359,15 @@ int workload_check_budget(struct workload *workload, uint64_t batch_bytes)
 {
 	uint64_t needed = slot_size_for(batch_bytes);
 	/* A fair share may be too little to work with, when memory as a whole is not. */
-	uint64_t budget = MAX((uint64_t)workload->options.memory,
+	uint64_t budget = MAX(workload_budget(workload),
 			      MIN(needed, workload->most_memory / 2) * 2);
 
-	workload->options.memory = (int64_t)budget;
+	workload->options.memory = (int64_t)(budget + workload->for_decoders);
 	if (needed <= budget)
 		return 0;
 	return fail(ENOMEM,
-		    "a batch needs %s (%lu bytes), but the memory budget is %s; raise memory or "
+		    "a batch needs %s (%lu bytes), but the memory budget is %s%s; raise memory or "
 		    "lower batch_size",
-		    size_phrase(needed).text, needed, size_phrase(budget).text);
+		    size_phrase(needed).text, needed, size_phrase(budget).text,
+		    workload->for_decoders ? " after the decoders' half" : "");
 }

@@ -24,7 +24,14 @@ struct workload {
 	bool has_auto_prefetch;
 	uint64_t largest_batch; /* so far, if prefetch goes by that; otherwise 0 */
 	uint64_t most_memory;	/* that the budget may grow to, or 0 if the user set it */
+	uint64_t for_decoders; /* of the memory budget */
 };
+
+/* What that leaves for batches. */
+static inline uint64_t workload_budget(const struct workload *workload)
+{
+	return (uint64_t)workload->options.memory - workload->for_decoders;
+}
 
 /*
  * `divisor` is what memory_share_take() gave, or 0 if the user set the budget. On failure the

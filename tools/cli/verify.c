@@ -44,7 +44,7 @@ static int verify_rows(struct verifier *verifier, uint64_t first, size_t rows)
 {
 	int err = direct_read(&verifier->direct, first, rows, &verifier->findings);
 
-	if (err == -ESTALE || err == -ENOMEM)
+	if (err == -ESTALE || err == -ENOMEM || err == -ELIBACC)
 		return err;
 	if (err < 0 && rows > 1) {
 		err = verify_rows(verifier, first, rows / 2);
@@ -67,8 +67,9 @@ static int verify_all(struct verifier *verifier, struct rf_options options)
 	struct read_plan plan;
 	int err;
 
-	/* Decoded images may be large, and each of its own size. */
-	rows = options.image ? 1 : rows;
+	/* Decoded samples may be large, and each of its own size. */
+	rows = options_have_ops(&options) ? 1 : rows;
+	verifier->direct.is_check = true;
 	options.workers = options.shuffle = named_options(&options)->jpeg_hints = false;
 	options.queue_depth = options.queue_depth == RF_AUTO ? 64 : options.queue_depth;
 	err = read_plan_probe(&plan, &dataset->files, &options, dataset->samples, UINT64_MAX);
@@ -130,7 +131,7 @@ static int run_verify(const struct invocation *invocation)
 const struct command command_verify = {
 	.name = "verify",
 	.operands = "SOURCE...",
-	.summary = "Read every record, and list each damaged one with its file and offset",
+	.summary = "Read every record, decode any audio and video, and list what is damaged",
 	.flags = (const struct flag[]){ { 0 } },
 	.takes_options = true,
 	.run = run_verify,

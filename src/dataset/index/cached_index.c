@@ -23,6 +23,7 @@ static struct cache_path path_of(const struct index_cache *indexes, const struct
 	    bytes_append(&key, source->path, strlen(source->path) + 1) < 0 ||
 	    bytes_append(&key, &images, sizeof(images)) < 0 ||
 	    bytes_append(&key, name, strlen(name)) < 0 ||
+	    (source->kind && bytes_append(&key, &source->kind, sizeof(source->kind)) < 0) ||
 	    (source->part && bytes_append(&key, source->part, strlen(source->part) + 1) < 0))
 		return (struct cache_path){ "" };
 	text_append(ending, sizeof(ending), "%s.index",

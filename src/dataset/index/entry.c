@@ -322,7 +322,7 @@ static int scan(struct entry *entry, struct scanner *scanner, const struct sourc
 		err = image_run_open(source, scanner, shard);
 	else if (err == 0 && (err = identify(scanner, &shard->format)) == 0)
 		err = shard->format->index(scanner, shard);
-	return err < 0 ? err : lengths_measure(scanner, shard, source->name);
+	return err < 0 ? err : lengths_measure(scanner, shard);
 }
 
 /* Dense fields get their room before a record is read, so a header could ask for any amount. */
@@ -371,6 +371,8 @@ int entry_open(struct entry *entry, struct source *source, size_t position, stru
 		.cache = plan->indexes.cache,
 		.heartbeat = heartbeat,
 		.part = source->part,
+		.kind = source->kind,
+		.name = source->name,
 		.memo = memo,
 		.threads = plan->threads,
 		.fd = -1,

@@ -81,6 +81,9 @@ int index_options(const struct rf_options *options, byte_vec *text)
 		    add_option(text, spec->name, value) < 0)
 			return -ENOMEM;
 	}
+	if (options_go_by_time(options) &&
+	    add_option(text, "audio_field", named_options(options)->audio_field ?: "auto") < 0)
+		return -ENOMEM;
 	return lengths_wanted(options) ? add_option(text, "length_field", lengths_wanted(options))
 				       : 0;
 }

@@ -3,7 +3,7 @@
 #include "base/cleanup.h"
 #include "dataset/index/index_file.h"
 #include "format/file_list.h"
-#include "format/images/image_folder.h"
+#include "format/file_kind.h"
 #include "io/listing.h"
 
 #define each_image(name, source) \
@@ -58,11 +58,11 @@ static bool are_indexed_apart(const source_vec *sources, const char *index)
 {
 	scoped(index_file_close) struct index_file file = { 0 };
 
-	if (sources->count && has_image_extension(sources->at[sources->count - 1].path))
+	if (sources->count && has_sample_extension(sources->at[sources->count - 1].path))
 		return true;
 	if (index_file_open(&file, index) == 0)
 		vec_each (entry, &file.entries)
-			if (has_image_extension(entry->path))
+			if (has_sample_extension(entry->path))
 				return true;
 	return false;
 }
@@ -73,13 +73,14 @@ int image_run_add(source_vec *sources, const char *name, const char *path, bool 
 	const struct source *last = sources->count ? &sources->at[sources->count - 1] : NULL;
 	int err = 0;
 
-	if (!has_image_extension(path) ||
+	if (!has_sample_extension(path) ||
 	    (options->format && !same_text(options->format, "folder")))
 		return 0;
 	if (last && (url_root_length(last->path) != url_root_length(path) ||
 		     strncmp(last->path, path, url_root_length(path)) != 0))
 		may_continue = false;
-	if (!may_continue || !last || !last->images.count || !same_text(last->name, name)) {
+	if (!may_continue || !last || !last->images.count ||
+	    file_kind_of((const char *)last->images.at) != file_kind_of(path) || !same_text(last->name, name)) {
 		scoped_free char *folder = strndup(path, MAX(folder_length(path), 1));
 
 		if (path_stat(path, &(struct stat){ 0 }) < 0 || path_is_folder(path) ||

@@ -9,6 +9,7 @@
 #include "format/unpack.h"
 #include "format/words.h"
 #include "io/listing.h"
+#include "base/options.h"
 
 #define MAX_PREVIEWS 4
 
@@ -52,14 +53,14 @@ static bool is_aside(const char *subfolder)
 			       "figures", "plots", "assets", "docs", "scripts"));
 }
 
-bool are_only_previews(const char *const *names, size_t count)
+bool are_only_previews(const char *const *names, size_t count, enum file_kind kind)
 {
 	size_t images = 0;
 
 	for (size_t i = 0; i < count; i++) {
 		const char *name = basename(names[i]);
 
-		if (is_image_name(name) &&
+		if (sample_kind_of(name) == kind &&
 		    (++images > MAX_PREVIEWS || strpbrk(name, DIGITS) ||
 		     !has_word(name, WORDS("preview", "cover", "banner", "logo", "teaser", "sample",
 					   "example", "overview", "readme", "thumbnail", "figure",
@@ -70,12 +71,12 @@ bool are_only_previews(const char *const *names, size_t count)
 }
 
 /* Sorted, 1.jpg and 1.txt are neighbours. */
-static bool is_named_as_image(const string_vec *entries, size_t at)
+static bool is_named_as_sample(const string_vec *entries, size_t at, enum file_kind kind)
 {
 	const char *name = entries->at[at], *dot = strrchr(name, '.');
 
 	for (size_t i = at - MIN(at, 1); dot && i < MIN(at + 2, entries->count); i++)
-		if (is_image_name(entries->at[i]) &&
+		if (sample_kind_of(entries->at[i]) == kind &&
 		    strncmp(entries->at[i], name, (size_t)(dot + 1 - name)) == 0)
 			return true;
 	return false;
@@ -87,7 +88,7 @@ static int add_entry(struct layout *layout, size_t at, const struct opener *open
 	struct long_path path;
 
 	/* Once there are too many for previews, a folder that is named as one changes nothing. */
-	if (is_image_name(name) && layout->images.count > MAX_PREVIEWS)
+	if (sample_kind_of(name) == layout->kind && layout->images.count > MAX_PREVIEWS)
 		return vec_push(&layout->images, name);
 	if (opener)
 		opener_heartbeat(opener, layout->folder);
@@ -96,27 +97,75 @@ static int add_entry(struct layout *layout, size_t at, const struct opener *open
 		return 0;
 	if (path_is_folder(path.text))
 		return vec_push(&layout->subfolders, name);
-	if (is_image_name(name))
+	if (sample_kind_of(name) == layout->kind)
 		return vec_push(&layout->images, name);
 	layout->has_shards |= is_shard_name(name);
 	if (!layout->annotation &&
 	    is_one_of(kind_of(name).text, WORDS("txt", "json", "xml", "cls")) &&
-	    is_named_as_image(&layout->entries, at))
+	    is_named_as_sample(&layout->entries, at, layout->kind))
 		layout->annotation = name;
 	return vec_push(&layout->files, name);
 }
 
-int layout_read(struct layout *layout, const char *folder, const struct opener *opener)
+static int sort_entries(struct layout *layout, const struct opener *opener)
 {
-	int err;
+	int err = 0;
 
-	*layout = (struct layout){ folder };
-	err = folder_list(folder, &layout->entries);
+	layout->subfolders.count = layout->files.count = layout->images.count = 0;
 	for (size_t i = 0; err == 0 && i < layout->entries.count; i++)
 		err = add_entry(layout, i, opener);
-	layout->has_only_previews = !layout->annotation &&
-				    are_only_previews(layout->images.at, layout->images.count);
+	layout->has_only_previews =
+		!layout->annotation &&
+		are_only_previews(layout->images.at, layout->images.count, layout->kind);
 	return err;
+}
+
+int layout_read(struct layout *layout, const char *folder, const struct opener *opener)
+{
+	*layout = (struct layout){ folder };
+	return folder_list(folder, &layout->entries) ?: sort_entries(layout, opener);
+}
+
+enum file_kind folder_find_kind(const char *folder, const struct rf_options *options)
+{
+	const enum file_kind *kind = kinds_to_try(options);
+
+	while (*kind != FILE_OTHER && !folder_has_kind(folder, *kind))
+		kind++;
+	return *kind;
+}
+
+static bool subfolders_have(const struct layout *layout, enum file_kind kind)
+{
+	vec_each (name, &layout->subfolders)
+		if (!is_aside(*name) && folder_has_kind(path_join(layout->folder, *name).text, kind))
+			return true;
+	return false;
+}
+
+int layout_find_media(struct layout *layout, const struct rf_options *options)
+{
+	/* Unless a kind is asked for, a folder with other data in it stays a folder of that. */
+	bool may_look_below = options_decode_media(options) || !layout->files.count;
+
+	if (layout->has_shards || (!options_decode_media(options) && layout_has_data_files(layout)))
+		return 0;
+	for (const enum file_kind *kind = kinds_to_try(options); *kind != FILE_OTHER; kind++) {
+		bool is_direct = *kind == FILE_IMAGE
+					 ? !layout->has_only_previews
+					 : !are_only_previews(layout->files.at, layout->files.count,
+							      *kind);
+
+		if (!is_direct && !((may_look_below || *kind == FILE_IMAGE) &&
+				    subfolders_have(layout, *kind)))
+			continue;
+		if (*kind == FILE_IMAGE)
+			return 0;
+		layout->kind = *kind;
+		layout->annotation = NULL;
+		return sort_entries(layout, NULL);
+	}
+	return 0;
 }
 
 void layout_free(struct layout *layout)
@@ -157,12 +206,12 @@ bool layout_is_of_images(const struct layout *layout)
 {
 	if (layout->has_shards)
 		return false;
-	if (!layout->has_only_previews)
+	if (!layout->has_only_previews || layout->kind != FILE_IMAGE)
 		return true;
 	if (layout->files.count && !layout_first_subfolder(layout))
 		return false;
 	vec_each (name, &layout->subfolders)
-		if (folder_has_images(path_join(layout->folder, *name).text))
+		if (folder_has_kind(path_join(layout->folder, *name).text, FILE_IMAGE))
 			return true;
 	return layout->images.count && !layout->files.count && !layout->subfolders.count;
 }
@@ -198,7 +247,7 @@ int layout_check_classes(const struct layout *layout)
 static bool folders_are_labels(const struct layout *layout)
 {
 	vec_each (name, &layout->subfolders)
-		if (!has_word(*name, WORDS("image", "img")))
+		if (!has_word(*name, WORDS("image", "img", "audio", "wav", "video", "clip")))
 			return layout->subfolders.count > 1;
 	return false;
 }
@@ -230,15 +279,16 @@ int layout_check_images_are_all(const struct layout *layout)
 	if (layout->subfolders.count && !layout->has_only_previews)
 		return fail(
 			EINVAL,
-			"%s: its subfolders, such as %s, are its classes, so the images directly "
+			"%s: its subfolders, such as %s, are its classes, so the %s directly "
 			"in it (%zu, such as %s) would be left out; move them",
-			layout->folder, layout->subfolders.at[0], layout->images.count,
+			layout->folder, layout->subfolders.at[0],
+			layout->kind == FILE_IMAGE ? "images" : "files", layout->images.count,
 			layout->images.at[0]);
 	if (labels)
 		return fail(EINVAL,
-			    "%s: an image folder takes its labels from its subfolders, so %s would "
+			    "%s: %s %s folder takes its labels from its subfolders, so %s would "
 			    "go unread; move it if it isn't needed",
-			    layout->folder, labels);
+			    layout->folder, layout->kind == FILE_VIDEO ? "a" : "an", file_kind_name(layout->kind), labels);
 	return 0;
 }
 
@@ -266,7 +316,7 @@ static bool leads_to_data(struct search *search, const char *folder, const char 
 {
 	struct long_path path;
 
-	if (has_image_extension(name))
+	if (has_sample_extension(name))
 		return false;
 	search->found = path = path_join(folder, name);
 	if (accompanies_data(path.text))

@@ -3,6 +3,7 @@
 
 #include "base/vec.h"
 #include "format/opener.h"
+#include "format/file_kind.h"
 
 typedef VEC(const char *) name_vec;
 
@@ -13,14 +14,21 @@ struct layout {
 	const char *annotation;		    /* a file that is named as an image is */
 	bool has_shards;		    /* in a binary format */
 	bool has_only_previews;		    /* among its images, if it has any */
+	enum file_kind kind;		    /* of what count as its images */
 };
 
 /* `opener` may be NULL. On failure it still needs freeing. */
 int layout_read(struct layout *layout, const char *folder, const struct opener *opener);
 void layout_free(struct layout *layout);
 
-/* Whether the images among these names or paths are only a few pictures of the dataset. */
-bool are_only_previews(const char *const *names, size_t count);
+/* Whether the files of that kind among these names or paths are only a few examples of the dataset. */
+bool are_only_previews(const char *const *names, size_t count, enum file_kind kind);
+
+/* If it is a folder of audio or video files, takes those for its images. */
+int layout_find_media(struct layout *layout, const struct rf_options *options);
+
+/* Of the sample files that are anywhere below it, or FILE_OTHER. `options` may be NULL. */
+enum file_kind folder_find_kind(const char *folder, const struct rf_options *options);
 
 bool layout_is_of_images(const struct layout *layout);
 

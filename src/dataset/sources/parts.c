@@ -8,7 +8,6 @@
 
 #define PROBED 512
 #define LARGEST_EMPTY MIB
-#define METADATA_FILES "image={file_name}"
 
 /* The parts of all sources with one name, which its first file decides. */
 struct group {
@@ -158,10 +157,11 @@ static int plan_group(struct group *group, const source_vec *sources, const stru
 		      const struct opener *opener)
 {
 	const char *option = first == sources->at ? named_options(opener->options)->files : NULL;
+	struct phrase named_by_metadata = phrase_of("%s={file_name}", file_kind_name(first->kind));
 	scoped(columnar_close) struct columnar_file *file = NULL;
 	scoped(strings_free) string_vec files = { 0 };
 	bool is_empty = false;
-	int err = option || first->is_metadata ? named_files_split(option ?: METADATA_FILES, &files)
+	int err = option || first->is_metadata ? named_files_split(option ?: named_by_metadata.text, &files)
 					       : 0;
 
 	if (err < 0 || (err = add_files(group, &files, opener->options)) < 0)

@@ -16,6 +16,7 @@ struct source {
 	bool is_metadata; /* of a folder of images, whose rows name them */
 	bool known;	  /* it has been opened, and must still be what `identity` says */
 	struct file_identity identity;
+	enum file_kind kind; /* of the files in a folder, or of those that metadata names */
 };
 
 typedef VEC(struct source) source_vec;

@@ -62,16 +62,20 @@ static int add_image_folder(source_vec *sources, const char *name, const struct 
 			    const struct opener *opener)
 {
 	const struct rf_options *options = opener->options;
+	int err;
 
 	if (!options->classes && layout_check_classes(layout) < 0)
 		return fail(EINVAL, "%s, or set classes if that is meant", rf_last_error());
 	if (!options->format && layout_check_images_are_all(layout) < 0)
 		return fail(EINVAL,
-			    "%s, give a table with the files option, a pattern such as *.jpg or a "
-			    "file list with lines of "
-			    "'PATH LABEL', or set format=folder if that is meant",
-			    rf_last_error());
-	return add_file(sources, name, layout->folder);
+			    "%s, give a table with the files option, a pattern such as *.%s or a "
+			    "file list with lines of 'PATH LABEL', or set format=folder if that is meant",
+			    rf_last_error(),
+			    layout->kind == FILE_AUDIO ? "wav" : layout->kind == FILE_VIDEO ? "mp4" : "jpg");
+	err = add_file(sources, name, layout->folder);
+	if (err == 0)
+		sources->at[sources->count - 1].kind = layout->kind;
+	return err;
 }
 
 static int add_files(source_vec *sources, const char *name, const struct layout *layout,
@@ -97,13 +101,16 @@ static int add_files(source_vec *sources, const char *name, const struct layout 
 	return err < 0 ? err : refuse_copies(sources, before);
 }
 
-static int add_metadata(source_vec *sources, const char *name, const char *path)
+static int add_metadata(source_vec *sources, const char *name, const char *path,
+			enum file_kind kind)
 {
 	int err = add_file(sources, name, path);
 
-	if (err == 0)
-		sources->at[sources->count - 1].is_metadata = true;
-	return err;
+	if (err < 0)
+		return err;
+	sources->at[sources->count - 1].is_metadata = true;
+	sources->at[sources->count - 1].kind = kind;
+	return 0;
 }
 
 static int add_layout(source_vec *sources, const char *name, struct layout *layout,
@@ -111,15 +118,20 @@ static int add_layout(source_vec *sources, const char *name, struct layout *layo
 {
 	const char *format = opener->options->format;
 	const char *metadata = format ? NULL : hub_find_metadata(layout, opener->options);
-	bool is_of_images = format ? same_text(format, "folder") : layout_is_of_images(layout);
-	int picked = metadata || (is_of_images && !choice->wanted)
-			     ? 0
-			     : hub_pick_files(layout, choice, opener);
+	bool is_of_images;
+	int picked = 0;
 
+	if (!metadata && (!format || same_text(format, "folder")) &&
+	    layout_find_media(layout, opener->options) < 0)
+		return -ENOMEM;
+	is_of_images = format ? same_text(format, "folder") : layout_is_of_images(layout);
+	if (!metadata && (!is_of_images || choice->wanted))
+		picked = hub_pick_files(layout, choice, opener);
 	if (picked < 0 || hub_check_unsplit(layout, choice) < 0)
 		return picked ?: -EINVAL;
 	if (metadata)
-		return add_metadata(sources, name, path_join(layout->folder, metadata).text);
+		return add_metadata(sources, name, path_join(layout->folder, metadata).text,
+ folder_find_kind(layout->folder, opener->options));
 	if (is_of_images && !picked)
 		return add_image_folder(sources, name, layout, opener);
 	if (hub_check_shards(layout) < 0 && opener_pass_over(opener, -ENOENT) < 0)
@@ -237,9 +249,9 @@ static bool is_swept_up(const char *match, const char *pattern)
 static bool has_previews(const string_vec *matches, const char *pattern)
 {
 	if (text_ends_with(pattern, "/*") &&
-	    are_only_previews((const char *const *)matches->at, matches->count))
+	    are_only_previews((const char *const *)matches->at, matches->count, FILE_IMAGE))
 		vec_each (match, matches)
-			if (!has_image_extension(*match) && !accompanies_data(*match))
+			if (file_kind_of(*match) != FILE_IMAGE && !accompanies_data(*match))
 				return true;
 	return false;
 }
@@ -255,7 +267,7 @@ static int add_matches(source_vec *sources, const char *name, const char *patter
 	for (size_t i = 0; err >= 0 && i < matches.count; i++) {
 		scoped_free char *match = take(matches.at[i]);
 
-		if (is_swept_up(match, pattern) || (skips_images && has_image_extension(match)))
+		if (is_swept_up(match, pattern) || (skips_images && file_kind_of(match) == FILE_IMAGE))
 			continue;
 		err = add_image(sources, name, match, sources->count > before, opener)
 			      ?: add_path(sources, name, match, opener);
@@ -286,7 +298,7 @@ static int add_named(source_vec *sources, const char *name, const char *path, bo
 static void announce(const source_vec *sources, const char *path, const struct opener *opener)
 {
 	if (!sources->count || !sources->at[sources->count - 1].images.count ||
-	    !has_image_extension(path) || strpbrk(path, "*?["))
+	    !has_sample_extension(path) || strpbrk(path, "*?["))
 		opener_heartbeat(opener, path);
 }
 

@@ -5,10 +5,10 @@
 #include "format/images/image_folder.h"
 #include "io/listing.h"
 
-/* A lone image is read as a folder of one. */
+/* A lone image, sound or video is read as a folder of one. */
 static bool folder_probe(const struct probe_data *probe)
 {
-	return probe->size && is_image_name(strrchr(probe->path, '/') + 1);
+	return probe->size && sample_kind_of(strrchr(probe->path, '/') + 1) != FILE_OTHER;
 }
 
 /* Naming the class after the folder lets a glob over class folders label them apart. */
@@ -21,8 +21,13 @@ static int add_flat_class(struct file_list_builder *builder, const char *root)
 static int add_listing(struct file_list_builder *builder, struct scanner *scanner, const char *root)
 {
 	scoped(image_folder_free) struct image_folder listing = { 0 };
-	int err = image_folder_walk(&listing, root, scanner_depend_on, scanner);
+	int err = image_folder_walk(&listing, root, scanner->kind, scanner_depend_on, scanner);
 
+	if (err == 0 && listing.video && !scanner->options->format)
+		return fail(EINVAL,
+			    "it has audio files, and videos such as %s, which would be left out; give "
+			    "a file list, or set format=folder if that is meant",
+			    listing.video);
 	if (err == 0 && !listing.classes.count)
 		err = add_flat_class(builder, root);
 	for (size_t i = 0; err == 0 && i < listing.classes.count; i++)
@@ -62,7 +67,7 @@ static int heartbeat(void *scanner, const char *path)
 int folder_is_covered(struct scanner *scanner, const struct shard *shard)
 {
 	scoped(image_folder_free) struct image_folder listing = { 0 };
-	int err = image_folder_walk(&listing, scanner->file->path, heartbeat, scanner);
+	int err = image_folder_walk(&listing, scanner->file->path, FILE_IMAGE, heartbeat, scanner);
 	size_t found = 0;
 
 	for (uint64_t i = 0; err == 0 && i < shard->count; i++) {

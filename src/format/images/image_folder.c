@@ -17,34 +17,13 @@ struct ancestor {
 
 struct walk {
 	const char *root;
+	enum file_kind kind;
 	string_vec *paths;
 	bool wants_one; /* only to know that there are some */
 	folder_visitor *visit;
 	void *context;
+	char **video; /* the first among audio files, or NULL if that is of no interest */
 };
-
-bool has_image_extension(const char *name)
-{
-	/* Those that cannot be decoded count too, since leaving them out would shorten the epoch.
-	 */
-	static const char *const extensions[] = {
-		".jpg",	 ".jpeg", ".png", ".webp", ".bmp",  ".tif", ".tiff", ".gif",   ".avif",
-		".ppm",	 ".pgm",  ".pbm", ".pnm",  ".jfif", ".jpe", ".jif",  ".pjpeg", ".apng",
-		".heic", ".heif", ".jxl", ".jp2",  ".j2k",  ".j2c", ".jpf",  ".jpx",   ".hif",
-		".mpo",	 ".dib",  ".tga", ".ico",  ".pcx",  ".qoi", ".dng",
-	};
-	const char *dot = strrchr(name, '.');
-
-	for (size_t i = 0; dot && i < ARRAY_SIZE(extensions); i++)
-		if (same_text_in_any_case(dot, extensions[i]))
-			return true;
-	return false;
-}
-
-bool is_image_name(const char *name)
-{
-	return has_image_extension(name) && *name != '.';
-}
 
 static bool enter(struct ancestor *here, const char *path)
 {
@@ -78,6 +57,15 @@ static int read_folder(const struct walk *walk, const char *path, string_vec *fi
 	return err;
 }
 
+static int add_file(const struct walk *walk, const char *name, const char *path)
+{
+	enum file_kind kind = sample_kind_of(name);
+
+	if (kind == FILE_VIDEO && walk->kind == FILE_AUDIO && walk->video && !*walk->video)
+		return (*walk->video = strdup(path)) ? 0 : fail_no_memory();
+	return kind == walk->kind ? strings_add(walk->paths, "%s", path) : 0;
+}
+
 static int walk_below(const struct walk *walk, const char *folder, const struct ancestor *parent)
 {
 	scoped(strings_free) string_vec files = { 0 };
@@ -99,19 +87,19 @@ static int walk_below(const struct walk *walk, const char *folder, const struct 
 			return fail(ENAMETOOLONG, "%s: a path below it is too long", full);
 		if (i >= files.count && enter(&here, path))
 			err = walk_below(walk, below, &here);
-		else if (is_image_name(name) && !here.inode && (i < files.count || !is_loop(path)))
-			err = strings_add(walk->paths, "%s", below);
+		else if (!here.inode && (i < files.count || !is_loop(path)))
+			err = add_file(walk, name, below);
 	}
 	return err;
 }
 
-bool folder_has_images(const char *folder)
+bool folder_has_kind(const char *folder, enum file_kind kind)
 {
 	scoped(strings_free) string_vec paths = { 0 };
 	struct ancestor root = { 0 };
 
 	return enter(&root, folder) &&
-	       walk_below(&(struct walk){ folder, &paths, true }, ".", &root) == 0 && paths.count;
+	       walk_below(&(struct walk){ folder, kind, &paths, true }, ".", &root) == 0 && paths.count;
 }
 
 /* By folder first, then by name, which isn't the order of the whole paths. */
@@ -186,10 +174,10 @@ static int add_class(struct image_folder *listing, const struct walk *walk, size
 	return label_the_rest(listing, class);
 }
 
-int image_folder_walk(struct image_folder *listing, const char *folder, folder_visitor *visit,
-		      void *context)
+int image_folder_walk(struct image_folder *listing, const char *folder, enum file_kind kind,
+		      folder_visitor *visit, void *context)
 {
-	const struct walk walk = { folder, &listing->paths, false, visit, context };
+	const struct walk walk = { folder, kind, &listing->paths, false, visit, context, &listing->video };
 	scoped(strings_free) string_vec files = { 0 };
 	int err;
 
@@ -199,8 +187,7 @@ int image_folder_walk(struct image_folder *listing, const char *folder, folder_v
 		err = add_class(listing, &walk, i);
 	/* With no subfolders, the images are all of one class. */
 	for (size_t i = 0; err == 0 && !listing->classes.count && i < files.count; i++)
-		if (is_image_name(files.at[i]))
-			err = strings_add(&listing->paths, "%s", files.at[i]);
+		err = add_file(&walk, files.at[i], files.at[i]);
 	if (err == 0 && !listing->paths.count && !listing->classes.count)
 		return fail(ENOENT, "%s: the folder has no images, nor subfolders of them", folder);
 	return err < 0 ? err : label_the_rest(listing, 0);
@@ -208,7 +195,7 @@ int image_folder_walk(struct image_folder *listing, const char *folder, folder_v
 
 int image_folder_list(struct image_folder *listing, const char *folder)
 {
-	int err = image_folder_walk(listing, folder, NULL, NULL);
+	int err = image_folder_walk(listing, folder, FILE_IMAGE, NULL, NULL);
 	size_t next = 0;
 
 	vec_each (label, &listing->labels)
@@ -224,4 +211,5 @@ void image_folder_free(struct image_folder *listing)
 	strings_free(&listing->classes);
 	strings_free(&listing->paths);
 	vec_free(&listing->labels);
+	free(take(listing->video));
 }

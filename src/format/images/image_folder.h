@@ -1,20 +1,22 @@
-/* A folder with a subfolder of images for each class, in torchvision's order. */
+/* A folder with a subfolder of images, audio or video for each class, in torchvision's order. */
 #pragma once
 
 #include "base/vec.h"
+#include "format/file_kind.h"
 
 struct image_folder {
 	string_vec classes; /* none if it has no subfolders */
 	string_vec paths;   /* below the folder */
 	VEC(uint32_t) labels;
+	char *video; /* one that lies among audio files, and is left out; or NULL */
 };
 
 /* Called before each folder is read. */
 typedef int folder_visitor(void *context, const char *path);
 
 /* On failure it still needs freeing. Only the first of these allows a class with no images. */
-int image_folder_walk(struct image_folder *listing, const char *folder, folder_visitor *visit,
-		      void *context);
+int image_folder_walk(struct image_folder *listing, const char *folder, enum file_kind kind,
+		      folder_visitor *visit, void *context);
 int image_folder_list(struct image_folder *listing, const char *folder);
 void image_folder_free(struct image_folder *listing);
 
@@ -22,9 +24,4 @@ void image_folder_free(struct image_folder *listing);
 int image_folder_classes(const char *folder, string_vec *classes);
 
 /* Stops at the first. */
-bool folder_has_images(const char *folder);
-
-bool has_image_extension(const char *name);
-
-/* The same, but false for a hidden file. */
-bool is_image_name(const char *name);
+bool folder_has_kind(const char *folder, enum file_kind kind);

@@ -6,7 +6,7 @@
 #include "base/utf8.h"
 #include "format/companions.h"
 #include "format/file_list.h"
-#include "format/images/image_folder.h"
+#include "format/file_kind.h"
 #include "format/images/named_files.h"
 #include "format/line_index.h"
 #include "format/words.h"
@@ -58,7 +58,7 @@ static bool split_as_mxnet(char *line, struct item *item)
 	/* With an id and an image, a label that is no number is still a label. */
 	is_item = take_numbers(line, NULL, NULL) >= 2 ||
 		  (first > line && line + strspn(line, "0123456789 ") == first &&
-		   has_image_extension(last + 1));
+		   has_sample_extension(last + 1));
 	if (!is_item) {
 		*last = '\t';
 		return false;
@@ -81,7 +81,7 @@ static char *find_path_end(char *line)
 		if (!strchr(SEPARATORS, after))
 			continue;
 		*end = '\0';
-		found = has_image_extension(line);
+		found = has_sample_extension(line);
 		*end = after;
 		if (found)
 			return end;
@@ -122,7 +122,7 @@ static bool list_probe(const struct probe_data *probe)
 		snprintf(line, sizeof(line), "%.*s", (int)size, probe->head + at);
 		at += size + 1;
 		item = split_line(line);
-		if (*item.path && (!has_image_extension(item.path) || strstr(item.path, "://")))
+		if (*item.path && (!has_sample_extension(item.path) || strstr(item.path, "://")))
 			return false;
 		items += *item.path != '\0';
 		named += take_numbers(item.labels, NULL, NULL) < 0;

@@ -170,9 +170,11 @@ static int put_class(struct sink *sink, uint32_t field, const char *text, size_t
 }
 
 /* The sink's scratch has a byte for each of the shard's fields, set once it has been put. */
-static int put_member(const struct shard *shard, char *extension, const uint8_t *data,
-		      uint64_t size, struct sink *sink)
+static int put_member(const struct shard *shard, const struct record *record,
+		      const struct tar_member *member, char *extension, struct sink *sink)
 {
+	const uint8_t *data = record->data ? record->data + member->data : NULL;
+	uint64_t size = member->size;
 	size_t length = strlen(extension);
 	uint32_t field;
 	long own;
@@ -189,7 +191,16 @@ static int put_member(const struct shard *shard, char *extension, const uint8_t 
 	} else {
 		field = shard_field(shard, (uint32_t)own);
 	}
-	if (sink_wants(sink, field) && same_text(extension, "cls"))
+	if (!sink_wants(sink, field))
+		return 0;
+	if (!data) {
+		int result = sink->leave(sink, field, member->data, size)
+				     ?: scanner_peek(record->scanner, member->data, size, &data);
+
+		if (result)
+			return MIN(result, 0);
+	}
+	if (same_text(extension, "cls"))
 		return put_class(sink, field, (const char *)data, size);
 	return sink_put(sink, field, (struct value){ data, size, RF_UINT8 });
 }
@@ -229,7 +240,7 @@ static int next_in_record(const struct shard *shard, uint64_t record, struct tar
 	int found;
 
 	while ((found = tar_next(reader, member)) == 0 && reader->at < reader->end) {
-		if (!is_inner_end_marker(shard, shard_offset(shard, record) + reader->at))
+		if (!is_inner_end_marker(shard, (reader->scanner ? 0 : shard_offset(shard, record)) + reader->at))
 			return fail(EBADMSG, "it has zeroes in place of a member's header");
 		tar_skip_zeroes(reader);
 	}
@@ -238,7 +249,8 @@ static int next_in_record(const struct shard *shard, uint64_t record, struct tar
 
 static int tar_parse(const struct shard *shard, struct record record, struct sink *sink)
 {
-	struct tar_reader reader = { .bytes = record.data, .end = record.size };
+	uint64_t start = record.scanner ? shard_offset(shard, record.number) : 0;
+	struct tar_reader reader = { record.scanner, record.data, start, start + record.size };
 	struct tar_member member;
 	struct tar_key key;
 	int found;
@@ -262,8 +274,7 @@ static int tar_parse(const struct shard *shard, struct record record, struct sin
 		if (!tar_key_is(&key, member.name, length))
 			return fail(EILSEQ, "the index disagrees with the data: it omits '%s'",
 				    member.name);
-		err = put_member(shard, member.name + length + 1, record.data + member.data,
-				 member.size, sink);
+		err = put_member(shard, &record, &member, member.name + length + 1, sink);
 		if (err < 0)
 			return fail_within(err, "%s", member.name);
 	}
@@ -279,4 +290,5 @@ const struct format_ops format_tar = {
 	.probe = tar_probe,
 	.index = index_tar,
 	.parse = tar_parse,
+	.parses_in_file = true,
 };

@@ -1,6 +1,6 @@
 #include "pipeline/image/fields.h"
 
-#include "format/images/image_folder.h"
+#include "format/file_kind.h"
 
 static bool is_channel_count(uint64_t extent)
 {
@@ -27,14 +27,6 @@ static bool find_layout(const struct field *field, struct image_input *layout)
 	return true;
 }
 
-static bool is_extension(const char *name)
-{
-	struct phrase file = { "" };
-
-	text_append(file.text, sizeof(file.text), ".%s", name);
-	return !strchr(name, '.') && has_image_extension(file.text);
-}
-
 static bool is_usual_name(const char *name)
 {
 	static const char *const names[] = { "image", "images", "img", "image/encoded" };
@@ -42,7 +34,7 @@ static bool is_usual_name(const char *name)
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		if (same_text_in_any_case(name, names[i]))
 			return true;
-	return is_extension(name) || text_ends_with(name, ".image");
+	return field_is_extension(name, FILE_IMAGE) || text_ends_with(name, ".image");
 }
 
 /* An archive made from a folder has jpg for some samples and png for others. */
@@ -51,7 +43,7 @@ static bool are_alternatives(const struct image_field *it, const struct dataset 
 	vec_each (number, &it->columns) {
 		const struct field *field = &dataset->columns.at[*number].field;
 
-		if (!field->optional || !is_extension(field->name))
+		if (!field->optional || !field_is_extension(field->name, FILE_IMAGE))
 			return false;
 	}
 	return true;
@@ -90,16 +82,16 @@ static int find_obvious(struct image_field *it, struct schema *schema)
 	return 0;
 }
 
-/* Only the first of several images that lie end to end would be decoded. */
-static int check_is_single(const struct dataset *dataset, const struct column *column)
+int column_check_is_single(const struct dataset *dataset, uint32_t number, const char *kind)
 {
+	const struct column *column = &dataset->columns.at[number];
 	const field_vec *fields = &dataset->tables.at[column->table].fields;
 	char name[FIELD_NAME_MAX + sizeof(".lengths")];
 
 	snprintf(name, sizeof(name), "%s.lengths", fields->at[column->value].name);
 	if (column->field.opaque && fields_find(fields, name, strlen(name), 0) >= 0)
-		return fail(EINVAL, "image ops take one image for each sample, but %s has a list",
-			    column->field.name);
+		return fail(EINVAL, "%s ops take one %s for each sample, but %s has a list", kind,
+			    same_text(kind, "image") ? kind : "file", column->field.name);
 	return 0;
 }
 
@@ -166,8 +158,7 @@ static int find_named(struct image_field *it, struct schema *schema, const char 
 int image_field_find(struct image_field *it, struct schema *schema, const char *name)
 {
 	return (name ? find_named(it, schema, name) : find_obvious(it, schema))
-		       ?: check_is_single(schema->dataset,
-					  &schema->dataset->columns.at[it->columns.at[0]]);
+		       ?: column_check_is_single(schema->dataset, it->columns.at[0], "image");
 }
 
 int image_field_read(const struct image_field *it, const struct draft *draft, size_t row,

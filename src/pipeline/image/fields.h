@@ -16,6 +16,9 @@ struct image_field {
 long column_find(struct schema *schema, const char *name);
 long column_need(struct schema *schema, const char *option, const char *name);
 
+/* Only the first of several files that lie end to end would be decoded. */
+int column_check_is_single(const struct dataset *dataset, uint32_t number, const char *kind);
+
 bool column_holds_images(const struct schema *schema, long column);
 
 /* With no name, the obvious one. */

@@ -111,11 +111,9 @@ static int plan_result(const struct opened *it, const struct image_result *resul
 	struct size size;
 	int err = chain_plan(result->chain, &it->source, key_of(it, result, 0), &size);
 
-	while (err == 0 && pixels->notes.count <= it->row)
-		err = vec_push(&pixels->notes, 0);
-	if (err < 0)
+	if (err < 0 ||
+	    (err = draft_note(pixels, it->row, (uint64_t)size.height << 32 | size.width)) < 0)
 		return err;
-	pixels->notes.at[it->row] = (uint64_t)size.height << 32 | size.width;
 	if (pixels->is_ragged)
 		output_plan(it->draft, result->pixels.values, it->row,
 			    (uint64_t)size.width * size.height * result->form.channels);

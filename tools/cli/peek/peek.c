@@ -8,8 +8,13 @@
 #include "cli/peek/sheet.h"
 #include "format/field.h"
 #include "op/recipe.h"
+#include "op/audio/audio_chain.h"
+#include "op/video/video_chain.h"
+#include "dataset/open.h"
+#include "base/options.h"
 
 #define DEFAULT_IMAGES 24
+#define DEFAULT_VIDEOS 8
 #define BACKGROUND 32
 #define SMALLEST_TILE 96
 #define MAX_SHEET_PIXELS (1 << 26)
@@ -17,7 +22,9 @@
 struct peek {
 	struct recipe recipe;
 	struct sheet sheet;
-	struct shown shown[MAX_OUTPUTS];
+	struct video_chain video;
+	byte_vec image_ops, audio_ops;
+	struct shown shown[MAX_OUTPUTS + 2];
 	size_t count, views; /* of those, and of all their views */
 	struct size largest;
 };
@@ -25,6 +32,9 @@ struct peek {
 static void peek_free(struct peek *peek)
 {
 	recipe_free(&peek->recipe);
+	video_chain_free(&peek->video);
+	vec_free(&peek->image_ops);
+	vec_free(&peek->audio_ops);
 	free(peek->sheet.pixels);
 }
 
@@ -45,27 +55,82 @@ static int mark_results(const struct recipe *recipe, byte_vec *text)
 	return err ?: bytes_append(text, "", 1);
 }
 
-/* The layout and the normalising are the ops' own, whatever images they are given. */
-static int add_shown(struct peek *peek, const struct rf_field *images)
+/* With no ops at all, they are chosen by the fields' names. */
+static int choose_ops(const struct invocation *invocation, struct rf_options *options)
 {
-	const struct op_chain *chain =
-		peek->recipe.at[MIN(peek->count, peek->recipe.count - 1)].chain;
-	struct shown *it = &peek->shown[peek->count++];
-	int err = chain_output(chain, &(struct image_input){ 0 }, &it->form);
+	scoped(dataset_close) struct dataset dataset = { 0 };
+	struct named_options *named = named_options(options);
+	int err = dataset_open_specs(&dataset, invocation->operands.at, invocation->operands.count,
+				     &(struct opener){ options });
+
+	vec_each (column, &dataset.columns) {
+		const char *name = column->field.opaque ? column->field.name : "";
+
+		if (named->video_field || field_suits(name, FILE_VIDEO) == SUITS_BY_NAME)
+			named->video = "uniform_frames(8), resize(112), center_crop(112)";
+		if (named->audio_field || field_suits(name, FILE_AUDIO) == SUITS_BY_NAME)
+			named->audio = "trim(10)";
+	}
+	if (!options_decode_media(options) || options->image_field)
+		options->image = "resize(160), center_crop(160)";
+	return err;
+}
+
+/* A waveform is shown as its spectrogram. */
+static int end_with_log_mel(const char *ops, byte_vec *text)
+{
+	scoped(audio_chain_free) struct audio_chain chain = { 0 };
+	size_t length = strlen(ops);
+	int err = audio_chain_parse(&chain, ops);
+	const char *ending = chain.log_mel ? "" : ", log_mel";
+
+	while (length && strchr(", \t\r\n", ops[length - 1]))
+		length--;
+	return err ?: bytes_append(text, ops, length) ?: bytes_append(text, ending, strlen(ending) + 1);
+}
+
+static int prepare_ops(struct peek *peek, const struct invocation *invocation,
+		       struct rf_options *options)
+{
+	struct named_options *named = named_options(options);
+	int err = options_have_ops(options) ? 0 : choose_ops(invocation, options);
+
+	if (err == 0 && options->image)
+		err = recipe_parse(&peek->recipe, options->image)
+			      ?: mark_results(&peek->recipe, &peek->image_ops);
+	if (err == 0 && named->audio)
+		err = end_with_log_mel(named->audio, &peek->audio_ops);
+	options->image = (const char *)peek->image_ops.at;
+	named->audio = (const char *)peek->audio_ops.at;
+	return err ?: named->video ? video_chain_parse(&peek->video, named->video) : 0;
+}
+
+static void add_shown(struct peek *peek, struct shown it)
+{
+	peek->shown[peek->count++] = it;
+	peek->views += MAX(it.form.views, 1);
+	peek->largest = (struct size){ MAX(peek->largest.width, it.size.width),
+				       MAX(peek->largest.height, it.size.height) };
+}
+
+/* The layout and the normalising are the ops' own, whatever images they are given. */
+static int add_images(struct peek *peek, const struct rf_field *images, const struct op_chain *chain,
+		      uint32_t clips)
+{
+	struct shown it = { images };
+	int err = chain_output(chain, &(struct image_input){ 0 }, &it.form);
 	const size_t *shape = images->shape + images->ndim - 3;
 
-	it->images = images;
-	it->size = (struct size){ (uint32_t)shape[!it->form.hwc + 1],
-				  (uint32_t)shape[!it->form.hwc] };
-	it->form.channels = (uint32_t)shape[it->form.hwc ? 2 : 0];
-	peek->views += MAX(it->form.views, 1);
-	peek->largest = (struct size){ MAX(peek->largest.width, it->size.width),
-				       MAX(peek->largest.height, it->size.height) };
+	it.size = (struct size){ (uint32_t)shape[!it.form.hwc + 1], (uint32_t)shape[!it.form.hwc] };
+	it.form.channels = (uint32_t)shape[it.form.hwc ? 2 : 0];
+	it.form.views *= clips;
+	add_shown(peek, it);
 	return err;
 }
 
 static int find_images(struct peek *peek, const struct rf_batch *batch)
 {
+	const struct rf_field *sounds = rf_batch_field(batch, "audio");
 	int err = 0;
 
 	for (size_t i = 0; err == 0 && i < rf_batch_field_count(batch) && peek->count < MAX_OUTPUTS;
@@ -78,9 +143,13 @@ static int find_images(struct peek *peek, const struct rf_batch *batch)
 			continue;
 		snprintf(name, sizeof(name), "%.*s", (int)(strrchr(crop, '.') - crop), crop);
 		images = rf_batch_field(batch, name);
-		if (images && (images->ndim == 3 || images->ndim == 4))
-			err = add_shown(peek, images);
+		if (images && peek->recipe.count && (images->ndim == 3 || images->ndim == 4))
+			err = add_images(peek, images, peek->recipe.at[MIN(peek->count, peek->recipe.count - 1)].chain, 1);
 	}
+	if (err == 0 && peek->video.image)
+		err = add_images(peek, rf_batch_field(batch, "video"), peek->video.image, peek->video.count);
+	if (peek->audio_ops.count)
+		add_shown(peek, (struct shown){ sounds, .size = spectrogram_size(sounds), .is_sound = true });
 	return err
 		       ?: peek->count
 			  ? 0
@@ -91,6 +160,7 @@ static int find_images(struct peek *peek, const struct rf_batch *batch)
 static int plan_sheet(struct peek *peek, const struct rf_batch *batch)
 {
 	size_t count = rf_batch_size(batch) * peek->views;
+	double squat = peek->shown->is_sound ? (double)peek->largest.height / peek->largest.width : 1;
 	struct sheet *sheet = &peek->sheet;
 
 	sheet->batch = batch;
@@ -100,7 +170,7 @@ static int plan_sheet(struct peek *peek, const struct rf_batch *batch)
 				     peek->largest.height * sheet->zoom + GAP + CAPTION_HEIGHT };
 	sheet->columns = (uint32_t)(peek->views > 1
 					    ? (double)peek->views
-					    : MIN(ceil(sqrt(1.5 * (double)count)), (double)count));
+					    : MIN(ceil(sqrt(1.5 * (double)count * squat)), (double)count));
 	if ((double)sheet->cell.width * sheet->cell.height * (double)count > MAX_SHEET_PIXELS)
 		return fail(EINVAL, "the sheet would have over %d pixels; lower --batch-size",
 			    MAX_SHEET_PIXELS);
@@ -127,7 +197,11 @@ static int write_sheet(const struct peek *peek, const struct rf_options *options
 
 		for (const struct shown *it = peek->shown; it < peek->shown + peek->count; it++)
 			for (size_t view = 0; view < MAX(it->form.views, 1); view++)
-				draw_image(sheet, cell++, it, row, view);
+				if (it->is_sound)
+					draw_spectrogram(sheet, cell++, it, row);
+				else
+					draw_image(sheet, cell++, it, row, view);
+		if (peek->recipe.count)
 		draw_targets(sheet, first, peek->shown, row, named_options(options)->masks,
 			     peek->recipe.at->chain->settings.box_format);
 		draw_caption(sheet, first, row);
@@ -141,7 +215,6 @@ static int run_peek(const struct invocation *invocation)
 {
 	scoped(output_close) struct output output = { 0 };
 	scoped(peek_free) struct peek peek = { 0 };
-	scoped(bytes_free) byte_vec ops = { 0 };
 	struct rf_options options = invocation->options;
 	struct rf_loader *loader = NULL;
 	struct rf_batch *batch = NULL;
@@ -149,12 +222,11 @@ static int run_peek(const struct invocation *invocation)
 
 	if (!output_path || options.submit)
 		return report_misuse("usage: ringfeed peek SOURCE... [options] -o SHEET.png");
-	options.batch_size = options.batch_size > 1 ? options.batch_size : DEFAULT_IMAGES;
-	options.prefetch = 1;
-	if (recipe_parse(&peek.recipe, options.image ?: "resize(160), center_crop(160)") < 0 ||
-	    mark_results(&peek.recipe, &ops) < 0)
+	if (prepare_ops(&peek, invocation, &options) < 0)
 		return report_failure();
-	options.image = (const char *)ops.at;
+	if (options.batch_size == 1)
+		options.batch_size = peek.video.image ? DEFAULT_VIDEOS : DEFAULT_IMAGES;
+	options.prefetch = 1;
 	if (output_open(&output, output_path, output_replaces) < 0 ||
 	    rf_open_sources(invocation->operands.at, invocation->operands.count, &options,
 			    &loader) < 0 ||
@@ -172,7 +244,7 @@ static int run_peek(const struct invocation *invocation)
 const struct command command_peek = {
 	.name = "peek",
 	.operands = "SOURCE...",
-	.summary = "Draw one batch of images, as augmented, on a contact sheet",
+	.summary = "Draw one batch of images, spectrograms or film strips on a contact sheet",
 	.flags = (const struct flag[]){ OUTPUT_FLAGS("the PNG file to write"), { 0 } },
 	.takes_options = true,
 	.run = run_peek,

@@ -6,11 +6,12 @@
 #define GAP 4
 #define CAPTION_HEIGHT 14
 
-/* One field of images. */
+/* One field of images, of frames, which count as views, or of spectrograms. */
 struct shown {
 	const struct rf_field *images;
 	struct image_output form;
 	struct size size;
+	bool is_sound;
 };
 
 struct sheet {
@@ -30,6 +31,10 @@ static inline uint8_t *pixel_at(const struct sheet *sheet, size_t cell, uint32_t
 /* With any normalising undone. */
 void draw_image(const struct sheet *sheet, size_t cell, const struct shown *shown, size_t row,
 		size_t view);
+
+/* Low bands are at the bottom, and padding is left blank. */
+struct size spectrogram_size(const struct rf_field *sounds);
+void draw_spectrogram(const struct sheet *sheet, size_t cell, const struct shown *shown, size_t row);
 
 /* The sample's index, and its label if that is one number. */
 void draw_caption(const struct sheet *sheet, size_t cell, size_t row);

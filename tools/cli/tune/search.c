@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/parallel.h"
 #include "cli/tune/tune.h"
+#include "base/options.h"
 
 #define FINALISTS 2
 #define MIN_ROUNDS 4
@@ -81,7 +82,7 @@ static void vary_threads(const struct tuning *tuning, const struct candidate *ba
 	const int64_t counts[] = { now / 2, now * 2, now * 4 };
 	struct setting setting = base->setting;
 
-	if (options->threads != RF_AUTO || !(options->image || options->plugin))
+	if (options->threads != RF_AUTO || !(options_have_ops(options) || options->plugin))
 		return;
 	/* Left to the loader, the workers would change to suit the threads. */
 	setting.workers = base->ran.workers;
