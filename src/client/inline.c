@@ -130,10 +130,10 @@ static int find_slot(struct rf_loader *loader, uint64_t bytes, struct slot **slo
 {
 	struct inline_feed *feed = loader->feed_state;
 	int err = workload_check_budget(&feed->workload, bytes);
-	uint64_t budget = (uint64_t)feed->workload.options.memory;
+	uint64_t budget = workload_budget(&feed->workload);
 	uint64_t used, size;
 
-	loader->stats.memory_budget = budget;
+	loader->stats.memory_budget = (uint64_t)feed->workload.options.memory;
 	if (err == 0)
 		err = vec_reserve(&feed->slots, feed->slots.count + 1);
 	if (err < 0)

@@ -111,8 +111,8 @@ static int relabel(struct shard *shard, const string_vec *sorted, const uint32_t
 		if (!has_files && !given)
 			return fail(
 				ENOENT,
-				"%s/%s: the class has no images; if that is meant, set classes%s",
-				shard->path, own.at[i],
+				"%s/%s: the class has no %ss; if that is meant, set classes%s",
+				shard->path, own.at[i], same_text(shard->fields.at->name, "audio") ? "audio file" : shard->fields.at->name,
 				same_text(own.at[i], "labels")
 					? ", or for YOLO's labels, format=yolo"
 					: "");

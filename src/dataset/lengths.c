@@ -12,6 +12,7 @@ struct gauge {
 	const struct rf_options *options;
 	uint64_t length;
 	byte_vec record;
+	VEC(const struct field *) wanted;
 };
 
 const char *lengths_wanted(const struct rf_options *options)
@@ -107,6 +108,19 @@ static void gauge_free(struct gauge *gauge)
 {
 	sink_free(&gauge->sink);
 	vec_free(&gauge->record);
+	vec_free(&gauge->wanted);
+}
+
+/* Otherwise a format may only count a value's numbers, and not read them. */
+static int want_values(struct gauge *gauge)
+{
+	const struct shard *shard = gauge->shard;
+
+	for (size_t i = 0; i < shard->fields.count; i++)
+		if (vec_push(&gauge->wanted, i == shard->length_field ? &shard->fields.at[i] : NULL) < 0)
+			return -ENOMEM;
+	gauge->sink.wanted = gauge->wanted.at;
+	return 0;
 }
 
 static int measure_record(struct scanner *scanner, struct gauge *gauge, uint64_t number)
@@ -157,7 +171,7 @@ int lengths_measure(struct scanner *scanner, struct shard *shard)
 	/* A pass over row groups has them as a by-product. */
 	if (shard->lengths.count && !options_go_by_time(scanner->options))
 		return 0;
-	err = vec_resize(&shard->lengths, shard->count);
+	err = vec_resize(&shard->lengths, shard->count) ?: options_go_by_time(scanner->options) ? want_values(&gauge) : 0;
 	for (uint64_t i = 0; err == 0 && i < shard->count; i++) {
 		err = measure_record(scanner, &gauge, i);
 		shard->lengths.at[i] = (uint32_t)MIN(gauge.length, UINT32_MAX);

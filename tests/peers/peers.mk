@@ -1,11 +1,13 @@
 # Reads what other projects' own writers write, and has their readers read what ringfeed writes.
 # They need Python 3.11 and about 10 GB, in PEERS. ONLY=EXPRESSION picks tests, as pytest's -k does.
 # CORPUS=DIR adds the tests on real images, which download a ResNet-18 from Hugging Face.
+# The tests of speech download whisper-tiny.
 PEERS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ringfeed-peers
 PEERS_PYTHON ?= python3
 MXNET_TESTS := tests/peers/test_mxnet.py tests/peers/test_gluon.py
 TRAINER_TESTS := tests/peers/test_trainers.py
-OTHER_PEER_TESTS = $(filter-out $(MXNET_TESTS) $(TRAINER_TESTS),$(wildcard tests/peers/test_*.py))
+MEDIA_TESTS := tests/peers/test_whisper.py
+OTHER_PEER_TESTS = $(filter-out $(MXNET_TESTS) $(TRAINER_TESTS) $(MEDIA_TESTS),$(wildcard tests/peers/test_*.py))
 
 # pytest exits with 5 when ONLY leaves it nothing to run.
 run_peers = BUILD=$(BUILD) CORPUS='$(CORPUS)' PYTHONPYCACHEPREFIX=$(PEERS)/bytecode \
@@ -21,11 +23,13 @@ $(PEERS)/%/installed: tests/peers/%.txt
 	$(@D)/bin/pip --quiet --disable-pip-version-check install --no-compile -r $<
 	@touch $@
 
-test-peers: $(patsubst %,$(PEERS)/%/installed,mxnet trainers current)
+test-peers: $(patsubst %,$(PEERS)/%/installed,mxnet trainers media current)
+	@tools/deps media
 	@$(MAKE) $(SUBMAKE_FLAGS) all
 	@$(MAKE) $(SUBMAKE_FLAGS) python PYTHON=$(PEERS)/current/bin/python
 	@status=0; \
 	$(call run_peers,mxnet,$(MXNET_TESTS)) || status=1; \
 	$(call run_peers,trainers,$(TRAINER_TESTS)) || status=1; \
+	$(call run_peers,media,$(MEDIA_TESTS)) || status=1; \
 	$(call run_peers,current,$(OTHER_PEER_TESTS)) || status=1; \
 	exit $$status

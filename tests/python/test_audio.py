@@ -18,7 +18,7 @@ FILES = {
     "24.flac": (48000, 2, {"subtype": "PCM_24"}),
     "lame.mp3": (44100, 2, {"codec": "libmp3lame"}),
     "bare.mp3": (16000, 1, {"codec": "libmp3lame", "write_xing": "0"}),
-    "varying.mp3": (24000, 1, {}),
+    "varying.mp3": (22050, 1, {}),
     "vorbis.ogg": (22050, 2, {}),
     "a.opus": (48000, 1, {"codec": "libopus"}),
     "aac.m4a": (16000, 2, {"codec": "aac"}),
@@ -204,7 +204,7 @@ def test_mixed_rates_and_channels_are_never_batched_as_equal(tmp_path, on_error)
         ("mono, pad_or_trim(1)", r"b\.wav.*at 8000 Hz, but others .* at 16000.*resample\(16000\)"),
         ("resample(16000)", r"b\.wav.*2 channels.*add mono"),
     ]:
-        with pytest.raises(ringfeed.Error, match=message):
+        with pytest.raises(ValueError, match=message):
             batches_of(tmp_path, 2, audio=ops, on_error=on_error)
     assert [it["audio.rate"] for it in samples_of(tmp_path, audio="mono")] == [16000, 8000]
     assert batches_of(tmp_path, 2, audio="mono, resample(16000)")[0]["audio"].shape == (2, 16000)
@@ -229,5 +229,5 @@ def test_mixed_rates_and_channels_are_never_batched_as_equal(tmp_path, on_error)
     ],
 )
 def test_a_mistake_is_named(wav, ops, message):
-    with pytest.raises(ringfeed.Error, match=message):
+    with pytest.raises(ringfeed.DataError if "after its end" in message else ValueError, match=message):
         one(wav, audio=ops)

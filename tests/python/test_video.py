@@ -2,10 +2,11 @@
 
 import struct
 
+import av
 import numpy as np
 import pytest
 import ringfeed
-from media import batches_of, decode_video, draws, one, speech, write_video
+from media import batches_of, decode_sound, decode_video, draws, one, picture, speech, write_video
 
 UNEVEN = [int(it) for it in np.cumsum(np.random.default_rng(0).choice([10, 40, 41, 250], 60))]
 HEVC = {"x265-params": "log-level=none:pools=none:frame-threads=1"}
@@ -96,8 +97,6 @@ def test_rotation_is_honoured(tmp_path, turns):
 @pytest.mark.parametrize("is_full", [False, True])
 @pytest.mark.parametrize(("matrix", "red", "blue"), [(1, 0.2126, 0.0722), (6, 0.299, 0.114)])
 def test_colours_follow_the_standards(tmp_path, matrix, red, blue, is_full):
-    import av
-
     with av.open(str(tmp_path / "a.mp4"), "w") as file:
         stream = file.add_stream("libx264", 25, {"qp": "0"}, width=64, height=64)
         stream.codec_context.colorspace, stream.codec_context.color_range = matrix, 1 + is_full
@@ -160,8 +159,6 @@ def test_converting_a_part_changes_no_pixel(video, crop):
 
 
 def test_a_clip_has_one_draw_and_each_clip_its_own(tmp_path):
-    from media import picture
-
     path = write_video(
         tmp_path / "still.mkv", 8, "ffv1", draw=lambda number, size: picture(0, size)
     )
@@ -194,20 +191,18 @@ def picture_of(label):
 
 
 def test_a_video_gives_its_soundtrack_too(tmp_path):
-    from media import decode_sound
-
     path = write_video(tmp_path / "a.mp4", sound=speech(2.4))
     sample = one(tmp_path, video="span(1), clip(2)", audio="span(1, 0.5), mono")
     assert numbers_of(sample) == [25, 26]
     np.testing.assert_allclose(sample["audio"], decode_sound(path)[0, 16000:24000], atol=1e-4)
-    with pytest.raises(ringfeed.Error, match="wouldn't keep in step"):
+    with pytest.raises(ValueError, match="wouldn't keep in step"):
         one(tmp_path, video="random_clip(2)", audio="random_span(1)")
 
 
 def test_videos_of_different_sizes_need_an_op(tmp_path):
     write_video(tmp_path / "a.mp4", 2)
     write_video(tmp_path / "b.mp4", 2, size=(64, 64))
-    with pytest.raises(ringfeed.Error, match=r"b\.mp4.*64x64, but others to 96x64.*center_crop"):
+    with pytest.raises(ValueError, match=r"b\.mp4.*64x64, but others to 96x64.*center_crop"):
         batches_of(tmp_path, 2, video="clip(2)")
 
 
@@ -224,5 +219,5 @@ def test_videos_of_different_sizes_need_an_op(tmp_path):
     ],
 )
 def test_a_mistake_is_named(video, ops, message):
-    with pytest.raises(ringfeed.Error, match=message):
+    with pytest.raises(ringfeed.DataError if "after its end" in message else ValueError, match=message):
         one(video[0], video=ops)

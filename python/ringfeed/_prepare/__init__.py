@@ -37,6 +37,7 @@ _BATCHING = {
     *("batch_size", "shuffle", "shuffle_block", "last_batch", "rank", "world_size", "epoch"),
     *("state", "weights", "sample_weights", "submit", "pad", "pad_multiple", "buckets"),
     *("max_tokens", "packing", "window", "length_field", "sample_seeds", "writable", "weigh_by"),
+    "max_seconds",
 }
 
 

@@ -19,6 +19,9 @@ _STATE_KEY = "ringfeed"
 # A model's forward() takes these without naming them.
 _BOUNDARIES = ("seq_idx", "cu_seq_lens_q", "cu_seq_lens_k", "max_length_q", "max_length_k")
 
+# Under these, batches differ in size.
+_BUDGETS = {"max_tokens", "max_seconds"}
+
 
 @dataclasses.dataclass
 class _Inputs:
@@ -86,7 +89,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
     def _take_batch_size(self, loader: Loader) -> None:
         ours, theirs = loader.batch_size, self.args.per_device_train_batch_size
-        if ours is None or "max_tokens" in loader._settings:
+        if ours is None or loader._settings.keys() & _BUDGETS:
             return
         if theirs not in (ours, transformers.TrainingArguments.per_device_train_batch_size):
             raise ValueError(
@@ -164,7 +167,7 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
         values = super().set_initial_training_values(args, dataloader)
         settings = loader._settings
         is_rolled = settings.get("last_batch") == b"rollover"
-        if not (is_rolled or is_on(settings, "packing") or "max_tokens" in settings):
+        if not (is_rolled or is_on(settings, "packing") or settings.keys() & _BUDGETS):
             return values
         _, _, *sizes, _, _ = values  # the examples, samples and total batch size
         lengths: list[int] = []

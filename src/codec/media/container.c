@@ -9,6 +9,7 @@
 	"wav,w64,aiff,caf,au,nistsphere,flac,mp3,aac,ogg,mov,matroska,avi,mpegts,mpeg,flv,asf,gif"
 
 #define BUFFER_SIZE (32 * KIB)
+#define WAV_PACKET (64 * KIB)
 
 /* A demuxer that goes round in circles, or makes packets of nothing, runs out of one of these. */
 #define MOST_PASSES 16
@@ -84,7 +85,11 @@ static int open_format(struct container *it)
 	if (container_is(it, "mov,matroska,avi"))
 		it->format->flags |= AVFMT_FLAG_NOPARSE | AVFMT_FLAG_NOFILLIN;
 	ff.av_dict_set(&options, "protocol_whitelist", "none", 0);
-	ff.av_dict_set(&options, "max_size", "65536", 0); /* of a WAV file's packets */
+	/* A WAV file's first packets would be searched for other codecs, at great cost. */
+	if (container_is(it, "wav,w64")) {
+		ff.av_dict_set(&options, "max_probe_packets", "1", 0);
+		ff.av_dict_set(&options, "max_size", "1024", 0);
+	}
 	code = ff.avformat_open_input(&it->format, "", demuxer, &options);
 	ff.av_dict_free(&options);
 	if (code >= 0 && it->format->ctx_flags & AVFMTCTX_NOHEADER)
@@ -157,6 +162,8 @@ int container_read(struct container *container)
 			return fail(EBADMSG, "it has more than the limit of %d packets", MAX_PACKETS);
 		code = ff.av_read_frame(container->format, packet);
 	} while (code >= 0 && (packet->stream_index != container->stream->index || !packet->size));
+	if (container->packets_left == MAX_PACKETS - 1 && container_is(container, "wav,w64"))
+		ff.av_opt_set_int(container->format->priv_data, "max_size", WAV_PACKET, 0);
 	/* A demuxer that passes over damage only says so. */
 	if (container->error || (code < 0 && code != AVERROR_EOF) ||
 	    ffmpeg_has_complained(container->format))

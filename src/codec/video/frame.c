@@ -93,17 +93,41 @@ static int prepare(struct converter *it, struct conversion wanted)
 	return 0;
 }
 
+/* Each field of an interlaced frame has colours of its own, so the two are converted apart. */
+static uint32_t fields_of(const AVFrame *frame)
+{
+	return frame_is_interlaced(frame) && frame->height % 4 == 0 ? 2 : 1;
+}
+
 /* In the usual format a pixel's colour comes from its own square of four, so a part can go alone. */
 static struct rect part_to_convert(const AVFrame *frame, struct rect part)
 {
 	uint32_t width = (uint32_t)frame->width, height = (uint32_t)frame->height;
-	uint32_t left = part.left / COLUMNS_AT_ONCE * COLUMNS_AT_ONCE, top = part.top / 2 * 2;
+	uint32_t left = part.left / COLUMNS_AT_ONCE * COLUMNS_AT_ONCE, rows = 2 * fields_of(frame), top = part.top / rows * rows;
 
 	if ((frame->format != AV_PIX_FMT_YUV420P && frame->format != AV_PIX_FMT_YUVJ420P) ||
 	    width % 2 || height % 2)
 		return (struct rect){ 0, 0, width, height };
 	return (struct rect){ left, top, MIN((uint32_t)align_up(part.left + part.width, 16), width) - left,
-			      (uint32_t)align_up(part.top + part.height, 2) - top };
+			      (uint32_t)align_up(part.top + part.height, rows) - top };
+}
+
+static int convert_field(const struct converter *it, const AVFrame *frame, struct rect part,
+			 uint32_t field, const struct picture *to)
+{
+	int fields = (int)fields_of(frame), strides[4];
+	const uint8_t *planes[4];
+
+	for (int i = 0; i < 4; i++) {
+		/* A palette has no rows. */
+		ptrdiff_t row = i && frame->format == AV_PIX_FMT_PAL8 ? 0 : (part.top >> !!i) + field;
+
+		planes[i] = frame->data[i] ? frame->data[i] + row * frame->linesize[i] + (part.left >> !!i) : NULL;
+		strides[i] = frame->linesize[i] * fields;
+	}
+	return lib.sws_scale(it->context, planes, strides, 0, it->conversion.height,
+			     (uint8_t *[4]){ to->data + field * to->stride },
+			     (int[4]){ (int)to->stride * fields });
 }
 
 static int convert_part(struct decoding *decoding, uint32_t shrink, struct rect part,
@@ -114,7 +138,6 @@ static int convert_part(struct decoding *decoding, uint32_t shrink, struct rect 
 	const AVFrame *frame = ((const struct video_frame *)decoding->data)->frame;
 	struct rect done = part_to_convert(frame, part);
 	size_t stride = align_up(done.width + 1, COLUMNS_AT_ONCE) * 4;
-	const uint8_t *planes[4];
 	struct converter *it;
 	int err = library_load(&library)
 			  ?: vec_reserve(&decoding->pixels, stride * (done.height + 1) + PICTURE_SLACK);
@@ -123,19 +146,14 @@ static int convert_part(struct decoding *decoding, uint32_t shrink, struct rect 
 		return err;
 	if (!(it = *decoding->state) && !(it = *decoding->state = calloc(1, sizeof(*it))))
 		return fail_no_memory();
-	err = prepare(it, (struct conversion){ (int)done.width, (int)done.height, frame->format,
+	err = prepare(it, (struct conversion){ (int)done.width, (int)(done.height / fields_of(frame)), frame->format,
 					       (int)frame->colorspace, is_full_range(frame) });
 	if (err < 0)
 		return err;
-	for (int i = 0; i < 4; i++)
-		planes[i] = !frame->data[i] ? NULL
-					    : frame->data[i] +
-						      (ptrdiff_t)(done.top >> !!i) * frame->linesize[i] +
-						      (done.left >> !!i);
 	*picture = (struct picture){ decoding->pixels.at + (-(uintptr_t)decoding->pixels.at & 63),
 				     stride, done.width, done.height, 4 };
-	err = lib.sws_scale(it->context, planes, frame->linesize, 0, (int)done.height,
-			    (uint8_t *[4]){ picture->data }, (int[4]){ (int)stride });
+	for (uint32_t field = 0; err >= 0 && field < fields_of(frame); field++)
+		err = convert_field(it, frame, done, field, picture);
 	*picture = picture_part(picture, (struct rect){ part.left - done.left, part.top - done.top,
 							part.width, part.height });
 	return err < 0 ? ffmpeg_fail(err, "its colours cannot be converted") : 0;

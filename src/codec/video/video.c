@@ -302,15 +302,6 @@ static int send_packet(const struct run *run, uint32_t number)
 	return ff.avcodec_send_packet(it->codec, packet) < 0 && !is_leading ? IS_UNEXPECTED : 0;
 }
 
-static bool is_interlaced(const AVFrame *frame)
-{
-#ifdef AV_FRAME_FLAG_INTERLACED
-	return frame->flags & AV_FRAME_FLAG_INTERLACED;
-#else
-	return frame->interlaced_frame;
-#endif
-}
-
 /*
  * Times that are in the file's order may have been made up by a writer that ignored B-frames, so
  * then every frame has to come out in turn. An interlaced frame may take two packets.
@@ -332,7 +323,7 @@ static int take_frame(struct run *run)
 		    ? table->packets.at[packet].time <= table->packets.at[run->shown].time
 		    : packet != run->shown + 1)
 		return IS_UNEXPECTED;
-	if (is_damaged(frame) || (is_interlaced(frame) && !it->container.is_mp4))
+	if (is_damaged(frame) || (frame_is_interlaced(frame) && !it->container.is_mp4))
 		return IS_UNEXPECTED;
 	run->shown = packet;
 	number = table->frame_of.at[packet];

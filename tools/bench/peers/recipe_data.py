@@ -12,12 +12,14 @@ CLASSES = 1000
 OBJECTS = 7  # COCO's mean
 SHORT_SIDES = list(range(480, 801, 32))
 LONGEST_SIDE = 1333
-BATCH = {"deit": 64, "dinov2": 16, "detection": 4, "segmentation": 16}
+BATCH = {"deit": 64, "dinov2": 16, "detection": 4, "segmentation": 16, "speech": 32, "clips": 8}
 SHAPES = {
     "deit": [(64, 3, 224, 224), (64, CLASSES)],
     "dinov2": [(16, 3, 224, 224)] * 2 + [(16 * 8, 3, 96, 96)],
     "detection": [(4, 3, None, None), (None, 4)],
     "segmentation": [(16, 3, 480, 480), (16, 480, 480)],
+    "speech": [(32, 80, 3000)],
+    "clips": [(8, 16, 3, 224, 224)],
 }
 # Each of DINOv2's kinds of view: count, side, share of the area, chances of blur and solarize.
 VIEWS = [

@@ -1,4 +1,4 @@
-"""The vision recipes with ringfeed, on its defaults."""
+"""The recipes with ringfeed, on its defaults."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -48,3 +48,12 @@ def segmentation(folder: Path) -> Iterator[list[Any]]:
     source = {"image": folder / "images", "mask": folder / "masks"}
     for batch in batches(source, "segmentation", image=ops, masks="mask"):
         yield [batch["image"], batch["mask"]]
+
+
+def speech(folder: Path) -> Iterator[list[Any]]:
+    return ([it["audio"]] for it in batches(folder / "speech", "speech", audio="log_mel(whisper)"))
+
+
+def clips(folder: Path) -> Iterator[list[Any]]:
+    ops = "random_clip(16, stride=4), center_crop(224)"
+    return ([it["video"]] for it in batches(folder / "clips", "clips", video=ops))
