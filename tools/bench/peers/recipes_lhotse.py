@@ -19,7 +19,10 @@ class Features:
 
     def __getitem__(self, cuts: Any) -> list[torch.Tensor]:
         features = self.extract(cuts if self.by_hand else cuts.pad(duration=30))[0].transpose(1, 2)
-        return [torch.nn.functional.pad(features, (0, 3000 - features.shape[2]))]
+        if self.by_hand:
+            features = torch.nn.functional.pad(features, (0, 3000 - features.shape[2]), value=-9)
+            features.clamp_(min=features.amax((1, 2), keepdim=True) - 2)
+        return [features]
 
 
 def speech(folder: Path, workers: int, by_hand: bool) -> Iterator[list[Any]]:
