@@ -99,7 +99,7 @@ $(BUILD)/generated/libraries.h: FORCE
 		{ cmp -s $@.$$$$ $@ && rm $@.$$$$ || mv $@.$$$$ $@; }
 
 AUGMENT_SOURCES := $(patsubst %,src/op/%.c,augment blur colour color_jitter hue levels masks mixing \
-	objects rand_augment rotate scaling timm_rand_augment warp audio/fft audio/log_mel \
+	objects rand_augment rotate scaling timm_rand_augment warp audio/fft audio/mel_frames \
 	audio/render audio/spec_augment)
 
 # Fusing a multiply with an add would give other pixels on arm64 than on x86-64, and heeding

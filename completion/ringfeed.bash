@@ -12,9 +12,10 @@ _ringfeed_flags() {
 	local options='--batch-size --shuffle --seed --last-batch --rank --world-size --epoch
 			--state --shuffle-mode --shuffle-window --shuffle-block --indices
 			--weights --weigh-by --sample-weights --repeats --submit --pad
-			--pad-multiple --buckets --max-tokens --packing --window --length-field
-			--aspect-buckets --aspect-step --fields --dtype --image --image-field
-			--masks --boxes --box-format --box-labels --keypoints --flip-keypoints
+			--pad-multiple --buckets --max-tokens --max-seconds --packing --window
+			--length-field --aspect-buckets --aspect-step --fields --dtype --image
+			--image-field --masks --boxes --box-format --box-labels --keypoints
+			--flip-keypoints --audio --audio-field --video --video-field
 			--sample-seeds --plugin --plugin-args --format --split --files
 			--label-field --survey --record-header --ragged-labels --classes --root
 			--token-dtype --seq-len --stride --encoding --delimiter --quote --header
@@ -93,6 +94,7 @@ _ringfeed_value() {
 	*:--pad-multiple) echo 'ANY' ;;
 	*:--buckets) echo 'ANY' ;;
 	*:--max-tokens) echo 'ANY' ;;
+	*:--max-seconds) echo 'ANY' ;;
 	*:--window) echo 'ANY' ;;
 	*:--length-field) echo 'ANY' ;;
 	*:--aspect-buckets) echo 'ANY' ;;
@@ -107,6 +109,10 @@ _ringfeed_value() {
 	*:--box-labels) echo 'ANY' ;;
 	*:--keypoints) echo 'ANY' ;;
 	*:--flip-keypoints) echo 'ANY' ;;
+	*:--audio) echo 'ANY' ;;
+	*:--audio-field) echo 'ANY' ;;
+	*:--video) echo 'ANY' ;;
+	*:--video-field) echo 'ANY' ;;
 	*:--plugin) echo 'FILE' ;;
 	*:--plugin-args) echo 'ANY' ;;
 	*:--split) echo 'ANY' ;;

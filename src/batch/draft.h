@@ -18,7 +18,8 @@ struct draft_field {
 	uint64_t row_size; /* if it is dense */
 	uint8_t *data;
 	VEC(struct slice) slices; /* if it is ragged, one for each row */
-	VEC(uint64_t) notes;	  /* for the step that makes it, or where unread values are; they start empty */
+	VEC(uint64_t) notes; /* for the step that makes it, or where unread values are; they start
+				empty */
 };
 
 /*

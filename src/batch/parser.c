@@ -125,8 +125,9 @@ static int put_ragged(struct parser *parser, const struct column *column, const 
 
 	if (is_same && value->dtype != field->dtype && utf8_valid_prefix(value->data, size) < size)
 		return fail(EBADMSG, "its %s isn't UTF-8 text", field->name);
-	if (!size || (is_same && parser->record.data && range_fits(in_record, size, parser->record.size) &&
-		      !((uintptr_t)value->data & (element - 1)))) {
+	if (!size ||
+	    (is_same && parser->record.data && range_fits(in_record, size, parser->record.size) &&
+	     !((uintptr_t)value->data & (element - 1)))) {
 		point_at(parser, column, value->data, size);
 		return 0;
 	}

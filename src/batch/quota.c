@@ -8,11 +8,11 @@ int quota_take(struct quota_claim *claim, struct quota *quota, uint64_t bytes)
 	if (!quota->limit)
 		return 0;
 	if (bytes > quota->limit)
-		return fail(ENOMEM,
-			    "decoding it takes about %s, but the memory budget leaves each worker's "
-			    "decoders %s; raise memory or lower workers",
-			    size_phrase(bytes).text,
-			    size_phrase(quota->limit).text);
+		return fail(
+			ENOMEM,
+			"decoding it takes about %s, but the memory budget leaves each worker's "
+			"decoders %s; raise memory or lower workers",
+			size_phrase(bytes).text, size_phrase(quota->limit).text);
 	pthread_mutex_lock(&quota->lock);
 	while (quota->used + bytes > quota->limit)
 		pthread_cond_wait(&quota->is_freed, &quota->lock);

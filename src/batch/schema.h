@@ -16,8 +16,8 @@ struct schema_entry {
 	enum field_origin origin;
 	long replaced_by;
 	bool is_delivered;
-	bool is_claimed; /* by a step, as masks or boxes */
-	bool is_data;	 /* a column, or what has taken one's place */
+	bool is_claimed;     /* by a step, as masks or boxes */
+	bool is_data;	     /* a column, or what has taken one's place */
 	uint32_t decoded_as; /* a bit for each file_kind whose ops read it, if need be in part */
 };
 

@@ -43,4 +43,5 @@ struct step_ops {
 	void (*run_batch)(struct pipeline_step *step, struct draft *draft);
 };
 
-extern const struct step_ops step_padding, step_video, step_audio, step_check, step_image, step_plugin, step_metadata;
+extern const struct step_ops step_padding, step_video, step_audio, step_check, step_image,
+	step_plugin, step_metadata;

@@ -20,7 +20,8 @@
 /* The folder may be one that the user keeps other files in. */
 static bool is_own_name(const char *name)
 {
-	static const char *const kinds[] = { "index", "data", "hints", "packets", "range", "digest", "lock" };
+	static const char *const kinds[] = { "index", "data",	"hints", "packets",
+					     "range", "digest", "lock" };
 	const char *hex = "0123456789abcdef";
 	bool has_kind = false;
 
@@ -44,7 +45,8 @@ static bool is_own_name(const char *name)
 static bool is_content(const char *name)
 {
 	return text_ends_with(name, ".index") || text_ends_with(name, ".data") ||
-	       text_ends_with(name, ".hints") || text_ends_with(name, ".packets") || text_ends_with(name, ".range");
+	       text_ends_with(name, ".hints") || text_ends_with(name, ".packets") ||
+	       text_ends_with(name, ".range");
 }
 
 static void set_limit(struct cache *cache)

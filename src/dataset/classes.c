@@ -109,13 +109,15 @@ static int relabel(struct shard *shard, const string_vec *sorted, const uint32_t
 				    shard->path, own.at[i], given);
 		/* A copy that lost a class's files would otherwise train without a word. */
 		if (!has_files && !given)
-			return fail(
-				ENOENT,
-				"%s/%s: the class has no %ss; if that is meant, set classes%s",
-				shard->path, own.at[i], same_text(shard->fields.at->name, "audio") ? "audio file" : shard->fields.at->name,
-				same_text(own.at[i], "labels")
-					? ", or for YOLO's labels, format=yolo"
-					: "");
+			return fail(ENOENT,
+				    "%s/%s: the class has no %ss; if that is meant, set classes%s",
+				    shard->path, own.at[i],
+				    same_text(shard->fields.at->name, "audio")
+					    ? "audio file"
+					    : shard->fields.at->name,
+				    same_text(own.at[i], "labels")
+					    ? ", or for YOLO's labels, format=yolo"
+					    : "");
 	}
 	return err;
 }
@@ -161,7 +163,7 @@ static bool picks_classes(const struct table *table, const char *split)
 	vec_each (class, &all)
 		if (strings_search(&table->classes, *class) < 0 &&
 		    folder_has_kind(path_join(split, *class).text,
- file_kind_of(sample_file_name(table->shards.at, 0))))
+				    file_kind_of(sample_file_name(table->shards.at, 0))))
 			return true;
 	return false;
 }

@@ -32,7 +32,8 @@ static bool is_audio(const struct scanner *scanner, const struct shard *shard, u
 {
 	const char *wanted = named_options(scanner->options)->audio_field;
 	const struct field *it = &shard->fields.at[field];
-	const char *own = wanted && *scanner->name && !strncmp(wanted, scanner->name, strlen(scanner->name))
+	const char *own = wanted && *scanner->name &&
+					  !strncmp(wanted, scanner->name, strlen(scanner->name))
 				  ? wanted + strlen(scanner->name)
 				  : NULL;
 
@@ -46,7 +47,8 @@ static bool is_audio(const struct scanner *scanner, const struct shard *shard, u
 
 int durations_measure(struct scanner *scanner, struct shard *shard)
 {
-	return measure_samples(scanner, shard, &(struct measurer){ measure_sound, false, is_audio });
+	return measure_samples(scanner, shard,
+			       &(struct measurer){ measure_sound, false, is_audio });
 }
 
 int durations_gather(const table_vec *tables, length_vec *lengths)
@@ -70,6 +72,7 @@ int durations_gather(const table_vec *tables, length_vec *lengths)
 		return -ENOMEM;
 	vec_each (shard, &table->shards)
 		for (uint64_t i = 0; i < shard->count; i++)
-			lengths->at[shard->first + i] = shard->lengths.count ? shard->lengths.at[i] : 0;
+			lengths->at[shard->first + i] = shard->lengths.count ? shard->lengths.at[i]
+									     : 0;
 	return 0;
 }

@@ -1,10 +1,10 @@
 #include "dataset/lengths.h"
 
 #include "base/cleanup.h"
-#include "dataset/aspect.h"
-#include "format/inference.h"
-#include "dataset/durations.h"
 #include "base/convert.h"
+#include "dataset/aspect.h"
+#include "dataset/durations.h"
+#include "format/inference.h"
 
 struct gauge {
 	struct sink sink;
@@ -82,7 +82,8 @@ static int read_seconds(struct gauge *gauge, const struct value *value)
 	int err = value->dtype == RF_TEXT || value->dtype == RF_UINT8
 			  ? convert_text(&seconds, RF_FLOAT64, value->data, value->size, mark)
 		  : value->size == rf_dtype_size(value->dtype)
-			  ? convert_numbers(&seconds, RF_FLOAT64, value->data, value->dtype, 1, false)
+			  ? convert_numbers(&seconds, RF_FLOAT64, value->data, value->dtype, 1,
+					    false)
 			  : -EINVAL;
 
 	gauge->length = to_milliseconds(seconds);
@@ -117,7 +118,8 @@ static int want_values(struct gauge *gauge)
 	const struct shard *shard = gauge->shard;
 
 	for (size_t i = 0; i < shard->fields.count; i++)
-		if (vec_push(&gauge->wanted, i == shard->length_field ? &shard->fields.at[i] : NULL) < 0)
+		if (vec_push(&gauge->wanted,
+			     i == shard->length_field ? &shard->fields.at[i] : NULL) < 0)
 			return -ENOMEM;
 	gauge->sink.wanted = gauge->wanted.at;
 	return 0;
@@ -149,7 +151,9 @@ static int measure_record(struct scanner *scanner, struct gauge *gauge, uint64_t
 
 int lengths_measure(struct scanner *scanner, struct shard *shard)
 {
-	scoped(gauge_free) struct gauge gauge = { { gauge_put, gauge_find }, shard, scanner->options };
+	scoped(gauge_free) struct gauge gauge = { { gauge_put, gauge_find },
+						  shard,
+						  scanner->options };
 	const char *wanted = lengths_wanted(scanner->options);
 	/* A leaf's other fields only describe its first. */
 	const field_vec fields = { shard->fields.at, scanner->part ? MIN(shard->fields.count, 1)
@@ -171,7 +175,9 @@ int lengths_measure(struct scanner *scanner, struct shard *shard)
 	/* A pass over row groups has them as a by-product. */
 	if (shard->lengths.count && !options_go_by_time(scanner->options))
 		return 0;
-	err = vec_resize(&shard->lengths, shard->count) ?: options_go_by_time(scanner->options) ? want_values(&gauge) : 0;
+	err = vec_resize(&shard->lengths, shard->count)
+		      ?: options_go_by_time(scanner->options) ? want_values(&gauge)
+							      : 0;
 	for (uint64_t i = 0; err == 0 && i < shard->count; i++) {
 		err = measure_record(scanner, &gauge, i);
 		shard->lengths.at[i] = (uint32_t)MIN(gauge.length, UINT32_MAX);

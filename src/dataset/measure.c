@@ -33,9 +33,8 @@ static void reader_free(struct reader *reader)
 
 static bool is_taken(const struct job *job, uint32_t field)
 {
-	return !job->measurer->takes ||
-	       (field < job->shard->fields.count &&
-		job->measurer->takes(job->scanner, job->shard, field));
+	return !job->measurer->takes || (field < job->shard->fields.count &&
+					 job->measurer->takes(job->scanner, job->shard, field));
 }
 
 static int find_field(struct sink *sink, const char *name, size_t length, uint32_t *field)
@@ -100,8 +99,9 @@ static int measure_file(void *context, size_t record, unsigned thread)
 	    file.input.size > RECORD_MAX)
 		return remote_check(it->remote);
 	err = job->measurer->needs_all ? media_file_load(&file, &reader->buffer) : 0;
-	err = err ?: job->measurer->measure(&file.input, &reader->decoding,
-					    &job->shard->lengths.at[record]);
+	err = err
+		      ?: job->measurer->measure(&file.input, &reader->decoding,
+						&job->shard->lengths.at[record]);
 	return err == -EBADMSG ? 0 : err;
 }
 
@@ -126,7 +126,8 @@ int measure_samples(struct scanner *scanner, struct shard *shard, const struct m
 	const struct job job = { scanner, shard, measurer };
 	uint32_t field = 0;
 
-	while (field < shard->fields.count && !(shard->fields.at[field].opaque && is_taken(&job, field)))
+	while (field < shard->fields.count &&
+	       !(shard->fields.at[field].opaque && is_taken(&job, field)))
 		field++;
 	vec_free(&shard->lengths);
 	if (field == shard->fields.count || !shard->count)

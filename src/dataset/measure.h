@@ -6,7 +6,8 @@
 #include "dataset/table.h"
 
 struct measurer {
-	/* -EBADMSG leaves the length 0: it will fail again when it is read, where on_error applies. */
+	/* -EBADMSG leaves the length 0: it will fail again when it is read, where on_error applies.
+	 */
 	int (*measure)(struct media_input *input, struct decoding **decoding, uint32_t *length);
 	bool needs_all; /* of the bytes, in memory */
 

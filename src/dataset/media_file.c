@@ -1,9 +1,9 @@
 #include "dataset/media_file.h"
 
 #include "base/cleanup.h"
+#include "format/file_list.h"
 #include "io/listing.h"
 #include "storage/folder.h"
-#include "format/file_list.h"
 
 /* Decoders hop about, so reading far ahead of them would mostly be wasted. */
 #define PIECES_AHEAD 1
@@ -28,7 +28,8 @@ int media_file_open_sample(struct media_file *it, const char *root, const struct
 	const struct long_path joined = path_join(root, name);
 	const char *path = !is_url(root) && is_absolute(name) ? name : joined.text;
 	uint64_t size = sample_file(shard, record)->size;
-	uint64_t version = file_list_header(shard)->has_versions ? load_u64(name - sizeof(version)) : 0;
+	uint64_t version = file_list_header(shard)->has_versions ? load_u64(name - sizeof(version))
+								 : 0;
 
 	*it = (struct media_file){ .file = &it->own, .own.copy_fd = -1, .fd = -ENOENT };
 	if (!is_url(path))

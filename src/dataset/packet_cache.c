@@ -14,8 +14,8 @@ static struct cache_path path_of(const struct cache *cache, const struct media_f
 	const uint64_t numbers[] = { VERSION, video->start };
 	const struct file *file = video->file;
 	scoped(bytes_free) byte_vec key = { 0 };
-	struct phrase ending =
-		phrase_of("%s.packets", cache_hash(&file->identity, sizeof(file->identity)).text);
+	struct phrase ending = phrase_of("%s.packets",
+					 cache_hash(&file->identity, sizeof(file->identity)).text);
 
 	if (bytes_append(&key, numbers, sizeof(numbers)) < 0 ||
 	    bytes_append(&key, file->path, strlen(file->path)) < 0)
@@ -37,7 +37,8 @@ bool packet_cache_get(const struct cache *cache, const struct media_file *video,
 		      struct frame_table *table)
 {
 	scoped_fd int fd = cache_get(path_of(cache, video).text);
-	uint64_t count = fd < 0 ? 0 : (uint64_t)lseek(fd, 0, SEEK_END) / sizeof(struct packet_entry);
+	uint64_t count = fd < 0 ? 0
+				: (uint64_t)lseek(fd, 0, SEEK_END) / sizeof(struct packet_entry);
 	uint32_t checksum;
 
 	if (fd >= 0 && count <= MAX_FRAMES && vec_resize(&table->packets, count) == 0 &&

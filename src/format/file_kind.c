@@ -5,13 +5,13 @@
 
 /* Those that cannot be decoded count too, since leaving them out would shorten the epoch. */
 static const char *const *const extensions[] = {
-	[FILE_IMAGE] = WORDS("jpg", "jpeg", "png", "webp", "bmp", "tif", "tiff", "gif", "avif", "ppm",
-			     "pgm", "pbm", "pnm", "jfif", "jpe", "jif", "pjpeg", "apng", "heic",
-			     "heif", "jxl", "jp2", "j2k", "j2c", "jpf", "jpx", "hif", "mpo", "dib",
-			     "tga", "ico", "pcx", "qoi", "dng"),
-	[FILE_AUDIO] = WORDS("wav", "flac", "mp3", "ogg", "opus", "m4a", "oga", "aac", "aif", "aiff",
-			     "aifc", "au", "caf", "w64", "wave", "sph", "wma", "mka", "m4b", "weba",
-			     "amr", "ac3", "ape", "wv", "mp2"),
+	[FILE_IMAGE] = WORDS("jpg", "jpeg", "png", "webp", "bmp", "tif", "tiff", "gif", "avif",
+			     "ppm", "pgm", "pbm", "pnm", "jfif", "jpe", "jif", "pjpeg", "apng",
+			     "heic", "heif", "jxl", "jp2", "j2k", "j2c", "jpf", "jpx", "hif", "mpo",
+			     "dib", "tga", "ico", "pcx", "qoi", "dng"),
+	[FILE_AUDIO] = WORDS("wav", "flac", "mp3", "ogg", "opus", "m4a", "oga", "aac", "aif",
+			     "aiff", "aifc", "au", "caf", "w64", "wave", "sph", "wma", "mka", "m4b",
+			     "weba", "amr", "ac3", "ape", "wv", "mp2"),
 	[FILE_VIDEO] = WORDS("mp4", "mkv", "webm", "avi", "mov", "m4v", "mpg", "mpeg", "ts", "mts",
 			     "m2ts", "flv", "wmv", "ogv", "3gp", "vob", "mxf"),
 };

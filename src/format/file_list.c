@@ -256,8 +256,8 @@ int file_list_parse(const struct shard *shard, struct record record, struct sink
 	if (!record.size && sink_wants(sink, image))
 		return fail(EBADMSG, "the file is empty");
 	err = record.size && !record.data
- ? MIN(sink->leave(sink, image, 0, record.size), 0)
- : sink_put(sink, image, (struct value){ record.data, record.size, RF_UINT8 });
+		      ? MIN(sink->leave(sink, image, 0, record.size), 0)
+		      : sink_put(sink, image, (struct value){ record.data, record.size, RF_UINT8 });
 	return err < 0 || shard->variant == LABELS_NONE || shard->variant == LABELS_OBJECTS
 		       ? err
 		       : put_label(shard, record.number, sink);

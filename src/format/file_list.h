@@ -40,7 +40,8 @@ void file_list_builder_free(struct file_list_builder *builder);
 int file_list_add_class(struct file_list_builder *builder, const char *name);
 int file_list_add_file(struct file_list_builder *builder, const char *name, uint32_t label);
 
-/* Finds the files' sizes, counting their names from `root`, and adds a field named for their kind. */
+/* Finds the files' sizes, counting their names from `root`, and adds a field named for their kind.
+ */
 int file_list_finish(struct file_list_builder *builder, struct scanner *scanner, const char *root,
 		     struct shard *shard);
 

@@ -21,7 +21,7 @@ struct probe_data {
 struct record {
 	uint8_t *data; /* NULL if it is long, and hasn't been read */
 	uint64_t size;
-	uint64_t number; /* in its shard */
+	uint64_t number;	 /* in its shard */
 	struct scanner *scanner; /* on its file, for such a one, unless it is a file of its own */
 };
 

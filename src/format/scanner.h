@@ -6,11 +6,11 @@
 
 #include "cache/cache.h"
 #include "cache/validators.h"
+#include "format/file_kind.h"
 #include "format/opener.h"
 #include "format/part.h"
 #include "format/shard.h"
 #include "storage/chunks.h"
-#include "format/file_kind.h"
 
 /* What a scan does about damage that hides where records are. */
 enum tolerance {
@@ -56,7 +56,7 @@ struct scanner {
 	uint64_t streamed_to;
 	struct chunk_cache chunks;
 	enum file_kind kind; /* of the files to list, if it is a folder */
-	const char *name; /* of its source, unless it is a side scan */
+	const char *name;    /* of its source, unless it is a side scan */
 };
 
 void scanner_free(struct scanner *scanner);

@@ -31,7 +31,8 @@ struct sink {
 	/* How each field is delivered, or NULL for one that isn't. NULL itself while opening. */
 	const struct field *const *wanted;
 
-	/* For a value that hasn't been read. Returns 1 if its place in the file will do, or else 0. */
+	/* For a value that hasn't been read. Returns 1 if its place in the file will do, or else 0.
+	 */
 	int (*leave)(struct sink *sink, uint32_t field, uint64_t offset, uint64_t size);
 
 	/* The format's to use, and kept from record to record so that nothing is allocated. */

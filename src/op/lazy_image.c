@@ -57,7 +57,8 @@ int lazy_open(struct lazy_image *image, struct decode_settings settings,
 	if (!*scratch)
 		return fail_no_memory();
 	if (!input->raw_size.width) {
-		int err = decode_begin_as(&(*scratch)->decoding, input->codec, input->data, input->size, &facts);
+		int err = decode_begin_as(&(*scratch)->decoding, input->codec, input->data,
+					  input->size, &facts);
 
 		if (err < 0)
 			return err;

@@ -42,7 +42,8 @@ int span_op_read(struct span_op *op, const struct call *call)
 	    strcasestr(op->duration.field, "end"))
 		return fail(EINVAL, "its second argument is a duration; write end=%s",
 			    op->duration.field);
-	if (err == 0 && !span_op_has_fields(op) && span_op_evaluate(op, &(struct time_span){ 0 }) < 0)
+	if (err == 0 && !span_op_has_fields(op) &&
+	    span_op_evaluate(op, &(struct time_span){ 0 }) < 0)
 		return -EINVAL;
 	return err;
 }

@@ -63,8 +63,9 @@ static int check_combination(const struct order_data *data, const struct rf_opti
 
 	if (options_go_by_time(options) &&
 	    (options->max_tokens != RF_NONE || options->packing || options->weigh_by))
-		return fail(EINVAL, "batches go by seconds here, so max_tokens, packing and weigh_by "
-				    "cannot be set");
+		return fail(EINVAL,
+			    "batches go by seconds here, so max_tokens, packing and weigh_by "
+			    "cannot be set");
 	if (named_options(options)->aspect_buckets != RF_NONE &&
 	    (groups || options->packing || options->length_field || options->weigh_by ||
 	     options->shuffle_block != RF_NONE))
@@ -151,7 +152,8 @@ static int check_budget(const struct order *order, const struct rf_options *opti
 			continue;
 		if (options_go_by_time(options))
 			return fail(EINVAL,
-				    "sample %ld may last %g s, more than max_seconds=%lu; raise that, or "
+				    "sample %ld may last %g s, more than max_seconds=%lu; raise "
+				    "that, or "
 				    "add trim or random_span",
 				    sample, (double)length / 1000, order->max_tokens / 1000);
 		return fail(EINVAL, "sample %ld takes %lu tokens, more than max_tokens=%lu", sample,
@@ -170,7 +172,8 @@ int order_init(struct order *order, const struct order_data *data, const struct 
 		.world = (uint64_t)options->world_size,
 		.tail = options->last_batch,
 		.row_length = options->packing ? (uint32_t)options->seq_len : 0,
-		.max_tokens = (uint64_t)MAX(MAX(options->max_tokens, 1000 * named_options(options)->max_seconds), 0),
+		.max_tokens = (uint64_t)MAX(
+			MAX(options->max_tokens, 1000 * named_options(options)->max_seconds), 0),
 		.pad_multiple = options_go_by_time(options) ? 1 : (uint64_t)options->pad_multiple,
 		.window = (uint64_t)options->window,
 		.lengths = data->lengths,

@@ -1,10 +1,10 @@
 /* The sample at each position of an epoch, before any grouping or sharing out. */
 #pragma once
 
+#include "base/options.h"
 #include "order/chunked.h"
 #include "order/position.h"
 #include "ringfeed.h"
-#include "base/options.h"
 
 /* Each use of the seed has its own stream. The numbers are part of the order. */
 enum stream {

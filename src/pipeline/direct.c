@@ -6,7 +6,8 @@ int direct_open(struct direct_reader *direct, struct dataset *dataset, const str
 	int err;
 
 	direct->options = *options;
-	err = pipeline_open(dataset, &direct->options, direct->is_check ? FOR_A_CHECK : FOR_SAMPLES, &direct->pipeline);
+	err = pipeline_open(dataset, &direct->options, direct->is_check ? FOR_A_CHECK : FOR_SAMPLES,
+			    &direct->pipeline);
 	if (err < 0)
 		return err;
 	builder_init(&direct->builder, direct->pipeline);

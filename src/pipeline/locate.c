@@ -29,7 +29,8 @@ static void leave_if_long(struct located *record, const struct table_plan *plan,
 
 	record->unread = is_long ? (uint32_t)record->extent.size : 0;
 	if (is_long)
-		record->extent = (struct extent){ record->extent.file, NULL, record->extent.offset };
+		record->extent = (struct extent){ record->extent.file, NULL,
+						  record->extent.offset };
 }
 
 static bool continues(const struct located *last, const struct located *record)

@@ -1,6 +1,6 @@
 /* Has the formats put each record's values into the columns, and the steps check them. */
-#include "pipeline/stages.h"
 #include "base/cleanup.h"
+#include "pipeline/stages.h"
 
 #define HEADERS_AHEAD 16
 
@@ -13,8 +13,8 @@ static bool needs_parsing(const struct builder *builder, const struct table_plan
 	       builder->draft.schema->dataset->tables.at[plan->table].has_variants;
 }
 
-static int parse_in_file(struct builder *builder, struct parser *parser, const struct located *record,
-			 uint64_t number, size_t row)
+static int parse_in_file(struct builder *builder, struct parser *parser,
+			 const struct located *record, uint64_t number, size_t row)
 {
 	struct file *file = &builder->draft.schema->dataset->files.at[record->shard->file];
 	scoped(scanner_free) struct scanner scanner = { .file = file,
@@ -45,10 +45,12 @@ static int parse_record(struct builder *builder, const struct table_plan *plan, 
 						    : strerror(-record->error));
 	if (!plan->reads_in_part || !record->unread)
 		return parser_take(parser, record->shard,
-				   (struct record){ record->data, record->extent.size, number }, row);
+				   (struct record){ record->data, record->extent.size, number },
+				   row);
 	if (!shard_lists_files(record->shard))
 		return parse_in_file(builder, parser, record, number, row);
-	return parser_take(parser, record->shard, (struct record){ NULL, record->unread, number }, row);
+	return parser_take(parser, record->shard, (struct record){ NULL, record->unread, number },
+			   row);
 }
 
 static int parse_row(struct builder *builder, size_t row)

@@ -3,7 +3,8 @@
 #include "base/cleanup.h"
 
 /* In the order of their outputs in a batch. Sample steps run before batch steps. */
-static const struct step_ops *const steps[] = { &step_padding, &step_video, &step_audio, &step_check, &step_image, &step_plugin,
+static const struct step_ops *const steps[] = { &step_padding, &step_video, &step_audio,
+						&step_check,   &step_image, &step_plugin,
 						&step_metadata };
 
 static void close_step(struct pipeline_step *step)
@@ -69,7 +70,7 @@ static int plan_table(struct pipeline *pipeline, uint32_t number)
 		plan.keeps_records |= may_stay_in_record(table, first);
 		feeds_step |= !pipeline->schema.entries.at[i].is_delivered;
 		plan.reads_in_part |= pipeline->schema.entries.at[i].decoded_as &&
- !pipeline->binding.options->plugin;
+				      !pipeline->binding.options->plugin;
 	}
 	if (!first)
 		return 0;
@@ -89,8 +90,10 @@ int pipeline_open(struct dataset *dataset, const struct rf_options *options, enu
 
 	if (!made)
 		return fail_no_memory();
-	made->binding = (struct step_binding){ &made->schema, options, purpose == FOR_BATCHES,
-					       (unsigned)MAX(options->threads, 1), purpose == FOR_A_CHECK, &made->decoders };
+	made->binding =
+		(struct step_binding){ &made->schema,	       options,
+				       purpose == FOR_BATCHES, (unsigned)MAX(options->threads, 1),
+				       purpose == FOR_A_CHECK, &made->decoders };
 	err = schema_init(&made->schema, dataset);
 	for (size_t i = 0; err == 0 && i < ARRAY_SIZE(steps); i++)
 		err = bind_step(made, steps[i]);

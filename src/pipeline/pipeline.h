@@ -10,7 +10,7 @@ struct table_plan {
 	bool is_array;		       /* they are read straight into that column */
 	bool keeps_records;	       /* they are read into the batch, and values stay in them */
 	bool has_names;		       /* in their extents */
-	bool reads_in_part; /* long ones are left to a decoder */
+	bool reads_in_part;	       /* long ones are left to a decoder */
 	const struct widener *widener; /* with which an engine may fill that column */
 };
 

@@ -31,7 +31,7 @@ struct located {
 		uint64_t at; /* among the records, until there is memory for them */
 		uint8_t *data;
 	};
-	int error; /* why a sample's own file isn't there */
+	int error;	 /* why a sample's own file isn't there */
 	uint32_t unread; /* its size, if that is left out of the extent */
 };
 

@@ -131,7 +131,8 @@ static int plan_extent(struct prefetcher *it, const struct table_plan *plan, uin
 
 	if (file->remote && file->is_folder)
 		format_locate(shard, sample - shard->first, table->wanted, &extent);
-	if ((!extent.size && !file->ranges.count) || plan_leaves_unread(plan, shard, file, extent.size))
+	if ((!extent.size && !file->ranges.count) ||
+	    plan_leaves_unread(plan, shard, file, extent.size))
 		return 0;
 	wanted.key = extent.name ?: (const void *)file_range_of(file, sample);
 	node = (struct held_range **)tfind(&wanted, &it->by_key, compare_leading_pointers);
@@ -166,8 +167,9 @@ static int plan_step(struct prefetcher *it, uint64_t deadline)
 	it->extents_planned = it->has_indices ? it->extents_planned : 0;
 	it->has_indices = true;
 	while (result == 0 && it->extents_planned < it->indices.samples.count * tables) {
-		result = plan_extent(it, &workload->pipeline->tables.at[it->extents_planned % tables],
-				    (uint64_t)it->indices.samples.at[it->extents_planned / tables]);
+		result = plan_extent(
+			it, &workload->pipeline->tables.at[it->extents_planned % tables],
+			(uint64_t)it->indices.samples.at[it->extents_planned / tables]);
 		if (result == 0 && ++it->extents_planned % EXTENTS_BETWEEN_CLOCKS == 0 &&
 		    now_ns() > deadline)
 			result = IS_OUT_OF_TIME;

@@ -6,11 +6,11 @@
 #include "base/parallel.h"
 #include "batch/slot.h"
 #include "dataset/chunking.h"
+#include "dataset/durations.h"
 #include "dataset/open.h"
+#include "op/audio/audio_chain.h"
 #include "pipeline/builder.h"
 #include "worker/selection.h"
-#include "op/audio/audio_chain.h"
-#include "dataset/durations.h"
 
 #define MAX_DEFAULT_WORKERS 16
 #define USUAL_THREADS 16
@@ -124,7 +124,8 @@ static void settle_sizes(struct workload *workload, uint64_t room, uint64_t divi
 	workload->has_auto_prefetch = options->prefetch == RF_AUTO;
 	if (workload->has_auto_prefetch)
 		fit_prefetch(options, MAX(workload->first_batch_footprint, 1));
-	if (options_have_ops(options) && workload->pipeline && workload->pipeline->schema.has_unknown_sizes)
+	if (options_have_ops(options) && workload->pipeline &&
+	    workload->pipeline->schema.has_unknown_sizes)
 		workload_expect_any_size(workload);
 	if (options->memory == RF_AUTO)
 		options->memory = (int64_t)MAX(room / 2 / host_local_ranks() / MAX(divisor, 1),
@@ -133,7 +134,8 @@ static void settle_sizes(struct workload *workload, uint64_t room, uint64_t divi
 	if (!options_decode_media(options) || !workload->pipeline)
 		return;
 	workload->for_decoders = (uint64_t)options->memory / 2;
-	workload->pipeline->decoders.limit = MAX(workload->for_decoders / (uint64_t)MAX(options->workers, 1), 1);
+	workload->pipeline->decoders.limit =
+		MAX(workload->for_decoders / (uint64_t)MAX(options->workers, 1), 1);
 }
 
 /* Settles shuffle_mode. */
@@ -199,8 +201,9 @@ static int apply_audio_ops(length_vec *lengths, const struct rf_options *options
 	if ((err = audio_chain_parse(&chain, named_options(options)->audio)) < 0)
 		return err;
 	if (span_op_has_fields(&chain.span) && !options->length_field)
-		return fail(EINVAL, "span takes parts of the files, so set length_field to the column "
-				    "of their durations");
+		return fail(EINVAL,
+			    "span takes parts of the files, so set length_field to the column "
+			    "of their durations");
 	vec_each (length, lengths)
 		*length = to_milliseconds(audio_chain_durations(&chain, *length / 1000.0).high);
 	return 0;
@@ -222,7 +225,8 @@ static int open_order(struct workload *workload, const struct opener *opener)
 		err = apply_audio_ops(&workload->dataset.lengths, options) ?: choose_chunks(workload, &selection)
 			      ?: order_init(&workload->order, &selection.data, options);
 	return err < 0 ? err
-		       : pipeline_open(&workload->dataset, options, FOR_BATCHES, &workload->pipeline);
+		       : pipeline_open(&workload->dataset, options, FOR_BATCHES,
+				       &workload->pipeline);
 }
 
 /* Only an external source knows what its tickets mean, or how large their batches will be. */

@@ -24,7 +24,7 @@ struct workload {
 	bool has_auto_prefetch;
 	uint64_t largest_batch; /* so far, if prefetch goes by that; otherwise 0 */
 	uint64_t most_memory;	/* that the budget may grow to, or 0 if the user set it */
-	uint64_t for_decoders; /* of the memory budget */
+	uint64_t for_decoders;	/* of the memory budget */
 };
 
 /* What that leaves for batches. */

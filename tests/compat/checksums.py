@@ -6,6 +6,7 @@ import shlex
 import shutil
 import struct
 import tempfile
+import wave
 from pathlib import Path
 
 import numpy as np
@@ -67,7 +68,15 @@ ORDERS = [
     "--packing --seq-len 5 --fields tokens",
 ]
 
+# Other versions of FFmpeg may resample and convert colours differently, so these do neither.
+SOUNDS = [
+    *("decode", "span(0.01, 0.2), mono, pad(0.3)", "random_span(0.1), gain([-6, 6], p=0.5)"),
+    *("log_mel(whisper, seconds=1)", "log_mel(n_fft=512, mel_scale=htk), spec_augment"),
+]
+
 CASES = [
+    *(f"sounds --epochs 2 --audio '{it}'" for it in SOUNDS),
+    "sounds --shuffle --epochs 2 --max-seconds 1 --audio mono",
     *FORMATS,
     *(f"images --epochs 2 --image '{it}'" for it in OPS),
     *(f"rows.jsonl --shuffle --batch-size 5 --epochs 7 {it}" for it in ORDERS),
@@ -78,6 +87,11 @@ CASES = [
 
 def write_data(folder: Path):
     write_sources(folder)
+    (folder / "sounds").mkdir()
+    for number in range(5):
+        with wave.open(str(folder / f"sounds/{number}.wav"), "wb") as file:
+            file.setparams((2, 2, 16000, 0, "NONE", ""))
+            file.writeframes(hashlib.shake_128(bytes(number)).digest(16000 + 4000 * number))
     shutil.copytree(HERE / "images", folder / "images")
     shutil.copytree(HERE / "images", folder / "damaged")
     shutil.copytree(HERE / "stored/0.1.0/data/prepared", folder / "prepared")

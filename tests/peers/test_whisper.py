@@ -23,8 +23,12 @@ SENTENCES = [
 def test_synthesised_speech_is_transcribed_the_same(tmp_path):
     paths = [tmp_path / f"{number}.flac" for number in range(len(SENTENCES))]
     for path, sentence in zip(paths, SENTENCES, strict=True):
-        said = subprocess.check_output(["espeak-ng", "--stdout", "-v", "en-us", "-s", "140", sentence])
-        subprocess.run(["ffmpeg", "-v", "error", "-i", "-", "-ar", "16000", path], input=said, check=True)
+        said = subprocess.check_output(
+            ["espeak-ng", "--stdout", "-v", "en-us", "-s", "140", sentence]
+        )
+        subprocess.run(
+            ["ffmpeg", "-v", "error", "-i", "-", "-ar", "16000", path], input=said, check=True
+        )
     processor = transformers.WhisperProcessor.from_pretrained(MODEL)
     model = transformers.WhisperForConditionalGeneration.from_pretrained(MODEL)
     waves = [soundfile.read(it)[0] for it in paths]

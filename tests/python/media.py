@@ -48,7 +48,11 @@ def decode_sound(path):
 def picture(number, size=(96, 64)):
     """Colours that drift with the number."""
     y, x = np.mgrid[: size[1], : size[0]]
-    waves = [np.sin((x + 3 * number) / 9), np.cos((y - 2 * number) / 7), np.sin((x + y) / 11 + number)]
+    waves = [
+        np.sin((x + 3 * number) / 9),
+        np.cos((y - 2 * number) / 7),
+        np.sin((x + y) / 11 + number),
+    ]
     return (128 + 100 * np.stack(waves, -1)).astype(np.uint8)
 
 
@@ -88,7 +92,10 @@ def decode_video(path):
 def batches_of(source, batch_size=1, **options):
     with ringfeed.Loader(source, batch_size, **{"workers": 0, **options}) as loader:
         return [
-            {name: it.copy() if isinstance(it, np.ndarray) else list(it) for name, it in batch.items()}
+            {
+                name: it.copy() if isinstance(it, np.ndarray) else list(it)
+                for name, it in batch.items()
+            }
             for batch in loader
         ]
 

@@ -178,7 +178,9 @@ def test_spec_augment_covers_runs_of_the_speech_with_its_mean(files):
         bands, times = changed[:, :frames].all(1), changed.all(0)
         np.testing.assert_array_equal(changed[:, :frames], bands[:, None] | times[:frames])
         assert not changed[:, frames:].any()
-        np.testing.assert_allclose(sample["audio"][changed], plain["audio"][:, :frames].mean(), 0, 1e-5)
+        np.testing.assert_allclose(
+            sample["audio"][changed], plain["audio"][:, :frames].mean(), 0, 1e-5
+        )
         covered.append((bands.sum(), times.sum()))
     assert (np.max(covered, 0) <= (20, 50)).all()
     assert (np.max(covered, 0) > (14, 35)).all()
@@ -229,5 +231,7 @@ def test_mixed_rates_and_channels_are_never_batched_as_equal(tmp_path, on_error)
     ],
 )
 def test_a_mistake_is_named(wav, ops, message):
-    with pytest.raises(ringfeed.DataError if "after its end" in message else ValueError, match=message):
+    with pytest.raises(
+        ringfeed.DataError if "after its end" in message else ValueError, match=message
+    ):
         one(wav, audio=ops)

@@ -10,6 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import media
 import numpy as np
 import pytest
 from manual_pages import BUILD, CHECKOUT, PAGES, examples_in, prose_of
@@ -64,6 +65,17 @@ def run(*command, example=None, **how):
     return result.stdout
 
 
+def write_media(folder):
+    rows = []
+    for i in range(4):
+        media.write_sound(folder / f"speech/{i}.flac", media.speech(1 + i / 4))
+        media.write_video(folder / f"clips/{i % 2}/{i}.mp4", 8)
+        rows.append(
+            {"audio_filepath": f"speech/{i}.flac", "offset": 0.25, "duration": 0.5, "text": "hi"}
+        )
+    (folder / "manifest.jsonl").write_text("".join(json.dumps(it) + "\n" for it in rows))
+
+
 def write_annotated(folder, random):
     """The same few pictures, each with one object: beside masks, and as COCO and YOLO have them."""
     coco = {"images": [], "annotations": [], "categories": [{"id": 1, "name": "cat"}]}
@@ -110,6 +122,7 @@ def data(tmp_path_factory):
     table = "".join(f"{row['text']}\t{row['label']}\n" for row in rows)
     (folder / "train.tsv").write_text("text\tlabel\n" + table)
     write_annotated(folder, random)
+    write_media(folder)
 
     (folder / "build").mkdir()
     shutil.copy(BUILD / "solarize.so", folder / "build")

@@ -170,7 +170,9 @@ def test_output_is_identical_under_random_kills(many):
     (kind,) = options.keys() & AUGMENTED
     chance, runs = random.Random(0), []
     for kills in (False, True):
-        with ringfeed.Loader(folder, 8, **options, indices="0:1200", workers=2, prefetch=4) as loader:
+        with ringfeed.Loader(
+            folder, 8, **options, indices="0:1200", workers=2, prefetch=4
+        ) as loader:
             runs.append([])
             for step, batch in enumerate(loader):
                 runs[-1].append(zlib.crc32(batch[kind]))

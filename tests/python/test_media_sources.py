@@ -143,14 +143,20 @@ def utterances(tmp_path_factory):
 
 
 def test_batches_are_filled_by_seconds_with_ranks_in_step(utterances):
-    options = {"audio": "speed([0.9, 1.1]), resample(8000), mono", "max_seconds": 8, "shuffle": True}
+    options = {
+        "audio": "speed([0.9, 1.1]), resample(8000), mono",
+        "max_seconds": 8,
+        "shuffle": True,
+    }
     ranks = [batches_of(utterances, **options, rank=it, world_size=3) for it in range(3)]
     shapes = np.array([[it["audio"].shape for it in rank] for rank in ranks])
     seen = [index for rank in ranks for it in rank for index in it["__index__"]]
     assert sorted(seen) == list(range(300))
     assert shapes.prod(2).max() <= 8 * 8000
     assert np.median(shapes.prod(2)) > 6 * 8000
-    assert sum(it["audio.length"].sum() for rank in ranks for it in rank) > 0.8 * shapes.prod(2).sum()
+    assert (
+        sum(it["audio.length"].sum() for rank in ranks for it in rank) > 0.8 * shapes.prod(2).sum()
+    )
     assert np.median(shapes[..., 1].min(0) / shapes[..., 1].max(0)) > 0.8
 
 
@@ -158,7 +164,9 @@ def test_durations_are_kept_in_the_index(utterances, tmp_path):
     folder = shutil.copytree(utterances, tmp_path / "copy")
     options = ["--audio", "mono,resample(8000)", "--max-seconds", 8]
     command("index", folder, *options, "-o", tmp_path / "index")
-    expected = [it["__index__"].tolist() for it in batches_of(folder, audio=options[1], max_seconds=8)]
+    expected = [
+        it["__index__"].tolist() for it in batches_of(folder, audio=options[1], max_seconds=8)
+    ]
     for path in folder.iterdir():
         path.write_bytes(path.read_bytes().replace(b"RIFF", b"LOST"))
     with ringfeed.Loader(folder, max_seconds=8, index=tmp_path / "index") as loader:
@@ -219,7 +227,9 @@ def test_only_the_needed_part_of_a_long_file_is_read(long_files, name, place, tm
 
 def test_peek_draws_spectrograms_and_film_strips(tmp_path):
     for number, hertz in enumerate([300, 6000]):
-        write_sound(tmp_path / f"tones/{number}.wav", np.sin(np.arange(32000) * hertz / 16000 * 2 * np.pi))
+        write_sound(
+            tmp_path / f"tones/{number}.wav", np.sin(np.arange(32000) * hertz / 16000 * 2 * np.pi)
+        )
     assert "2 images of 201 by 160" in command("peek", tmp_path / "tones", "-o", tmp_path / "a.png")
     sheet = np.asarray(Image.open(tmp_path / "a.png").convert("L"))
     brightest = [sheet[4:164, 100 + 205 * it].argmax() for it in range(2)]
@@ -228,7 +238,11 @@ def test_peek_draws_spectrograms_and_film_strips(tmp_path):
 
     frames = decode_video(write_video(tmp_path / "films/a.mp4", 9, size=(96, 96)))[0]
     assert "8 images" in command("peek", tmp_path / "films", "-o", tmp_path / "b.png")
-    command("peek", tmp_path / "films", "--video", "clip(3, 4), normalize", "-o", tmp_path / "c.png")
+    command(
+        "peek", tmp_path / "films", "--video", "clip(3, 4), normalize", "-o", tmp_path / "c.png"
+    )
     sheet = np.asarray(Image.open(tmp_path / "c.png")).transpose(2, 0, 1)
     for place in range(3):
-        np.testing.assert_array_equal(sheet[:, 4:100, 4 + 100 * place :][..., :96], frames[4 * place])
+        np.testing.assert_array_equal(
+            sheet[:, 4:100, 4 + 100 * place :][..., :96], frames[4 * place]
+        )

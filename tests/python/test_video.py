@@ -172,7 +172,9 @@ def test_a_clip_has_one_draw_and_each_clip_its_own(tmp_path):
 def test_frames_get_the_ops_that_images_get(video, write_arrays):
     ops = "resize(40), center_crop(32), normalize(imagenet), hwc"
     (expected,) = batches_of(write_arrays(image=video[1][:4]), 4, image=ops)
-    np.testing.assert_array_equal(one(video[0], video=f"clip(4), {ops}")["video"], expected["image"])
+    np.testing.assert_array_equal(
+        one(video[0], video=f"clip(4), {ops}")["video"], expected["image"]
+    )
 
 
 def test_mixup_mixes_whole_clips(tmp_path):
@@ -219,5 +221,7 @@ def test_videos_of_different_sizes_need_an_op(tmp_path):
     ],
 )
 def test_a_mistake_is_named(video, ops, message):
-    with pytest.raises(ringfeed.DataError if "after its end" in message else ValueError, match=message):
+    with pytest.raises(
+        ringfeed.DataError if "after its end" in message else ValueError, match=message
+    ):
         one(video[0], video=ops)

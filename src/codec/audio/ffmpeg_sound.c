@@ -23,8 +23,8 @@ struct track {
 	AVFrame *frame;
 	bool is_pcm;
 	enum timeline timeline;
-	int64_t origin;	 /* the first sample's timestamp */
-	int64_t skip_to; /* packets before this timestamp are passed over */
+	int64_t origin;	   /* the first sample's timestamp */
+	int64_t skip_to;   /* packets before this timestamp are passed over */
 	int64_t heed_from; /* and those before this only restore the decoder's state */
 };
 
@@ -150,7 +150,8 @@ static int scan_packets(const struct sound *sound, int64_t *end)
 		const AVPacket *packet = container.packet;
 
 		usual = usual ?: packet->duration;
-		if (packet->pts == AV_NOPTS_VALUE || (next != AV_NOPTS_VALUE && packet->pts != next) ||
+		if (packet->pts == AV_NOPTS_VALUE ||
+		    (next != AV_NOPTS_VALUE && packet->pts != next) ||
 		    (packet->flags & AV_PKT_FLAG_DISCARD && packet->pts >= it->origin) ||
 		    __builtin_add_overflow(packet->pts, is_even ? usual : packet->duration, &next))
 			return false;
@@ -220,7 +221,8 @@ static int describe_samples(enum AVSampleFormat format, struct channel_samples *
 	};
 
 	if ((size_t)format >= ARRAY_SIZE(types))
-		return fail(EBADMSG, "its samples are 64-bit integers, which ringfeed doesn't read");
+		return fail(EBADMSG,
+			    "its samples are 64-bit integers, which ringfeed doesn't read");
 	*samples = types[format];
 	return 0;
 }

@@ -136,9 +136,9 @@ static int open_flac(struct sound *sound)
 	if (!(sound->state = it = calloc(1, sizeof(*it))))
 		return fail_no_memory();
 	*it = (struct flac){ lib.FLAC__stream_decoder_new(), sound };
-	if (!it->decoder ||
-	    lib.FLAC__stream_decoder_init_stream(it->decoder, on_read, on_seek, on_tell, on_length,
-						 is_at_end, on_frame, on_stream_info, on_damage, it))
+	if (!it->decoder || lib.FLAC__stream_decoder_init_stream(
+				    it->decoder, on_read, on_seek, on_tell, on_length, is_at_end,
+				    on_frame, on_stream_info, on_damage, it))
 		return fail_no_memory();
 	if (!lib.FLAC__stream_decoder_process_until_end_of_metadata(it->decoder) || it->error ||
 	    !sound->rate)

@@ -109,7 +109,8 @@ static int choose_stream(struct container *it, enum AVMediaType type)
 			stream->discard = AVDISCARD_ALL;
 	}
 	if (!it->stream)
-		return fail(EBADMSG, "it has no %s", type == AVMEDIA_TYPE_AUDIO ? "audio" : "video");
+		return fail(EBADMSG, "it has no %s",
+			    type == AVMEDIA_TYPE_AUDIO ? "audio" : "video");
 	/* Each packet is then one read of just its own bytes. */
 	it->io->direct = it->is_mp4;
 	return 0;
@@ -159,7 +160,8 @@ int container_read(struct container *container)
 	do {
 		ff.av_packet_unref(packet);
 		if (!container->packets_left--)
-			return fail(EBADMSG, "it has more than the limit of %d packets", MAX_PACKETS);
+			return fail(EBADMSG, "it has more than the limit of %d packets",
+				    MAX_PACKETS);
 		code = ff.av_read_frame(container->format, packet);
 	} while (code >= 0 && (packet->stream_index != container->stream->index || !packet->size));
 	if (container->packets_left == MAX_PACKETS - 1 && container_is(container, "wav,w64"))
@@ -196,7 +198,8 @@ int container_open_decoder(const struct container *container, AVCodecContext **d
 	(*decoder)->max_pixels = MAX_FRAME_PIXELS;
 	if (parameters->codec_id == AV_CODEC_ID_FLAC)
 		(*decoder)->err_recognition = AV_EF_CRCCHECK | AV_EF_EXPLODE;
-	/* Otherwise it guesses how far frames are reordered, and drops one if it guessed too few. */
+	/* Otherwise it guesses how far frames are reordered, and drops one if it guessed too few.
+	 */
 	if (parameters->codec_id == AV_CODEC_ID_H264 && parameters->video_delay)
 		(*decoder)->strict_std_compliance = FF_COMPLIANCE_STRICT;
 	if (code < 0 || (code = ff.avcodec_open2(*decoder, codec, NULL)) < 0)

@@ -1,4 +1,5 @@
-/* Turns the part of a frame that the ops read into RGB, with swscale's defaults as PyAV has them. */
+/* Turns the part of a frame that the ops read into RGB, with swscale's defaults as PyAV has them.
+ */
 #include "codec/video/frame.h"
 
 #include "codec/codec.h"
@@ -99,16 +100,19 @@ static uint32_t fields_of(const AVFrame *frame)
 	return frame_is_interlaced(frame) && frame->height % 4 == 0 ? 2 : 1;
 }
 
-/* In the usual format a pixel's colour comes from its own square of four, so a part can go alone. */
+/* In the usual format a pixel's colour comes from its own square of four, so a part can go alone.
+ */
 static struct rect part_to_convert(const AVFrame *frame, struct rect part)
 {
 	uint32_t width = (uint32_t)frame->width, height = (uint32_t)frame->height;
-	uint32_t left = part.left / COLUMNS_AT_ONCE * COLUMNS_AT_ONCE, rows = 2 * fields_of(frame), top = part.top / rows * rows;
+	uint32_t left = part.left / COLUMNS_AT_ONCE * COLUMNS_AT_ONCE, rows = 2 * fields_of(frame),
+		 top = part.top / rows * rows;
 
 	if ((frame->format != AV_PIX_FMT_YUV420P && frame->format != AV_PIX_FMT_YUVJ420P) ||
 	    width % 2 || height % 2)
 		return (struct rect){ 0, 0, width, height };
-	return (struct rect){ left, top, MIN((uint32_t)align_up(part.left + part.width, 16), width) - left,
+	return (struct rect){ left, top,
+			      MIN((uint32_t)align_up(part.left + part.width, 16), width) - left,
 			      (uint32_t)align_up(part.top + part.height, rows) - top };
 }
 
@@ -120,9 +124,12 @@ static int convert_field(const struct converter *it, const AVFrame *frame, struc
 
 	for (int i = 0; i < 4; i++) {
 		/* A palette has no rows. */
-		ptrdiff_t row = i && frame->format == AV_PIX_FMT_PAL8 ? 0 : (part.top >> !!i) + field;
+		ptrdiff_t row = i && frame->format == AV_PIX_FMT_PAL8 ? 0
+								      : (part.top >> !!i) + field;
 
-		planes[i] = frame->data[i] ? frame->data[i] + row * frame->linesize[i] + (part.left >> !!i) : NULL;
+		planes[i] = frame->data[i]
+				    ? frame->data[i] + row * frame->linesize[i] + (part.left >> !!i)
+				    : NULL;
 		strides[i] = frame->linesize[i] * fields;
 	}
 	return lib.sws_scale(it->context, planes, strides, 0, it->conversion.height,
@@ -140,13 +147,15 @@ static int convert_part(struct decoding *decoding, uint32_t shrink, struct rect 
 	size_t stride = align_up(done.width + 1, COLUMNS_AT_ONCE) * 4;
 	struct converter *it;
 	int err = library_load(&library)
-			  ?: vec_reserve(&decoding->pixels, stride * (done.height + 1) + PICTURE_SLACK);
+			  ?: vec_reserve(&decoding->pixels,
+					 stride * (done.height + 1) + PICTURE_SLACK);
 
 	if (err < 0)
 		return err;
 	if (!(it = *decoding->state) && !(it = *decoding->state = calloc(1, sizeof(*it))))
 		return fail_no_memory();
-	err = prepare(it, (struct conversion){ (int)done.width, (int)(done.height / fields_of(frame)), frame->format,
+	err = prepare(it, (struct conversion){ (int)done.width,
+					       (int)(done.height / fields_of(frame)), frame->format,
 					       (int)frame->colorspace, is_full_range(frame) });
 	if (err < 0)
 		return err;

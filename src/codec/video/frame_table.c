@@ -60,8 +60,8 @@ uint32_t frame_table_key(const struct frame_table *table, uint32_t frame)
 {
 	uint32_t key = table->packet_of.at[frame];
 
-	while (key &&
-	       !(table->packets.at[key].is_key && table->packets.at[key].time <= table->times.at[frame]))
+	while (key && !(table->packets.at[key].is_key &&
+			table->packets.at[key].time <= table->times.at[frame]))
 		key--;
 	return key;
 }

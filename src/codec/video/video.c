@@ -90,7 +90,8 @@ static bool makes_one_frame_of_each_packet(enum AVCodecID codec)
 static struct packet_entry entry_of(const AVPacket *packet)
 {
 	return (struct packet_entry){ packet->pts == AV_NOPTS_VALUE ? packet->dts : packet->pts,
-				      (uint32_t)packet->size, (packet->flags & AV_PKT_FLAG_KEY) != 0,
+				      (uint32_t)packet->size,
+				      (packet->flags & AV_PKT_FLAG_KEY) != 0,
 				      (packet->flags & AV_PKT_FLAG_DISCARD) != 0 };
 }
 
@@ -106,7 +107,8 @@ int video_scan(struct video *video)
 		struct packet_entry entry = entry_of(container->packet);
 
 		video->decoder->next = NOWHERE;
-		if (entry.time == AV_NOPTS_VALUE || container->packet->flags & AV_PKT_FLAG_CORRUPT ||
+		if (entry.time == AV_NOPTS_VALUE ||
+		    container->packet->flags & AV_PKT_FLAG_CORRUPT ||
 		    (codec == AV_CODEC_ID_MPEG4 && entry.size <= LARGEST_REPEAT)) {
 			vec_free(&table->packets);
 			break;
@@ -179,13 +181,16 @@ static int note_time(struct pass *pass, uint32_t number)
 		return fail_too_many();
 	/* Frames that come out only when the decoder is drained may have none. */
 	if (time == AV_NOPTS_VALUE)
-		time = !last ? 0 : (int64_t)((uint64_t)*last + ((uint64_t)*last - (uint64_t)last[-(number > 1)]));
+		time = !last ? 0
+			     : (int64_t)((uint64_t)*last +
+					 ((uint64_t)*last - (uint64_t)last[-(number > 1)]));
 	return vec_push(&table->times, time);
 }
 
 static int compare_times(const void *a, const void *b)
 {
-	return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
+	return (*(const int64_t *)a > *(const int64_t *)b) -
+	       (*(const int64_t *)a < *(const int64_t *)b);
 }
 
 /* Times that went with the wrong frames are sorted, since the frames themselves come in order. */
@@ -255,7 +260,8 @@ static int go_to_key(struct video *video, uint32_t key)
 				 ?: seek_towards(it, &packets[key], packets[earlier].time);
 	}
 	if (result == 0)
-		for (result = it->next == key ? 0 : reopen(it); result >= 0 && it->next <= key; it->next++)
+		for (result = it->next == key ? 0 : reopen(it); result >= 0 && it->next <= key;
+		     it->next++)
 			result = container_read(&it->container);
 	it->next = key + 1;
 	return MIN(result, 0);
@@ -272,8 +278,8 @@ struct run {
 static struct run plan_run(struct pass *pass)
 {
 	const struct frame_table *table = &pass->video->frames;
-	struct run run = { pass, pass->wanted, pass->wanted,
-			   frame_table_key(table, *pass->wanted), .shown = NO_FRAME };
+	struct run run = { pass, pass->wanted, pass->wanted, frame_table_key(table, *pass->wanted),
+			   .shown = NO_FRAME };
 
 	do
 		run.last = MAX(run.last, table->packet_of.at[*run.end]);
@@ -289,7 +295,8 @@ static int send_packet(const struct run *run, uint32_t number)
 	AVPacket *packet = it->container.packet;
 	bool is_leading = table->packets.at[number].time < table->packets.at[run->key].time;
 	bool is_wanted = bsearch(&table->frame_of.at[number], run->first,
-				 (size_t)(run->end - run->first), sizeof(uint32_t), compare_frame_numbers);
+				 (size_t)(run->end - run->first), sizeof(uint32_t),
+				 compare_frame_numbers);
 
 	if (!is_packet(packet, &table->packets.at[number]))
 		return IS_UNEXPECTED;
@@ -367,7 +374,8 @@ static int decode_run(struct run *run)
 		it->next++;
 	}
 	if (result == 0 && run->pass->wanted < run->end)
-		result = ff.avcodec_send_packet(it->codec, NULL) < 0 ? IS_UNEXPECTED : take_frames(run);
+		result = ff.avcodec_send_packet(it->codec, NULL) < 0 ? IS_UNEXPECTED
+								     : take_frames(run);
 	return result ?: run->pass->wanted < run->end ? IS_UNEXPECTED : 0;
 }
 
@@ -378,7 +386,9 @@ int video_read(struct video *video, const uint32_t *numbers, size_t count, struc
 
 	if (!video->frames.packets.count)
 		return decode_from_start(&pass)
-			       ?: pass.wanted < pass.end ? fail(ESTALE, "it changed while it was read") : 0;
+			       ?: pass.wanted < pass.end
+				  ? fail(ESTALE, "it changed while it was read")
+				  : 0;
 	while (result == 0 && pass.wanted < pass.end) {
 		struct run run = plan_run(&pass);
 

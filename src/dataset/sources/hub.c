@@ -356,7 +356,8 @@ const char *hub_find_metadata(const struct layout *layout, const struct rf_optio
 			continue;
 		read_start(layout->folder, *name, FIRST_ROW, &start);
 		if ((options && named_options(options)->files) ||
-		    (has_word(&start, "file_name") && folder_find_kind(layout->folder, options) != FILE_OTHER))
+		    (has_word(&start, "file_name") &&
+		     folder_find_kind(layout->folder, options) != FILE_OTHER))
 			return *name;
 	}
 	return NULL;

@@ -2,8 +2,8 @@
 
 #include "base/cleanup.h"
 #include "dataset/index/index_file.h"
-#include "format/file_list.h"
 #include "format/file_kind.h"
+#include "format/file_list.h"
 #include "io/listing.h"
 
 #define each_image(name, source) \
@@ -80,7 +80,8 @@ int image_run_add(source_vec *sources, const char *name, const char *path, bool 
 		     strncmp(last->path, path, url_root_length(path)) != 0))
 		may_continue = false;
 	if (!may_continue || !last || !last->images.count ||
-	    file_kind_of((const char *)last->images.at) != file_kind_of(path) || !same_text(last->name, name)) {
+	    file_kind_of((const char *)last->images.at) != file_kind_of(path) ||
+	    !same_text(last->name, name)) {
 		scoped_free char *folder = strndup(path, MAX(folder_length(path), 1));
 
 		if (path_stat(path, &(struct stat){ 0 }) < 0 || path_is_folder(path) ||

@@ -3,13 +3,13 @@
 #include <dirent.h>
 
 #include "base/cleanup.h"
+#include "base/options.h"
 #include "dataset/sources/splits.h"
 #include "format/companions.h"
 #include "format/images/image_folder.h"
 #include "format/unpack.h"
 #include "format/words.h"
 #include "io/listing.h"
-#include "base/options.h"
 
 #define MAX_PREVIEWS 4
 
@@ -114,9 +114,9 @@ static int sort_entries(struct layout *layout, const struct opener *opener)
 	layout->subfolders.count = layout->files.count = layout->images.count = 0;
 	for (size_t i = 0; err == 0 && i < layout->entries.count; i++)
 		err = add_entry(layout, i, opener);
-	layout->has_only_previews =
-		!layout->annotation &&
-		are_only_previews(layout->images.at, layout->images.count, layout->kind);
+	layout->has_only_previews = !layout->annotation &&
+				    are_only_previews(layout->images.at, layout->images.count,
+						      layout->kind);
 	return err;
 }
 
@@ -138,7 +138,8 @@ enum file_kind folder_find_kind(const char *folder, const struct rf_options *opt
 static bool subfolders_have(const struct layout *layout, enum file_kind kind)
 {
 	vec_each (name, &layout->subfolders)
-		if (!is_aside(*name) && folder_has_kind(path_join(layout->folder, *name).text, kind))
+		if (!is_aside(*name) &&
+		    folder_has_kind(path_join(layout->folder, *name).text, kind))
 			return true;
 	return false;
 }
@@ -156,8 +157,8 @@ int layout_find_media(struct layout *layout, const struct rf_options *options)
 					 : !are_only_previews(layout->files.at, layout->files.count,
 							      *kind);
 
-		if (!is_direct && !((may_look_below || *kind == FILE_IMAGE) &&
-				    subfolders_have(layout, *kind)))
+		if (!is_direct &&
+		    !((may_look_below || *kind == FILE_IMAGE) && subfolders_have(layout, *kind)))
 			continue;
 		if (*kind == FILE_IMAGE)
 			return 0;
@@ -277,18 +278,18 @@ int layout_check_images_are_all(const struct layout *layout)
 	const char *labels = find_labels(layout);
 
 	if (layout->subfolders.count && !layout->has_only_previews)
-		return fail(
-			EINVAL,
-			"%s: its subfolders, such as %s, are its classes, so the %s directly "
-			"in it (%zu, such as %s) would be left out; move them",
-			layout->folder, layout->subfolders.at[0],
-			layout->kind == FILE_IMAGE ? "images" : "files", layout->images.count,
-			layout->images.at[0]);
+		return fail(EINVAL,
+			    "%s: its subfolders, such as %s, are its classes, so the %s directly "
+			    "in it (%zu, such as %s) would be left out; move them",
+			    layout->folder, layout->subfolders.at[0],
+			    layout->kind == FILE_IMAGE ? "images" : "files", layout->images.count,
+			    layout->images.at[0]);
 	if (labels)
 		return fail(EINVAL,
 			    "%s: %s %s folder takes its labels from its subfolders, so %s would "
 			    "go unread; move it if it isn't needed",
-			    layout->folder, layout->kind == FILE_VIDEO ? "a" : "an", file_kind_name(layout->kind), labels);
+			    layout->folder, layout->kind == FILE_VIDEO ? "a" : "an",
+			    file_kind_name(layout->kind), labels);
 	return 0;
 }
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/vec.h"
-#include "format/opener.h"
 #include "format/file_kind.h"
+#include "format/opener.h"
 
 typedef VEC(const char *) name_vec;
 
@@ -21,7 +21,8 @@ struct layout {
 int layout_read(struct layout *layout, const char *folder, const struct opener *opener);
 void layout_free(struct layout *layout);
 
-/* Whether the files of that kind among these names or paths are only a few examples of the dataset. */
+/* Whether the files of that kind among these names or paths are only a few examples of the dataset.
+ */
 bool are_only_previews(const char *const *names, size_t count, enum file_kind kind);
 
 /* If it is a folder of audio or video files, takes those for its images. */

@@ -161,8 +161,9 @@ static int plan_group(struct group *group, const source_vec *sources, const stru
 	scoped(columnar_close) struct columnar_file *file = NULL;
 	scoped(strings_free) string_vec files = { 0 };
 	bool is_empty = false;
-	int err = option || first->is_metadata ? named_files_split(option ?: named_by_metadata.text, &files)
-					       : 0;
+	int err = option || first->is_metadata
+			  ? named_files_split(option ?: named_by_metadata.text, &files)
+			  : 0;
 
 	if (err < 0 || (err = add_files(group, &files, opener->options)) < 0)
 		return err;

@@ -69,9 +69,12 @@ static int add_image_folder(source_vec *sources, const char *name, const struct 
 	if (!options->format && layout_check_images_are_all(layout) < 0)
 		return fail(EINVAL,
 			    "%s, give a table with the files option, a pattern such as *.%s or a "
-			    "file list with lines of 'PATH LABEL', or set format=folder if that is meant",
+			    "file list with lines of 'PATH LABEL', or set format=folder if that is "
+			    "meant",
 			    rf_last_error(),
-			    layout->kind == FILE_AUDIO ? "wav" : layout->kind == FILE_VIDEO ? "mp4" : "jpg");
+			    layout->kind == FILE_AUDIO	 ? "wav"
+			    : layout->kind == FILE_VIDEO ? "mp4"
+							 : "jpg");
 	err = add_file(sources, name, layout->folder);
 	if (err == 0)
 		sources->at[sources->count - 1].kind = layout->kind;
@@ -131,7 +134,7 @@ static int add_layout(source_vec *sources, const char *name, struct layout *layo
 		return picked ?: -EINVAL;
 	if (metadata)
 		return add_metadata(sources, name, path_join(layout->folder, metadata).text,
- folder_find_kind(layout->folder, opener->options));
+				    folder_find_kind(layout->folder, opener->options));
 	if (is_of_images && !picked)
 		return add_image_folder(sources, name, layout, opener);
 	if (hub_check_shards(layout) < 0 && opener_pass_over(opener, -ENOENT) < 0)
@@ -267,7 +270,8 @@ static int add_matches(source_vec *sources, const char *name, const char *patter
 	for (size_t i = 0; err >= 0 && i < matches.count; i++) {
 		scoped_free char *match = take(matches.at[i]);
 
-		if (is_swept_up(match, pattern) || (skips_images && file_kind_of(match) == FILE_IMAGE))
+		if (is_swept_up(match, pattern) ||
+		    (skips_images && file_kind_of(match) == FILE_IMAGE))
 			continue;
 		err = add_image(sources, name, match, sources->count > before, opener)
 			      ?: add_path(sources, name, match, opener);

@@ -24,10 +24,11 @@ static int add_listing(struct file_list_builder *builder, struct scanner *scanne
 	int err = image_folder_walk(&listing, root, scanner->kind, scanner_depend_on, scanner);
 
 	if (err == 0 && listing.video && !scanner->options->format)
-		return fail(EINVAL,
-			    "it has audio files, and videos such as %s, which would be left out; give "
-			    "a file list, or set format=folder if that is meant",
-			    listing.video);
+		return fail(
+			EINVAL,
+			"it has audio files, and videos such as %s, which would be left out; give "
+			"a file list, or set format=folder if that is meant",
+			listing.video);
 	if (err == 0 && !listing.classes.count)
 		err = add_flat_class(builder, root);
 	for (size_t i = 0; err == 0 && i < listing.classes.count; i++)

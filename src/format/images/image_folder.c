@@ -99,7 +99,8 @@ bool folder_has_kind(const char *folder, enum file_kind kind)
 	struct ancestor root = { 0 };
 
 	return enter(&root, folder) &&
-	       walk_below(&(struct walk){ folder, kind, &paths, true }, ".", &root) == 0 && paths.count;
+	       walk_below(&(struct walk){ folder, kind, &paths, true }, ".", &root) == 0 &&
+	       paths.count;
 }
 
 /* By folder first, then by name, which isn't the order of the whole paths. */
@@ -177,7 +178,8 @@ static int add_class(struct image_folder *listing, const struct walk *walk, size
 int image_folder_walk(struct image_folder *listing, const char *folder, enum file_kind kind,
 		      folder_visitor *visit, void *context)
 {
-	const struct walk walk = { folder, kind, &listing->paths, false, visit, context, &listing->video };
+	const struct walk walk = { folder, kind,    &listing->paths, false,
+				   visit,  context, &listing->video };
 	scoped(strings_free) string_vec files = { 0 };
 	int err;
 

@@ -155,9 +155,10 @@ static int index_yolo(struct scanner *scanner, struct shard *shard)
 	scoped(label_folder_free) struct label_folder folder = { 0 };
 	struct long_path labels = find_labels(scanner->file->path);
 	size_t labelled = 0;
-	int err = scanner->file->is_folder ? image_folder_walk(&listing, scanner->file->path, FILE_IMAGE,
-							       scanner_depend_on, scanner)
-					   : fail(EINVAL, "format=yolo takes a folder of images");
+	int err = scanner->file->is_folder
+			  ? image_folder_walk(&listing, scanner->file->path, FILE_IMAGE,
+					      scanner_depend_on, scanner)
+			  : fail(EINVAL, "format=yolo takes a folder of images");
 
 	for (size_t i = 0; err >= 0 && i < listing.paths.count; i++) {
 		const char *name = listing.paths.at[i];

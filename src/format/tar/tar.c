@@ -240,7 +240,9 @@ static int next_in_record(const struct shard *shard, uint64_t record, struct tar
 	int found;
 
 	while ((found = tar_next(reader, member)) == 0 && reader->at < reader->end) {
-		if (!is_inner_end_marker(shard, (reader->scanner ? 0 : shard_offset(shard, record)) + reader->at))
+		if (!is_inner_end_marker(shard,
+					 (reader->scanner ? 0 : shard_offset(shard, record)) +
+						 reader->at))
 			return fail(EBADMSG, "it has zeroes in place of a member's header");
 		tar_skip_zeroes(reader);
 	}

@@ -9,9 +9,11 @@ static struct range durations_after(const struct audio_op *op, struct range befo
 	case AUDIO_PAD_OR_TRIM:
 		return (struct range){ op->seconds, op->seconds };
 	case AUDIO_PAD:
-		return (struct range){ MAX(before.low, op->seconds), MAX(before.high, op->seconds) };
+		return (struct range){ MAX(before.low, op->seconds),
+				       MAX(before.high, op->seconds) };
 	case AUDIO_TRIM:
-		return (struct range){ MIN(before.low, op->seconds), MIN(before.high, op->seconds) };
+		return (struct range){ MIN(before.low, op->seconds),
+				       MIN(before.high, op->seconds) };
 	case AUDIO_SPEED:
 		return (struct range){ before.low / op->factor.high, before.high / op->factor.low };
 	case AUDIO_GAIN:

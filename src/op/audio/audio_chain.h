@@ -1,4 +1,5 @@
-/* A list of audio ops. They only plan: one render then decodes, mixes and resamples what is left. */
+/* A list of audio ops. They only plan: one render then decodes, mixes and resamples what is left.
+ */
 #pragma once
 
 #include "op/audio/log_mel.h"

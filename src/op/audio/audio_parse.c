@@ -67,7 +67,8 @@ static int add_op(struct audio_chain *chain, const struct entry *entry, const st
 	return parameters_read(entry->parameters, call, &op, &op.chance) ?: push(chain, op);
 }
 
-static int add_setting(struct audio_chain *chain, const struct entry *entry, const struct call *call)
+static int add_setting(struct audio_chain *chain, const struct entry *entry,
+		       const struct call *call)
 {
 	return parameters_read(entry->parameters, call, chain, NULL);
 }
@@ -91,7 +92,8 @@ static int add_span(struct audio_chain *chain, const struct entry *entry, const 
 	return span_op_read(&chain->span, call);
 }
 
-static int add_log_mel(struct audio_chain *chain, const struct entry *entry, const struct call *call)
+static int add_log_mel(struct audio_chain *chain, const struct entry *entry,
+		       const struct call *call)
 {
 	double seconds;
 	int err;

@@ -117,7 +117,8 @@ static INLINED void any_radix(const struct butterfly *it, size_t radix, size_t s
 		complex sum = get(it, 0);
 
 		for (size_t k = 1; k < radix; k++)
-			sum = plus(sum, times(get(it, k), it->roots[j * k % radix * (size / radix)]));
+			sum = plus(sum,
+				   times(get(it, k), it->roots[j * k % radix * (size / radix)]));
 		put(it, j, sum);
 	}
 }
@@ -130,9 +131,10 @@ static INLINED void run_pass(const struct fft *fft, const complex *from, complex
 
 	for (size_t group = 0; group < apart; group += done) {
 		for (size_t i = 0; i < done; i++) {
-			const struct butterfly it = { from + group + i, to + radix * group + i,
-						      apart,		done,
-						      2 * group,	fft->roots };
+			const struct butterfly it = {
+				from + group + i, to + radix * group + i, apart, done, 2 * group,
+				fft->roots
+			};
 
 			if (radix == 2)
 				radix_2(&it);

@@ -74,7 +74,8 @@ static int read_settings(struct settings *it, const struct call *call, uint32_t 
 	*it = (struct settings){ .f_max = rate / 2.0, .seconds = -1 };
 	if (parameters_read(parameters, call, it, NULL) < 0)
 		return -EINVAL;
-	it->n_fft = it->n_fft ?: MIN((uint32_t)align_up(it->win_length ?: rate / 40, 2), MAX_FFT_SIZE);
+	it->n_fft =
+		it->n_fft ?: MIN((uint32_t)align_up(it->win_length ?: rate / 40, 2), MAX_FFT_SIZE);
 	it->win_length = it->win_length ?: it->n_fft;
 	it->hop_length = it->hop_length ?: rate / 100;
 	it->seconds = it->seconds >= 0 ? it->seconds : it->preset ? WHISPER_SECONDS : 0;
@@ -84,7 +85,8 @@ static int read_settings(struct settings *it, const struct call *call, uint32_t 
 	if (it->n_fft % 2 || it->win_length > it->n_fft)
 		return fail(EINVAL, "n_fft must be even, and at least win_length");
 	if (it->f_min >= it->f_max || it->f_max > rate / 2.0)
-		return fail(EINVAL, "f_max must be above f_min, and at most half of the rate of %u Hz",
+		return fail(EINVAL,
+			    "f_max must be above f_min, and at most half of the rate of %u Hz",
 			    rate);
 	return 0;
 }
@@ -137,9 +139,10 @@ static int make_window(struct log_mel *it, uint32_t length)
 	int err = vec_resize(&it->window, align_up(it->size, LANES));
 
 	for (uint32_t i = 0; err == 0 && i < it->window.count; i++)
-		it->window.at[i] = i - first < length
-					   ? (float)(0.5 - 0.5 * cos(2 * M_PI * (i - first) / length))
-					   : 0;
+		it->window.at[i] =
+			i - first < length
+				? (float)(0.5 - 0.5 * cos(2 * M_PI * (i - first) / length))
+				: 0;
 	return err;
 }
 

@@ -5,7 +5,8 @@
 #include "op/audio/log_mel.h"
 
 struct mel_band {
-	uint32_t first, count; /* of the FFT's bins, whose weights follow those of the band before */
+	uint32_t first,
+		count; /* of the FFT's bins, whose weights follow those of the band before */
 };
 
 struct log_mel {

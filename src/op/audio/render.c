@@ -96,8 +96,9 @@ static int write_waveform(struct samples from, uint64_t from_stride, struct samp
 	return err;
 }
 
-static int write_spectrogram(const struct audio_chain *chain, struct waveform waveform, uint64_t key,
-			     struct audio_scratch *scratch, struct audio_output *output)
+static int write_spectrogram(const struct audio_chain *chain, struct waveform waveform,
+			     uint64_t key, struct audio_scratch *scratch,
+			     struct audio_output *output)
 {
 	struct spectrogram it = { output->data, log_mel_bands(chain->log_mel),
 				  log_mel_frames(chain->log_mel, waveform.total), output->stride };
@@ -109,7 +110,8 @@ static int write_spectrogram(const struct audio_chain *chain, struct waveform wa
 		       (it.stride - it.frames) * sizeof(float));
 	it.frames = output->signal = log_mel_signal_frames(chain->log_mel, waveform.signal,
 							   waveform.total);
-	spec_augment_run(&chain->spec_augment, &it, &(struct rng){ key_derive(key, MAX_AUDIO_OPS) });
+	spec_augment_run(&chain->spec_augment, &it,
+			 &(struct rng){ key_derive(key, MAX_AUDIO_OPS) });
 	return 0;
 }
 

@@ -65,7 +65,8 @@ void spec_augment_run(const struct spec_augment *it, const struct spectrogram *o
 		return;
 	mean = mean_of(on);
 	for (uint32_t i = 0; i < it->freq_masks; i++)
-		cover(on, draw_run(rng, it->freq_width, on->bands), (struct run){ 0, frames }, mean);
+		cover(on, draw_run(rng, it->freq_width, on->bands), (struct run){ 0, frames },
+		      mean);
 	for (uint32_t i = 0; i < it->time_masks; i++)
 		cover(on, (struct run){ 0, on->bands }, draw_run(rng, widest, frames), mean);
 }

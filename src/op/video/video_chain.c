@@ -50,13 +50,14 @@ static int read_sampler(struct video_chain *chain, const struct call *call)
 		chain->sampling = same_text(call->name, samplers[i].name) ? i : chain->sampling;
 	}
 	if (!chain->sampling)
-		return fail(EINVAL,
-			    "it begins by choosing frames, with clip, center_clip, random_clip, clips "
-			    "or uniform_frames, not with '%s'%s",
-			    call->name,
-			    op_find(call->name, &(const struct op_ops *){ 0 }) < 0
-				    ? suggestion_phrase(&suggestion).text
-				    : "");
+		return fail(
+			EINVAL,
+			"it begins by choosing frames, with clip, center_clip, random_clip, clips "
+			"or uniform_frames, not with '%s'%s",
+			call->name,
+			op_find(call->name, &(const struct op_ops *){ 0 }) < 0
+				? suggestion_phrase(&suggestion).text
+				: "");
 	chain->count = 1;
 	if (parameters_read(samplers[chain->sampling].parameters, call, chain, NULL) < 0)
 		return fail_within(-EINVAL, "%s", call->name);
@@ -131,9 +132,10 @@ static void choose_evenly(const struct video_chain *chain, const struct stretch 
 	for (uint64_t i = 0; i < chain->frames; i++) {
 		uint64_t part = chain->frames > 1 ? i : 1, parts = chain->frames - 1 ?: 2;
 
-		numbers[i] = chain->by ? frame_within(it, start + length * (double)part / (double)parts +
-								  1e-9)
-				       : it->first + (uint32_t)((it->last - it->first) * part / parts);
+		numbers[i] =
+			chain->by ? frame_within(it, start + length * (double)part / (double)parts +
+							     1e-9)
+				  : it->first + (uint32_t)((it->last - it->first) * part / parts);
 	}
 }
 

@@ -25,7 +25,8 @@ struct audio_step {
 	const struct step_binding *binding;
 	struct audio_chain chain;
 	struct media_field field;
-	long values, length, rate; /* the first has the files' notes, the second the results' lengths */
+	long values, length,
+		rate; /* the first has the files' notes, the second the results' lengths */
 	bool is_fixed;
 	struct audio_scratch threads[MAX_PARALLEL_THREADS];
 };
@@ -58,7 +59,8 @@ static int check_shape(struct audio_shape shape, int code)
 {
 	if (shape.rows * shape.length <= MAX_AUDIO_VALUES)
 		return 0;
-	return fail(code, "the audio comes to more than the limit of %d values; add trim or random_span",
+	return fail(code,
+		    "the audio comes to more than the limit of %d values; add trim or random_span",
 		    MAX_AUDIO_VALUES);
 }
 
@@ -91,8 +93,9 @@ static int check_goes_with_video(const struct audio_step *it, const struct schem
 
 	for (uint32_t i = 0; is_soundtrack && i < it->chain.count; i++)
 		if (it->chain.ops[i].kind == AUDIO_RANDOM_SPAN)
-			return fail(EINVAL, "audio: random_span wouldn't keep in step with the video; "
-					    "give both the same span");
+			return fail(EINVAL,
+				    "audio: random_span wouldn't keep in step with the video; "
+				    "give both the same span");
 	return 0;
 }
 
@@ -166,7 +169,8 @@ static union note any_note(const struct draft_field *values)
 	return (union note){ 0 };
 }
 
-static int check_agrees(const struct audio_chain *chain, const struct sound *sound, union note other)
+static int check_agrees(const struct audio_chain *chain, const struct sound *sound,
+			union note other)
 {
 	if (other.bits && !chain->rate && other.rate != sound->rate)
 		return fail(EINVAL,
@@ -241,7 +245,7 @@ static int run_sample(struct pipeline_step *step, struct draft *draft, size_t ro
 }
 
 const struct step_ops step_audio = {
-	sizeof(struct audio_step),  bind,
-	.close = close_step,	    .plan_sample = plan_sample,
-	.plan_batch = plan_batch,   .run_sample = run_sample,
+	sizeof(struct audio_step), bind,
+	.close = close_step,	   .plan_sample = plan_sample,
+	.plan_batch = plan_batch,  .run_sample = run_sample,
 };

@@ -32,7 +32,8 @@ static int bind(struct pipeline_step *step, const struct step_binding *binding)
 	const struct dataset *dataset = binding->schema->dataset;
 
 	it->binding = binding;
-	for (uint32_t column = 0; binding->checks_all && column < dataset->columns.count; column++) {
+	for (uint32_t column = 0; binding->checks_all && column < dataset->columns.count;
+	     column++) {
 		for (enum file_kind kind = FILE_AUDIO; kind <= FILE_VIDEO; kind++) {
 			if (!is_checked(binding->schema, column, kind))
 				continue;
@@ -58,7 +59,8 @@ static int run_sample(struct pipeline_step *step, struct draft *draft, size_t ro
 		scoped(media_file_close) struct media_file file = { 0 };
 		int err = media_column_open(draft, field->column, row, &file);
 
-		if (err == 0 && (file.input.size || !schema_field(draft->schema, field->column)->optional))
+		if (err == 0 &&
+		    (file.input.size || !schema_field(draft->schema, field->column)->optional))
 			err = (field->kind == FILE_AUDIO ? sound_check : video_check)(&file.input);
 		if (err < 0)
 			return err;

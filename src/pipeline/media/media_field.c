@@ -16,12 +16,13 @@ static int fail_none(const struct dataset *dataset, const char *kind)
 		const char *name = column->field.name;
 
 		if (column->field.dtype == RF_TEXT &&
-		    (strcasestr(name, "path") || strcasestr(name, "file") || strcasestr(name, kind) ||
-		     strcasestr(name, "wav")))
-			return fail(EINVAL,
-				    "%s is set, but no field holds bytes; if %s names the files, set "
-				    "files='%s={%s}'",
-				    kind, name, kind, name);
+		    (strcasestr(name, "path") || strcasestr(name, "file") ||
+		     strcasestr(name, kind) || strcasestr(name, "wav")))
+			return fail(
+				EINVAL,
+				"%s is set, but no field holds bytes; if %s names the files, set "
+				"files='%s={%s}'",
+				kind, name, kind, name);
 	}
 	return fail(EINVAL, "%s is set, but no field holds bytes", kind);
 }
@@ -93,14 +94,15 @@ static int check_parts_are_heeded(const struct media_field *it, struct schema *s
 	if (it->span.start.is_given || column_find(schema, "offset") == NO_FIELD ||
 	    column_find(schema, "duration") == NO_FIELD || !dataset_named_files(dataset))
 		return 0;
-	return fail(EINVAL,
-		    "the rows have an offset and a duration, but whole files would be decoded; begin "
-		    "%s with span(offset, duration), or with span(0) if that is meant",
-		    file_kind_name(it->kind));
+	return fail(
+		EINVAL,
+		"the rows have an offset and a duration, but whole files would be decoded; begin "
+		"%s with span(offset, duration), or with span(0) if that is meant",
+		file_kind_name(it->kind));
 }
 
-int media_field_bind(struct media_field *it, const struct step_binding *binding, enum file_kind kind,
-		     const char *name, const struct span_op *span)
+int media_field_bind(struct media_field *it, const struct step_binding *binding,
+		     enum file_kind kind, const char *name, const struct span_op *span)
 {
 	struct schema *schema = binding->schema;
 	int err;
@@ -122,7 +124,8 @@ int media_field_bind(struct media_field *it, const struct step_binding *binding,
 	return err;
 }
 
-long media_field_add_result(const struct media_field *it, struct schema *schema, struct field result)
+long media_field_add_result(const struct media_field *it, struct schema *schema,
+			    struct field result)
 {
 	const char *name = file_kind_name(it->kind);
 	long number;
@@ -150,10 +153,11 @@ static int read_moment(const struct media_field *it, const struct draft *draft, 
 		return 0;
 	field = &draft->fields.at[column];
 	value = draft_value(field, row);
-	err = field->is_ragged ? convert_text(&moment->seconds, RF_FLOAT64, (const char *)value.data,
-					      value.size, it->decimal_mark)
-			       : convert_numbers(&moment->seconds, RF_FLOAT64, value.data,
-						 field->layout.dtype, 1, false);
+	err = field->is_ragged
+		      ? convert_text(&moment->seconds, RF_FLOAT64, (const char *)value.data,
+				     value.size, it->decimal_mark)
+		      : convert_numbers(&moment->seconds, RF_FLOAT64, value.data,
+					field->layout.dtype, 1, false);
 	return err < 0 ? fail_within(-EBADMSG, "its %s", moment->field) : 0;
 }
 

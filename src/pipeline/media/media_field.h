@@ -17,11 +17,12 @@ struct media_field {
 };
 
 /* With no name, the obvious one. It is then claimed, and no longer delivered. */
-int media_field_bind(struct media_field *it, const struct step_binding *binding, enum file_kind kind,
-		     const char *name, const struct span_op *span);
+int media_field_bind(struct media_field *it, const struct step_binding *binding,
+		     enum file_kind kind, const char *name, const struct span_op *span);
 
 /* Adds the result, which is named for the kind. */
-long media_field_add_result(const struct media_field *it, struct schema *schema, struct field result);
+long media_field_add_result(const struct media_field *it, struct schema *schema,
+			    struct field result);
 
 int media_field_span(const struct media_field *it, const struct draft *draft, size_t row,
 		     struct time_span *span);

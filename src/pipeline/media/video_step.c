@@ -132,7 +132,8 @@ static int find_packets(struct job *job)
 
 static uint64_t footprint_of(struct size size)
 {
-	return BYTES_FOR_A_PIXEL * (size.width ? (uint64_t)size.width * size.height : PIXELS_IF_UNKNOWN);
+	return BYTES_FOR_A_PIXEL *
+	       (size.width ? (uint64_t)size.width * size.height : PIXELS_IF_UNKNOWN);
 }
 
 static int open_row(struct job *job)
@@ -146,7 +147,8 @@ static int open_row(struct job *job)
 
 static uint64_t key_of(const struct job *job, uint64_t use)
 {
-	return key_derive(key_derive(draft_key(job->draft, job->row, KEY_FOR_OPS), CHOICE_DRAWS), use);
+	return key_derive(key_derive(draft_key(job->draft, job->row, KEY_FOR_OPS), CHOICE_DRAWS),
+			  use);
 }
 
 static int open_frame(const struct job *job, const void *frame, struct image_input *input,
@@ -222,8 +224,10 @@ static int write_frame(struct frame_sink *sink, uint32_t number, const void *fra
 			memcpy(to, to - size, size);
 		else
 			err = open_frame(job, frame, &input, &source)
-				      ?: chain_write(it->chain.image, &source, key_of(job, i / frames),
-						     &(struct placement){ to, size_in(it, job->draft) });
+				      ?: chain_write(it->chain.image, &source,
+						     key_of(job, i / frames),
+						     &(struct placement){
+							     to, size_in(it, job->draft) });
 	}
 	return err;
 }
@@ -265,11 +269,11 @@ static void run_batch(struct pipeline_step *step, struct draft *draft)
 	const struct video_step *it = (struct video_step *)step;
 
 	if (it->labels.column != NO_FIELD)
-		soft_labels_write(&it->labels, draft,
-				  &(struct tensor){ draft->fields.at[it->values].data, it->form.dtype,
-						    it->form.channels * it->chain.count *
-							    it->chain.frames,
-						    .room = size_in(it, draft) });
+		soft_labels_write(
+			&it->labels, draft,
+			&(struct tensor){ draft->fields.at[it->values].data, it->form.dtype,
+					  it->form.channels * it->chain.count * it->chain.frames,
+					  .room = size_in(it, draft) });
 }
 
 const struct step_ops step_video = {

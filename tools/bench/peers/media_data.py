@@ -11,7 +11,9 @@ from workloads import find_photos
 RATE = 16000
 FRAMES, STRIDE, SIDE = 16, 4, 224
 VIDEO_FRAMES, VIDEO_SIZE = 300, (340, 256)
-WORDS = "the model reads each record once and sends a batch to every waiting trainer in turn".split()
+WORDS = (
+    "the model reads each record once and sends a batch to every waiting trainer in turn".split()
+)
 
 
 def copied(paths: list[Path], count: int) -> None:
@@ -27,7 +29,17 @@ def write_speech(folder: Path) -> None:
         text = " ".join(rng.choice(WORDS, 70))
         said = subprocess.run(["espeak-ng", "--stdout", text], capture_output=True, check=True)
         noise = f"anoisesrc=c=pink:a=0.02:r={RATE}[n];[0]aresample={RATE}[s];[s][n]amix"
-        command = ["ffmpeg", "-v", "error", "-i", "-", "-filter_complex", noise, "-sample_fmt", "s16"]
+        command = [
+            "ffmpeg",
+            "-v",
+            "error",
+            "-i",
+            "-",
+            "-filter_complex",
+            noise,
+            "-sample_fmt",
+            "s16",
+        ]
         length = ["-t", f"{rng.uniform(8, 16):.3f}", "-frame_size", "4096"]
         subprocess.run([*command, *length, path], input=said.stdout, check=True)
     copied(paths, 2048)

@@ -27,7 +27,9 @@ class Features:
 
 def speech(folder: Path, workers: int, by_hand: bool) -> Iterator[list[Any]]:
     torch.set_num_threads(1)
-    cuts = lhotse.CutSet([lhotse.Recording.from_file(it).to_cut() for it, _ in files(folder / "speech")])
+    cuts = lhotse.CutSet(
+        [lhotse.Recording.from_file(it).to_cut() for it, _ in files(folder / "speech")]
+    )
     sampler = SimpleCutSampler(cuts, max_cuts=BATCH["speech"], shuffle=True, drop_last=True)
     loader = torch.utils.data.DataLoader(
         Features(by_hand), None, sampler=sampler, num_workers=workers, persistent_workers=True

@@ -3,15 +3,15 @@
 #include <png.h>
 
 #include "base/cleanup.h"
+#include "base/options.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/peek/sheet.h"
-#include "format/field.h"
-#include "op/recipe.h"
-#include "op/audio/audio_chain.h"
-#include "op/video/video_chain.h"
 #include "dataset/open.h"
-#include "base/options.h"
+#include "format/field.h"
+#include "op/audio/audio_chain.h"
+#include "op/recipe.h"
+#include "op/video/video_chain.h"
 
 #define DEFAULT_IMAGES 24
 #define DEFAULT_VIDEOS 8
@@ -114,8 +114,8 @@ static void add_shown(struct peek *peek, struct shown it)
 }
 
 /* The layout and the normalising are the ops' own, whatever images they are given. */
-static int add_images(struct peek *peek, const struct rf_field *images, const struct op_chain *chain,
-		      uint32_t clips)
+static int add_images(struct peek *peek, const struct rf_field *images,
+		      const struct op_chain *chain, uint32_t clips)
 {
 	struct shown it = { images };
 	int err = chain_output(chain, &(struct image_input){ 0 }, &it.form);
@@ -144,12 +144,16 @@ static int find_images(struct peek *peek, const struct rf_batch *batch)
 		snprintf(name, sizeof(name), "%.*s", (int)(strrchr(crop, '.') - crop), crop);
 		images = rf_batch_field(batch, name);
 		if (images && peek->recipe.count && (images->ndim == 3 || images->ndim == 4))
-			err = add_images(peek, images, peek->recipe.at[MIN(peek->count, peek->recipe.count - 1)].chain, 1);
+			err = add_images(
+				peek, images,
+				peek->recipe.at[MIN(peek->count, peek->recipe.count - 1)].chain, 1);
 	}
 	if (err == 0 && peek->video.image)
-		err = add_images(peek, rf_batch_field(batch, "video"), peek->video.image, peek->video.count);
+		err = add_images(peek, rf_batch_field(batch, "video"), peek->video.image,
+				 peek->video.count);
 	if (peek->audio_ops.count)
-		add_shown(peek, (struct shown){ sounds, .size = spectrogram_size(sounds), .is_sound = true });
+		add_shown(peek, (struct shown){ sounds, .size = spectrogram_size(sounds),
+						.is_sound = true });
 	return err
 		       ?: peek->count
 			  ? 0
@@ -160,7 +164,8 @@ static int find_images(struct peek *peek, const struct rf_batch *batch)
 static int plan_sheet(struct peek *peek, const struct rf_batch *batch)
 {
 	size_t count = rf_batch_size(batch) * peek->views;
-	double squat = peek->shown->is_sound ? (double)peek->largest.height / peek->largest.width : 1;
+	double squat = peek->shown->is_sound ? (double)peek->largest.height / peek->largest.width
+					     : 1;
 	struct sheet *sheet = &peek->sheet;
 
 	sheet->batch = batch;
@@ -168,9 +173,9 @@ static int plan_sheet(struct peek *peek, const struct rf_batch *batch)
 					  MAX(MAX(peek->largest.width, peek->largest.height), 1));
 	sheet->cell = (struct size){ peek->largest.width * sheet->zoom + GAP,
 				     peek->largest.height * sheet->zoom + GAP + CAPTION_HEIGHT };
-	sheet->columns = (uint32_t)(peek->views > 1
-					    ? (double)peek->views
-					    : MIN(ceil(sqrt(1.5 * (double)count * squat)), (double)count));
+	sheet->columns = (uint32_t)(peek->views > 1 ? (double)peek->views
+						    : MIN(ceil(sqrt(1.5 * (double)count * squat)),
+							  (double)count));
 	if ((double)sheet->cell.width * sheet->cell.height * (double)count > MAX_SHEET_PIXELS)
 		return fail(EINVAL, "the sheet would have over %d pixels; lower --batch-size",
 			    MAX_SHEET_PIXELS);
@@ -202,8 +207,8 @@ static int write_sheet(const struct peek *peek, const struct rf_options *options
 				else
 					draw_image(sheet, cell++, it, row, view);
 		if (peek->recipe.count)
-		draw_targets(sheet, first, peek->shown, row, named_options(options)->masks,
-			     peek->recipe.at->chain->settings.box_format);
+			draw_targets(sheet, first, peek->shown, row, named_options(options)->masks,
+				     peek->recipe.at->chain->settings.box_format);
 		draw_caption(sheet, first, row);
 	}
 	if (!png_image_write_to_stdio(&png, output->stream, 0, sheet->pixels, 0, NULL))

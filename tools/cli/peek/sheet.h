@@ -34,7 +34,8 @@ void draw_image(const struct sheet *sheet, size_t cell, const struct shown *show
 
 /* Low bands are at the bottom, and padding is left blank. */
 struct size spectrogram_size(const struct rf_field *sounds);
-void draw_spectrogram(const struct sheet *sheet, size_t cell, const struct shown *shown, size_t row);
+void draw_spectrogram(const struct sheet *sheet, size_t cell, const struct shown *shown,
+		      size_t row);
 
 /* The sample's index, and its label if that is one number. */
 void draw_caption(const struct sheet *sheet, size_t cell, size_t row);

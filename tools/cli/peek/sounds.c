@@ -24,7 +24,8 @@ void draw_spectrogram(const struct sheet *sheet, size_t cell, const struct shown
 {
 	const float *values = rf_field_sample(shown->images, row, NULL);
 	size_t bands = shown->images->shape[0], frames = shown->images->shape[1];
-	size_t used = (size_t)((const int64_t *)rf_batch_field(sheet->batch, "audio.length")->data)[row];
+	size_t used =
+		(size_t)((const int64_t *)rf_batch_field(sheet->batch, "audio.length")->data)[row];
 	size_t step = divide_up(frames, WIDEST), height = (size_t)shown->size.height * sheet->zoom;
 	float low = INFINITY, high = -INFINITY;
 

@@ -4,9 +4,9 @@
  * neighbour, and have to win every round.
  */
 #include "base/clock.h"
+#include "base/options.h"
 #include "base/parallel.h"
 #include "cli/tune/tune.h"
-#include "base/options.h"
 
 #define FINALISTS 2
 #define MIN_ROUNDS 4

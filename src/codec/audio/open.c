@@ -1,3 +1,4 @@
+/* Chooses a file's decoder, and holds what it says to the limits. */
 #include "base/cleanup.h"
 #include "codec/audio/decoder.h"
 

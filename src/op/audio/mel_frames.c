@@ -1,3 +1,4 @@
+/* Runs log_mel, on several frames at a time. */
 #include <math.h>
 
 #include "op/audio/mel_filters.h"
@@ -58,7 +59,8 @@ static INLINED void gather_frames(const struct log_mel *it, const float *from, l
 		}
 		for (size_t i = 0; i < LANES / 2; i++) {
 			to[at + i] = SHUFFLE(quads[i], quads[i + 4], 0, 1, 2, 3, 8, 9, 10, 11);
-			to[at + i + 4] = SHUFFLE(quads[i], quads[i + 4], 4, 5, 6, 7, 12, 13, 14, 15);
+			to[at + i + 4] = SHUFFLE(quads[i], quads[i + 4], 4, 5, 6, 7, 12, 13, 14,
+						 15);
 		}
 	}
 }
@@ -141,8 +143,8 @@ int log_mel_run(const struct log_mel *it, struct waveform from, const struct spe
 	float highest = -INFINITY, *line;
 	lanes *work;
 
-	if (vec_reserve(scratch, (2 * it->window.count + 2) * sizeof(lanes) + reach * sizeof(float)) <
-	    0)
+	if (vec_reserve(scratch,
+			(2 * it->window.count + 2) * sizeof(lanes) + reach * sizeof(float)) < 0)
 		return -ENOMEM;
 	work = (lanes *)(scratch->at + (-(uintptr_t)scratch->at & 63));
 	line = (float *)(work + 2 * it->window.count);
