@@ -45,7 +45,8 @@ static void print_flag(const struct flag *flag)
 	static const char *const values[] = { [FLAG_SWITCH] = "",
 					      [FLAG_NUMBER] = " N",
 					      [FLAG_SECONDS] = " S",
-					      [FLAG_TEXT] = " TEXT" };
+					      [FLAG_TEXT] = " TEXT",
+					      [FLAG_PATH] = " PATH" };
 	char syntax[128] = "";
 
 	if (flag->letter)
@@ -125,6 +126,7 @@ static int set_flag(const struct flag *flag, const char *value)
 		*(uint64_t *)flag->value = MAX((uint64_t)(seconds * (double)SECOND), 1);
 		return 0;
 	case FLAG_TEXT:
+	case FLAG_PATH:
 		*(const char **)flag->value = value;
 		return 0;
 	}

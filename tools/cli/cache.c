@@ -117,7 +117,7 @@ const struct command command_cache = {
 		"Show the cache. With the ACTION clear, empty it, or with trim, evict to its size",
 	.flags =
 		(const struct flag[]){
-			{ "cache_dir", FLAG_TEXT, (void *)&folder,
+			{ "cache_dir", FLAG_PATH, (void *)&folder,
 			  "the cache, if not the default" },
 			{ "cache_size", FLAG_TEXT, (void *)&size,
 			  "the size to trim to, such as 20G" },

@@ -13,6 +13,7 @@ enum flag_type {
 	FLAG_NUMBER,  /* uint64_t */
 	FLAG_SECONDS, /* uint64_t, in nanoseconds */
 	FLAG_TEXT,    /* const char * */
+	FLAG_PATH,    /* the same */
 };
 
 /* A flag of one subcommand's own, besides the loader's options. */

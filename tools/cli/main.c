@@ -5,10 +5,22 @@
 #include "fetch/main.h"
 #include "wire/protocol.h"
 
-static const struct command *const commands[] = {
-	&command_info,	 &command_dump,	  &command_bench, &command_index,
-	&command_verify, &command_pack,	  &command_peek,  &command_serve,
-	&command_top,	 &command_doctor, &command_tune,  &command_cache
+static const struct {
+	const struct command *command;
+	const char *heading; /* of the group that it begins */
+} commands[] = {
+	{ &command_info, "Look at data" },
+	{ &command_peek },
+	{ &command_dump },
+	{ &command_verify },
+	{ &command_index, "Prepare it" },
+	{ &command_pack },
+	{ &command_cache },
+	{ &command_bench, "Make a job faster" },
+	{ &command_tune },
+	{ &command_serve },
+	{ &command_top, "Find what is wrong" },
+	{ &command_doctor },
 };
 
 int report_failure(void)
@@ -26,14 +38,15 @@ int report_misuse(const char *message)
 
 static void print_usage(FILE *to)
 {
-	fprintf(to, "usage: ringfeed COMMAND ...\n\n");
-	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		fprintf(to, "  %-7s%s\n", commands[i]->name, commands[i]->summary);
-	fprintf(to, "\nA SOURCE is a path or URL: a file, a folder of shards, a glob or a brace "
-		    "pattern. Several "
-		    "are read end to\n"
-		    "end; NAME=PATH sources are joined as fields. 'ringfeed COMMAND --help' lists "
-		    "the flags.\n");
+	fprintf(to, "usage: ringfeed COMMAND ...\n");
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		if (commands[i].heading)
+			fprintf(to, "\n%s:\n", commands[i].heading);
+		fprintf(to, "  %-8s%s\n", commands[i].command->name, commands[i].command->summary);
+	}
+	fprintf(to, "\nA SOURCE is a path or URL: a file, a folder, a glob or a brace pattern.\n"
+		    "Several are read end to end. NAME=PATH sources are joined as fields.\n"
+		    "'ringfeed COMMAND --help' lists the flags.\n");
 }
 
 static int run(const struct command *command, char **arguments)
@@ -84,9 +97,9 @@ int main(int argc, char **argv)
 	/* The command is its own server, under whatever name, even if upgraded mid-run. */
 	setenv("RINGFEED_SERVER", "/proc/self/exe", false);
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
-		if (same_text(argv[1], commands[i]->name))
-			return run(commands[i], argv + 2);
-		suggestion_offer(&suggestion, commands[i]->name);
+		if (same_text(argv[1], commands[i].command->name))
+			return run(commands[i].command, argv + 2);
+		suggestion_offer(&suggestion, commands[i].command->name);
 	}
 	error_set("unknown command '%s'%s", argv[1],
 		  suggestion.nearest ? suggestion_phrase(&suggestion).text

@@ -19,7 +19,7 @@ extern const char *output_path;
 extern bool output_replaces;
 
 #define OUTPUT_FLAGS(help) \
-	{ "output", FLAG_TEXT, (void *)&output_path, help, 'o' }, \
+	{ "output", FLAG_PATH, (void *)&output_path, help, 'o' }, \
 		{ "force", FLAG_SWITCH, &output_replaces, "replace the output if it exists", 'f' }
 
 struct output {

@@ -16,9 +16,9 @@ extern struct run_limits run_limits;
 	{ "connect", FLAG_SWITCH, &run_limits.connects, \
 	  "SOURCE is the socket of a ringfeed serve" }, \
 		{ "steps", FLAG_NUMBER, &run_limits.steps, "stop after this many batches" }, \
-		{ "load_state", FLAG_TEXT, (void *)&run_limits.load_state, \
+		{ "load_state", FLAG_PATH, (void *)&run_limits.load_state, \
 		  "resume from this file" }, \
-		{ "save_state", FLAG_TEXT, (void *)&run_limits.save_state, \
+		{ "save_state", FLAG_PATH, (void *)&run_limits.save_state, \
 		  "write the resume state to this file at the end" }
 
 struct run {

@@ -55,7 +55,7 @@ const struct command command_serve = {
 	.summary = "Read and decode once for several trainers",
 	.flags =
 		(const struct flag[]){
-			{ "socket", FLAG_TEXT, (void *)&socket_path, "where trainers connect" },
+			{ "socket", FLAG_PATH, (void *)&socket_path, "where trainers connect" },
 			{ "group", FLAG_TEXT, (void *)&group, "a group that may connect too" },
 			{ "consumers", FLAG_NUMBER, &policy.consumers,
 			  "trainers to wait for before starting (default: 1)" },

@@ -6,9 +6,8 @@ import textwrap
 import roff
 from usage import Flag, Usage
 
-# What the completion offers for a placeholder. A flag's own TEXT is nearly always a path.
-OPTION_VALUES = {"FILE": "FILE", "DIR": "DIR"}
-FLAG_VALUES = {"TEXT": "FILE"}
+# What the completion offers for a placeholder.
+PATH_VALUES = {"FILE": "FILE", "PATH": "FILE", "DIR": "DIR"}
 
 
 def _table(*rows: list[str]) -> str:
@@ -114,12 +113,12 @@ def for_completion(usage: Usage) -> dict[str, str]:
         names = _words([flag.name for flag in command.flags])
         more = ' "$options"' if command.takes_options else ""
         flags.append(f"\t{command.name}) echo {names}{more} ;;")
-        values += _value_cases(command.name, command.flags, FLAG_VALUES)
+        values += _value_cases(command.name, command.flags, PATH_VALUES)
     values.append(f"\t*:--format) echo {_words(usage.formats)} ;;")
     rest = [option for option in usage.options if option.name != "--format"]
     return {
         "commands": f"\techo {_words([command.name for command in usage.commands])}",
         "options": f"\tlocal options={_words([option.name for option in usage.options])}",
         "flags": "\n".join(flags),
-        "values": "\n".join(values + _value_cases("*", rest, OPTION_VALUES)),
+        "values": "\n".join(values + _value_cases("*", rest, PATH_VALUES)),
     }
