@@ -1,5 +1,6 @@
 """A dataset from Hugging Face's `datasets`, as the files it maps and the rows it keeps."""
 
+import os
 import sys
 from typing import Any
 
@@ -77,6 +78,17 @@ def _files_option(dataset: Any, names: list[str]) -> str | None:
     return ",".join(items) or None
 
 
+def add_declared_rate(source: Any, options: dict[str, Any]) -> None:
+    """An Audio column's sampling_rate, as cast_column sets it, is applied only on decoding."""
+    if not (ops := os.fsdecode(options.get("audio", ""))):
+        return
+    dataset = _take(source, dict(options))
+    chosen = [options["audio_field"]] if "audio_field" in options else dataset.column_names
+    rates = {getattr(dataset.features.get(it), "sampling_rate", None) for it in chosen} - {None}
+    if len(rates) == 1 and "resample" not in ops and "whisper" not in ops:
+        options["audio"] = f"resample({rates.pop()}), {ops}"
+
+
 def _fields(dataset: Any, names: list[str]) -> list[str]:
     """With the marks that the columns would have brought. A null number is NaN without them."""
     is_primitive = sys.modules["pyarrow"].types.is_primitive
@@ -111,6 +123,7 @@ def as_table(source: Any, options: dict[str, Any]) -> Any:
 
 def describe(source: Any, options: dict[str, Any]) -> tuple[list[str], NDArray[np.int64] | None]:
     """Its files and indices. It changes `options` to what those need."""
+    add_declared_rate(source, options)
     dataset = _take(source, options)
     if not len(dataset):
         raise ValueError("this dataset has no rows")

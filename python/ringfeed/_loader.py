@@ -115,6 +115,7 @@ class Loader(Preparable):
             describing = {
                 it: options[it] for it in options.keys() & _options.DESCRIBING - {"seq_len"}
             }
+            _huggingface.add_declared_rate(source, options)
             source = Dataset(source, fields=options.get("fields"), **describing)
             options.pop("split", None)
         if not _options.is_path(options.get("indices", "")):

@@ -8,7 +8,7 @@ from typing import Any
 
 from . import _core, _options
 from ._batch._collate import collate
-from ._batch._padding import Padding
+from ._batch._padding import Padding, pad_sounds
 from ._batch._serialized import Failure, SerializedBatch, say_where
 from ._fields import Ragged, shape_ragged, unpack_fields
 from ._seeding import Seeder
@@ -26,7 +26,7 @@ def _numbers(field: Any) -> list[int]:
     return numbers
 
 
-def _split(fields: dict[str, Any], has_images: bool) -> list[Any]:
+def _split(fields: dict[str, Any], has_shapes: bool) -> list[Any]:
     """Into samples, without any field that is about the batch as a whole."""
     count = len(fields["__index__"])
     columns = {
@@ -34,7 +34,7 @@ def _split(fields: dict[str, Any], has_images: bool) -> list[Any]:
         for name, it in fields.items()
         if getattr(it, "ndim", isinstance(it, Sized)) and len(it) == count
     }
-    for name, field in shape_ragged(fields).items() if has_images else ():
+    for name, field in shape_ragged(fields).items() if has_shapes else ():
         if isinstance(field, Ragged) and field.dims:
             del columns[f"{name}.dims"]
     rows = zip(*columns.values(), strict=True)
@@ -83,9 +83,14 @@ class Transform:
         # A plugin may rely on the images' shape.
         if asked.get("image") and "plugin" not in asked:
             settings["image"] = b";".join(map(_made_ragged, asked["image"].split(b";")))
+        if asked.get("audio") and "plugin" not in asked:
+            settings["audio"] = _made_ragged(asked["audio"])
+        # Their results have lengths of their own, which pad mustn't replace.
+        results = {"audio", "video.times"} if asked.keys() & {"audio", "video"} else set()
         if transform and "pad" in asked and not is_packed:
             pad, multiple = settings.pop("pad"), asked.get("pad_multiple", b"1")
             self._padding = Padding.parse(os.fsdecode(pad), multiple.decode(), output == "torch")
+            self._padding.left_alone = results
             if asked.get("max_tokens", b"none") == b"none":
                 settings.pop("pad_multiple", None)
 
@@ -95,7 +100,7 @@ class Transform:
 
     def _run(self, fields: dict[str, Any], context: _ErrorContext, in_worker: bool) -> Any:
         seeds = _numbers(fields["__seed__"] if self._keeps_seeds else fields.pop("__seed__"))
-        samples = _split(fields, has_images="image" in self.settings)
+        samples = _split(fields, has_shapes=bool(self.settings.keys() & {"image", "audio"}))
         kept = {name: fields[name] for name in _KEPT_FIELDS if name in fields}
         indices = _numbers(fields["__index__"])
         with self._seeder as seeder, InputCheck() as input_check:
@@ -111,6 +116,8 @@ class Transform:
                     input_check.renew()
                 _core.progress(-1)
             context.row, context.stage = None, "while padding"
+            if "audio" in self.settings and not self.collate_fn:
+                samples = pad_sounds(samples)
             if self._padding:
                 samples = self._padding.apply(samples, [it < 0 for it in indices])
             context.stage = "in collate_fn" if self.collate_fn else "while collating"

@@ -95,10 +95,11 @@ static int measure_file(void *context, size_t record, unsigned thread)
 
 	if (err < 0 || !*sample_file_name(job->shard, record))
 		return err;
-	if (media_file_open_sample(&file, it->root, job->shard, record) < 0 ||
-	    file.input.size > RECORD_MAX)
+	err = media_file_open_sample(&file, it->root, job->shard, record);
+	if (err == -EBADMSG || file.input.size > RECORD_MAX)
 		return remote_check(it->remote);
-	err = job->measurer->needs_all ? media_file_load(&file, &reader->buffer) : 0;
+	if (err == 0 && job->measurer->needs_all)
+		err = media_file_load(&file, &reader->buffer);
 	err = err
 		      ?: job->measurer->measure(&file.input, &reader->decoding,
 						&job->shard->lengths.at[record]);

@@ -1,6 +1,5 @@
 #include "format/file_kind.h"
 
-#include "base/options.h"
 #include "format/words.h"
 
 /* Those that cannot be decoded count too, since leaving them out would shorten the epoch. */
@@ -38,15 +37,14 @@ const char *file_kind_name(enum file_kind kind)
 	return kind == FILE_AUDIO ? "audio" : kind == FILE_VIDEO ? "video" : "image";
 }
 
-const enum file_kind *kinds_to_try(const struct rf_options *options)
+static bool is_doubtful(const char *extension)
 {
-	static const enum file_kind usual[] = { FILE_IMAGE, FILE_AUDIO, FILE_VIDEO, FILE_OTHER };
-	static const enum file_kind audio[] = { FILE_AUDIO, FILE_VIDEO, FILE_IMAGE, FILE_OTHER };
-	static const enum file_kind video[] = { FILE_VIDEO, FILE_IMAGE, FILE_AUDIO, FILE_OTHER };
+	return is_one_of(lower_case(extension, strlen(extension)).text, WORDS("ts", "mts", "au"));
+}
 
-	if (!options || !options_decode_media(options))
-		return usual;
-	return named_options(options)->video ? video : audio;
+bool has_doubtful_extension(const char *path)
+{
+	return is_doubtful((strrchr(path, '.') ?: " ") + 1);
 }
 
 bool field_is_extension(const char *name, enum file_kind kind)
@@ -67,8 +65,9 @@ static bool is_named_for(const char *name, enum file_kind kind)
 enum suit field_suits(const char *name, enum file_kind kind)
 {
 	if (is_named_for(name, kind))
-		return SUITS_BY_NAME;
+		return is_doubtful(name) || has_doubtful_extension(name) ? SUITS_PERHAPS
+									 : SUITS_BY_NAME;
 	if (kind == FILE_AUDIO && is_named_for(name, FILE_VIDEO))
-		return SUITS_AS_SOUNDTRACK;
+		return SUITS_PERHAPS;
 	return is_one_of(name, WORDS("txt", "json")) ? SUITS_NOT : SUITS_AS_BYTES;
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/util.h"
-#include "ringfeed.h"
 
 /* The cache's keys have these numbers. */
 enum file_kind {
@@ -28,8 +27,8 @@ static inline enum file_kind sample_kind_of(const char *name)
 /* The field that such files make. Any other is taken for an image. */
 const char *file_kind_name(enum file_kind kind);
 
-/* For a folder that may have several: those asked for first, and FILE_OTHER last. */
-const enum file_kind *kinds_to_try(const struct rf_options *options);
+/* One that as often means something else: a timestamp, TypeScript or Australia. */
+bool has_doubtful_extension(const char *path);
 
 /* As a tar archive's fields are named: "jpg". */
 bool field_is_extension(const char *name, enum file_kind kind);
@@ -38,7 +37,7 @@ bool field_is_extension(const char *name, enum file_kind kind);
 enum suit {
 	SUITS_NOT,
 	SUITS_AS_BYTES,
-	SUITS_AS_SOUNDTRACK,
+	SUITS_PERHAPS, /* by a doubtful name, or as a video's soundtrack */
 	SUITS_BY_NAME,
 };
 

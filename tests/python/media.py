@@ -31,9 +31,9 @@ def layout_of(samples):
     return "mono" if samples.shape[1] == 1 else "stereo"
 
 
-def add_sound(file, stream, samples, rate):
+def add_sound(file, stream, samples, rate, start=0):
     frame = av.AudioFrame.from_ndarray(samples.T.copy(), "fltp", layout_of(samples))
-    frame.sample_rate, frame.pts = rate, 0
+    frame.sample_rate, frame.pts = rate, round(start * rate)
     file.mux(stream.encode(frame) + stream.encode(None))
 
 
@@ -60,6 +60,7 @@ def write_video(path, frames=60, codec="libx264", *, times=None, size=(96, 64), 
     """`times` are in milliseconds. With none there are 25 frames a second."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draw, sound = settings.pop("draw", picture), settings.pop("sound", None)
+    sound_start = settings.pop("sound_start", 0)
     with av.open(str(path), "w", options=settings.pop("muxing", {})) as file:
         stream = file.add_stream(codec, 25, settings.pop("options", {}))
         stream.width, stream.height = size
@@ -76,7 +77,7 @@ def write_video(path, frames=60, codec="libx264", *, times=None, size=(96, 64), 
             file.mux(stream.encode(frame))
         file.mux(stream.encode(None))
         if track:
-            add_sound(file, track, sound, 16000)
+            add_sound(file, track, sound, 16000, sound_start)
     return path
 
 

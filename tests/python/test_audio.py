@@ -235,3 +235,47 @@ def test_a_mistake_is_named(wav, ops, message):
         ringfeed.DataError if "after its end" in message else ValueError, match=message
     ):
         one(wav, audio=ops)
+
+
+@pytest.mark.parametrize("ops", ["decode", "mono", "log_mel", "log_mel(whisper)"])
+@pytest.mark.parametrize("output", ["numpy", "torch"])
+def test_a_transform_sees_each_sound_at_its_own_length(tmp_path, ops, output):
+    for number, seconds in enumerate([0.3, 1.1, 0.6]):
+        write_sound(tmp_path / f"{number}.flac", speech(seconds, seed=number))
+
+    def transform(sample):
+        return {
+            **sample,
+            "seen": sample["audio"].shape[-1],
+            "labels": [1] * int(1 + sample["__index__"]),
+        }
+
+    (plain,) = batches_of(tmp_path, 3, audio=ops)
+    (batch,) = ringfeed.Loader(
+        tmp_path, 3, audio=ops, transform=transform, pad=0, output=output, workers=0
+    )
+    assert batch["seen"].tolist() == [
+        it["audio"].shape[-1] for it in samples_of(tmp_path, audio=ops)
+    ]
+    assert batch["labels"].shape == (3, 3)
+    for name in ("audio", "audio.length"):
+        np.testing.assert_array_equal(batch[name], plain[name])
+
+
+@pytest.mark.parametrize(
+    "tail", [bytes(16), b"LYRICSBEGIN" + b"la " * 99 + b"LYRICS200", b"TAG" * 43]
+)
+def test_what_follows_an_mp3s_frames_is_no_sound(files, tmp_path, tail):
+    (tmp_path / "a.mp3").write_bytes((files / "lame.mp3").read_bytes() + tail)
+    np.testing.assert_array_equal(
+        one(tmp_path / "a.mp3", audio="decode")["audio"],
+        one(files / "lame.mp3", audio="decode")["audio"],
+    )
+
+
+def test_mp3_files_may_be_joined(files, tmp_path):
+    (tmp_path / "a.mp3").write_bytes((files / "bare.mp3").read_bytes() * 2)
+    whole = one(tmp_path / "a.mp3", audio="mono")["audio"]
+    assert len(whole) / 16000 == pytest.approx(10.1, abs=0.15)
+    part = one(tmp_path / "a.mp3", audio="span(8, 1), mono")["audio"]
+    np.testing.assert_array_equal(part, whole[128000:144000])

@@ -109,6 +109,14 @@ def test_a_wav_that_was_written_to_a_pipe_ends_where_its_bytes_do(tmp_path):
         np.testing.assert_array_equal(one(path, audio="mono")["audio"], expected)
 
 
+def test_a_flac_header_that_claims_hours_is_damage(tmp_path):
+    data = bytearray(write_sound(path := tmp_path / "a.flac", speech(2)).read_bytes())
+    data[22] |= 8
+    path.write_bytes(data)
+    with pytest.raises(ringfeed.DataError, match=r"a\.flac.*cannot hold the 134249728 samples"):
+        one(path, audio="mono")
+
+
 def test_files_past_the_limits_are_refused(tmp_path):
     write_sound(tmp_path / "slow.wav", np.zeros(90000), 1)
     with pytest.raises(ringfeed.DataError, match=r"slow\.wav.*limit of 24 hours"):

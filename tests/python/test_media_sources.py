@@ -246,3 +246,60 @@ def test_peek_draws_spectrograms_and_film_strips(tmp_path):
         np.testing.assert_array_equal(
             sheet[:, 4:100, 4 + 100 * place :][..., :96], frames[4 * place]
         )
+
+
+def test_a_few_media_files_dont_change_what_a_folder_is(tmp_path):
+    write_video(tmp_path / "media/demo.mp4", 2)
+    (tmp_path / "part").mkdir()
+    pq.write_table(pa.table({"id": [1, 2, 3]}), tmp_path / "part/a.parquet")
+    assert [it["id"] for it in samples_of(tmp_path / "part")] == [1, 2, 3]
+    (tmp_path / "media/a.txt").write_text("one line\n")
+    with pytest.raises(ValueError, match=r"a\.txt"):
+        samples_of(tmp_path / "media")
+    (tmp_path / "domains.txt").write_text("abc.net.au\nbom.gov.au\n")
+    assert [it["text"] for it in samples_of(tmp_path / "domains.txt")] == [
+        "abc.net.au",
+        "bom.gov.au",
+    ]
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        archive.add(tmp_path / "domains.txt", "a.ts")
+    assert "0 damaged" in command("verify", tmp_path / "a.tar")
+
+
+def test_what_would_be_left_out_or_mixed_up_is_refused(tmp_path):
+    for split in ("dev-clean", "train-clean-100"):
+        write_sound(tmp_path / f"speech/{split}/19/a.flac", speech(0.1))
+    with pytest.raises(ValueError, match="look like splits"):
+        samples_of(tmp_path / "speech", audio="mono")
+    write_video(tmp_path / "clips/1.mp4", 2)
+    Image.new("P", (8, 8)).save(tmp_path / "clips/2.gif")
+    with pytest.raises(ValueError, match=r"2\.gif, which would be left out"):
+        samples_of(tmp_path / "clips", video="clip(1)")
+
+
+def test_a_wrong_duration_never_makes_an_outsize_batch(tmp_path):
+    write_sound(tmp_path / "sounds/a.wav", speech(0.5))
+    options = {"audio": "mono", "max_seconds": 9}
+    data = write_sound(tmp_path / "long.wav", speech(4)).read_bytes()
+    (tmp_path / "rows.csv").write_text("path,seconds\nlong.wav,1\n")
+    with pytest.raises(ringfeed.DataError, match="comes to 4 s, but its seconds allows for 1"):
+        batches_of(tmp_path / "rows.csv", **options, files="audio={path}", length_field="seconds")
+    with ringfeed.Loader(tmp_path / "sounds", **options, workers=0) as loader:
+        assert len(loader) == 1
+        (tmp_path / "sounds/a.wav").write_bytes(data)
+        with pytest.raises(
+            ringfeed.DataChangedError, match="comes to 4 s, but the index allows for 0.5"
+        ):
+            list(loader)
+
+
+def test_a_datasets_object_is_decoded_at_the_rate_that_it_declares(tmp_path):
+    datasets = pytest.importorskip("datasets")
+    cell = {"bytes": write_sound(tmp_path / "a.wav", speech(1)).read_bytes(), "path": None}
+    pq.write_table(
+        pa.table({"audio": [cell]}, pa.schema({"audio": datasets.Audio.pa_type})),
+        tmp_path / "a.parquet",
+    )
+    dataset = datasets.Dataset.from_parquet(str(tmp_path / "a.parquet"), cache_dir=tmp_path / "hub")
+    dataset = dataset.cast_column("audio", datasets.Audio(sampling_rate=8000))
+    assert one(dataset, audio="mono")["audio"].shape == (8000,)

@@ -225,3 +225,18 @@ def test_a_mistake_is_named(video, ops, message):
         ringfeed.DataError if "after its end" in message else ValueError, match=message
     ):
         one(video[0], video=ops)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+@pytest.mark.parametrize(("video_start", "sound_start"), [(0, 0.6), (0.6, 0)])
+def test_streams_that_start_apart_stay_in_step(tmp_path, name, video_start, sound_start):
+    """The sound has a click 1.5 s after the video's first frame."""
+    click = np.zeros((48000, 1), np.float32)
+    click[round((1.5 + video_start - sound_start) * 16000)] = 1
+    times = [round(1000 * video_start) + 40 * it for it in range(60)]
+    path = write_video(tmp_path / name, times=times, sound=click, sound_start=sound_start)
+    for start in (0, 1):
+        span = f"span({start}, 2)"
+        sample = one(path, video=f"{span}, clip(1)", audio=f"{span}, mono")
+        assert sample["video.times"][0] == start
+        assert sample["audio"].argmax() / 16000 == pytest.approx(1.5 - start, abs=0.002)

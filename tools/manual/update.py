@@ -12,7 +12,7 @@ import lists
 from usage import read_usage
 
 # Whatever the file's kind of comment.
-REGION = re.compile(r"(\bbegin generated: (\w[\w ]*\w).*\n)(?:.*\n)*?(.*\bend generated)")
+REGION = re.compile(r"(\bbegin generated: (\w[\w, ]*\w).*\n)(?:.*\n)*?(.*\bend generated)")
 
 
 def fill(path: Path, regions: dict[str, str]) -> str:

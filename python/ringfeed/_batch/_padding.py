@@ -67,11 +67,30 @@ def _describes_tokens(name: str) -> bool:
     return name.endswith("_mask") or name in ("token_type_ids", "position_ids")
 
 
+def pad_sounds(samples: list[Any]) -> list[Any]:
+    """Lengthens each sample's `audio` along its last axis, as the library does with no transform."""
+    sounds: list[Any] = [it.get("audio") if isinstance(it, Mapping) else None for it in samples]
+    if not all(getattr(it, "ndim", 0) for it in sounds):
+        return samples
+    longest = max(it.shape[-1] for it in sounds)
+
+    def lengthened(sound: Any) -> Any:
+        missing = longest - sound.shape[-1]
+        if not missing:
+            return sound
+        if is_tensor(sound):
+            return sys.modules["torch"].nn.functional.pad(sound, (0, missing))
+        return np.pad(sound, [(0, 0)] * (sound.ndim - 1) + [(0, missing)])
+
+    return [{**it, "audio": lengthened(it["audio"])} for it in samples]
+
+
 @dataclasses.dataclass
 class Padding:
     values: dict[str, float]  # by name in lower case, and under "" for the rest
     multiple: int
     as_tensors: bool
+    left_alone: set[str] = dataclasses.field(default_factory=set)
 
     @classmethod
     def parse(cls, pad: str, multiple: str, as_tensors: bool) -> "Padding":
@@ -113,6 +132,8 @@ class Padding:
         for key, column in columns.items():
             name = str(key).lower()
             goes_with_ids = has_ids and (name == "labels" or _describes_tokens(name))
+            if name in self.left_alone:
+                continue
             if isinstance(column[0], Mapping | tuple):
                 columns[key] = self._pad_within(column, padded)
             elif name in self.values or goes_with_ids or "" in self.values:

@@ -71,6 +71,20 @@ static int forgive_last(struct track *it, int code)
 		       : err;
 }
 
+/* What lies between an MP3 file's frames, or after them, comes as packets too. */
+static bool is_no_frame(const struct track *it, const AVPacket *packet)
+{
+	return it->decoder->codec_id == AV_CODEC_ID_MP3 && !it->container.is_mp4 &&
+	       (packet->size < 4 || packet->data[0] != 0xff);
+}
+
+/* As where files have been joined. */
+static bool is_tag(const struct track *it, const AVPacket *packet)
+{
+	return is_no_frame(it, packet) && packet->size >= 3 &&
+	       (memcmp(packet->data, "ID3", 3) == 0 || memcmp(packet->data, "TAG", 3) == 0);
+}
+
 /* Returns 1 with the next in `frame`, or 0 at the end. */
 static int next_frame(struct track *it)
 {
@@ -78,7 +92,8 @@ static int next_frame(struct track *it)
 	int code, result;
 
 	while ((code = ff.avcodec_receive_frame(it->decoder, it->frame)) == AVERROR(EAGAIN)) {
-		while ((result = container_read(&it->container)) > 0 && packet->pts < it->skip_to)
+		while ((result = container_read(&it->container)) > 0 &&
+		       (packet->pts < it->skip_to || is_tag(it, packet)))
 			;
 		if (result < 0)
 			return result;
@@ -115,6 +130,9 @@ static int open_track(struct sound *sound)
 	sound->rate = (uint32_t)it->frame->sample_rate;
 	sound->channels = channels_of(it->frame);
 	it->origin = it->frame->pts;
+	sound->start = it->origin == AV_NOPTS_VALUE
+			       ? NAN
+			       : (double)it->origin * av_q2d(stream->time_base);
 	if (it->is_pcm && container_is(&it->container, "wav") && sound->rate &&
 	    resolves_samples(sound) && stream->duration > 0) {
 		it->timeline = TIMELINE_EXACT;
@@ -150,7 +168,7 @@ static int scan_packets(const struct sound *sound, int64_t *end)
 		const AVPacket *packet = container.packet;
 
 		usual = usual ?: packet->duration;
-		if (packet->pts == AV_NOPTS_VALUE ||
+		if (packet->pts == AV_NOPTS_VALUE || is_no_frame(it, packet) ||
 		    (next != AV_NOPTS_VALUE && packet->pts != next) ||
 		    (packet->flags & AV_PKT_FLAG_DISCARD && packet->pts >= it->origin) ||
 		    __builtin_add_overflow(packet->pts, is_even ? usual : packet->duration, &next))

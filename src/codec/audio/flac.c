@@ -7,6 +7,8 @@
 #include <FLAC/stream_decoder.h>
 #include <stdlib.h>
 
+#define SMALLEST_FRAME 9
+
 /* clang-format off */
 #define FUNCTIONS(X) \
 	X(FLAC__stream_decoder_new) X(FLAC__stream_decoder_delete) \
@@ -70,7 +72,9 @@ static FLAC__bool is_at_end(const FLAC__StreamDecoder *decoder, void *context)
 
 static int fail_damaged(const struct flac *it)
 {
-	return fail(EBADMSG, "it is damaged or truncated after %lu samples",
+	return fail(EBADMSG,
+		    "it is damaged or truncated after %lu samples, or was cut without being "
+		    "encoded again",
 		    it->window ? it->window->end : 0);
 }
 
@@ -104,11 +108,18 @@ static FLAC__StreamDecoderWriteStatus on_frame(const FLAC__StreamDecoder *decode
 static void on_stream_info(const FLAC__StreamDecoder *decoder, const FLAC__StreamMetadata *block,
 			   void *context)
 {
-	struct sound *sound = ((struct flac *)context)->sound;
+	struct flac *it = context;
+	struct sound *sound = it->sound;
 
 	sound->rate = block->data.stream_info.sample_rate;
 	sound->channels = block->data.stream_info.channels;
 	sound->length = block->data.stream_info.total_samples;
+	if (sound->length >
+	    sound->input->size / SMALLEST_FRAME * block->data.stream_info.max_blocksize)
+		it->error = fail(
+			EBADMSG,
+			"it is damaged or truncated: it cannot hold the %lu samples that it claims",
+			sound->length);
 }
 
 static void on_damage(const FLAC__StreamDecoder *decoder, FLAC__StreamDecoderErrorStatus status,

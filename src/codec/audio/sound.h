@@ -14,6 +14,7 @@ struct sound {
 	struct media_input *input;
 	uint32_t rate, channels;
 	uint64_t length; /* in samples, or UNKNOWN_LENGTH; a caller that knows it may set it */
+	double start;	 /* in seconds on the file's timeline, or NaN if that isn't known */
 };
 
 /* Samples from `first` on, from -1 to 1, in a row of `count` for each channel. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/progress.h"
 
 #define MAX_MEDIA_SECONDS (24 * 3600)
 
@@ -9,11 +10,14 @@ struct media_input {
 	const uint8_t *data; /* NULL if they are read as they are needed */
 	uint64_t size;
 	int (*read)(struct media_input *input, void *to, size_t length, uint64_t offset);
+	struct progress *progress; /* which each read shows to be alive, or NULL */
 };
 
 /* Returns how many bytes it read, which is fewer only at the end. */
 static inline long media_read(struct media_input *input, void *to, size_t length, uint64_t offset)
 {
+	if (input->progress)
+		progress_heartbeat(input->progress);
 	if (offset >= input->size)
 		return 0;
 	length = MIN(length, input->size - offset);

@@ -13,6 +13,7 @@
 /* An MPEG-4 packet this small only says that the last frame stays, and makes none. */
 #define LARGEST_REPEAT 19
 
+#define MOST_REORDERED 16
 #define NOWHERE UINT32_MAX
 #define IS_UNEXPECTED 1
 
@@ -397,6 +398,25 @@ int video_read(struct video *video, const uint32_t *numbers, size_t count, struc
 	return result == IS_UNEXPECTED ? count_by_decoding(video) ?: FRAMES_RELISTED : result;
 }
 
+int video_find_start(struct media_input *input, double *seconds)
+{
+	scoped(container_close) struct container container = { 0 };
+	int result = container_open(&container, input, AVMEDIA_TYPE_VIDEO) ?: 1;
+
+	container.skips_payloads = true;
+	*seconds = NAN;
+	for (int shown = 0;
+	     result > 0 && shown <= MOST_REORDERED && (result = container_read(&container)) > 0;) {
+		struct packet_entry entry = entry_of(container.packet);
+
+		shown += !entry.is_hidden;
+		if (!entry.is_hidden && entry.time != AV_NOPTS_VALUE)
+			*seconds = fmin(*seconds,
+					(double)entry.time * av_q2d(container.stream->time_base));
+	}
+	return MIN(result, 0);
+}
+
 int video_check(struct media_input *input)
 {
 	scoped(video_close) struct video video = { 0 };
@@ -427,6 +447,11 @@ int video_list_frames(struct video *video)
 }
 
 int video_read(struct video *video, const uint32_t *numbers, size_t count, struct frame_sink *sink)
+{
+	return fail_without_ffmpeg();
+}
+
+int video_find_start(struct media_input *input, double *seconds)
 {
 	return fail_without_ffmpeg();
 }

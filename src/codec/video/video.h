@@ -35,6 +35,9 @@ struct frame_sink {
 /* Puts each of the frames once, in order. Their numbers rise. */
 int video_read(struct video *video, const uint32_t *numbers, size_t count, struct frame_sink *sink);
 
+/* When its first frame is shown, in seconds on the file's timeline. NaN if that isn't known. */
+int video_find_start(struct media_input *input, double *seconds);
+
 /* Decodes all of it. */
 int video_check(struct media_input *input);
 

@@ -17,6 +17,7 @@
 #define FOLDERS_SEARCHED 64
 #define ENTRIES_SEARCHED 256
 #define LEVELS_SEARCHED 8
+#define FILES_COUNTED 64
 
 #define DIGITS "0123456789"
 
@@ -61,7 +62,7 @@ bool are_only_previews(const char *const *names, size_t count, enum file_kind ki
 		const char *name = basename(names[i]);
 
 		if (sample_kind_of(name) == kind &&
-		    (++images > MAX_PREVIEWS || strpbrk(name, DIGITS) ||
+		    (++images > MAX_PREVIEWS || name + strcspn(name, DIGITS) < strrchr(name, '.') ||
 		     !has_word(name, WORDS("preview", "cover", "banner", "logo", "teaser", "sample",
 					   "example", "overview", "readme", "thumbnail", "figure",
 					   "plot", "distribution", "dataset", "folder", "demo"))))
@@ -126,47 +127,65 @@ int layout_read(struct layout *layout, const char *folder, const struct opener *
 	return folder_list(folder, &layout->entries) ?: sort_entries(layout, opener);
 }
 
-enum file_kind folder_find_kind(const char *folder, const struct rf_options *options)
+/* Audio or video if the first files below it are more of that than images, and hold no shards. */
+static enum file_kind commonest_media(const char *folder)
 {
-	const enum file_kind *kind = kinds_to_try(options);
+	scoped(strings_free) string_vec paths = { 0 };
+	size_t counts[FILE_OTHER + 1] = { 0 };
+	enum file_kind kind;
 
-	while (*kind != FILE_OTHER && !folder_has_kind(folder, *kind))
-		kind++;
-	return *kind;
+	folder_first_files(folder, &paths, FILES_COUNTED);
+	vec_each (path, &paths) {
+		const char *name = basename(*path);
+		bool is_direct = name == *path + strlen("./");
+
+		if (!is_direct && (is_shard_name(name) || is_table_name(name)))
+			return FILE_OTHER;
+		if (!is_direct || !are_only_previews(&name, 1, sample_kind_of(name)))
+			counts[sample_kind_of(name)]++;
+	}
+	kind = counts[FILE_VIDEO] >= counts[FILE_AUDIO] ? FILE_VIDEO : FILE_AUDIO;
+	return counts[kind] > counts[FILE_IMAGE] ? kind : FILE_OTHER;
 }
 
-static bool subfolders_have(const struct layout *layout, enum file_kind kind)
+enum file_kind folder_find_kind(const char *folder, const struct rf_options *options)
 {
-	vec_each (name, &layout->subfolders)
-		if (!is_aside(*name) &&
-		    folder_has_kind(path_join(layout->folder, *name).text, kind))
+	const struct named_options *named = options ? named_options(options) : NULL;
+	enum file_kind kind = FILE_OTHER;
+
+	if (!options || !options_have_ops(options))
+		kind = commonest_media(folder);
+	else if (named->audio && !named->video && folder_has_kind(folder, FILE_AUDIO))
+		kind = FILE_AUDIO;
+	else if (options_decode_media(options) && folder_has_kind(folder, FILE_VIDEO))
+		kind = FILE_VIDEO;
+	return kind == FILE_OTHER && folder_has_kind(folder, FILE_IMAGE) ? FILE_IMAGE : kind;
+}
+
+static bool has_files_of_no_kind(const struct layout *layout)
+{
+	vec_each (name, &layout->files)
+		if (!has_sample_extension(*name))
 			return true;
 	return false;
 }
 
 int layout_find_media(struct layout *layout, const struct rf_options *options)
 {
-	/* Unless a kind is asked for, a folder with other data in it stays a folder of that. */
-	bool may_look_below = options_decode_media(options) || !layout->files.count;
+	enum file_kind kind = FILE_OTHER;
 
-	if (layout->has_shards || (!options_decode_media(options) && layout_has_data_files(layout)))
+	if (layout->has_shards)
 		return 0;
-	for (const enum file_kind *kind = kinds_to_try(options); *kind != FILE_OTHER; kind++) {
-		bool is_direct = *kind == FILE_IMAGE
-					 ? !layout->has_only_previews
-					 : !are_only_previews(layout->files.at, layout->files.count,
-							      *kind);
-
-		if (!is_direct &&
-		    !((may_look_below || *kind == FILE_IMAGE) && subfolders_have(layout, *kind)))
-			continue;
-		if (*kind == FILE_IMAGE)
-			return 0;
-		layout->kind = *kind;
-		layout->annotation = NULL;
-		return sort_entries(layout, NULL);
-	}
-	return 0;
+	/* Unless a kind is asked for, a folder with other data in it stays a folder of that. */
+	if (options_decode_media(options))
+		kind = folder_find_kind(layout->folder, options);
+	else if (!options->image && !has_files_of_no_kind(layout))
+		kind = commonest_media(layout->folder);
+	if (kind == FILE_IMAGE || kind == FILE_OTHER)
+		return 0;
+	layout->kind = kind;
+	layout->annotation = NULL;
+	return sort_entries(layout, NULL);
 }
 
 void layout_free(struct layout *layout)
@@ -230,7 +249,13 @@ static bool is_wrapper(const struct layout *layout)
 int layout_check_classes(const struct layout *layout)
 {
 	const char *split = find_split(layout->subfolders.at, layout->subfolders.count);
+	size_t named_so = 0;
 
+	/* As LibriSpeech's dev-clean and train-clean-100 are. */
+	vec_each (name, &layout->subfolders)
+		named_so += layout->kind != FILE_IMAGE && *split_words(*name).text;
+	if (named_so > 1 && named_so == layout->subfolders.count)
+		split = layout->subfolders.at[0];
 	if (split)
 		return fail(EINVAL,
 			    "%s: its subfolders, such as %s, look like splits, but would be its "
@@ -248,7 +273,9 @@ int layout_check_classes(const struct layout *layout)
 static bool folders_are_labels(const struct layout *layout)
 {
 	vec_each (name, &layout->subfolders)
-		if (!has_word(*name, WORDS("image", "img", "audio", "wav", "video", "clip")))
+		if (!has_word(*name, layout->kind == FILE_IMAGE
+					     ? WORDS("image", "img")
+					     : WORDS("audio", "wav", "video", "clip")))
 			return layout->subfolders.count > 1;
 	return false;
 }

@@ -23,12 +23,17 @@ static int add_listing(struct file_list_builder *builder, struct scanner *scanne
 	scoped(image_folder_free) struct image_folder listing = { 0 };
 	int err = image_folder_walk(&listing, root, scanner->kind, scanner_depend_on, scanner);
 
-	if (err == 0 && listing.video && !scanner->options->format)
-		return fail(
-			EINVAL,
-			"it has audio files, and videos such as %s, which would be left out; give "
-			"a file list, or set format=folder if that is meant",
-			listing.video);
+	if (err == 0 && listing.left_out && !scanner->options->format)
+		return fail(EINVAL,
+			    "it has %s files, and others such as %s, which would be left out; give "
+			    "a file list, or set format=folder if that is meant",
+			    file_kind_name(scanner->kind), listing.left_out);
+	if (err == 0 && scanner->kind == FILE_IMAGE &&
+	    listing.other_media >= MAX(listing.paths.count, 1))
+		scanner_warn(scanner,
+			     "only its images are read, and not its %zu audio or video files; the "
+			     "options audio and video take those",
+			     listing.other_media);
 	if (err == 0 && !listing.classes.count)
 		err = add_flat_class(builder, root);
 	for (size_t i = 0; err == 0 && i < listing.classes.count; i++)

@@ -17,12 +17,12 @@ struct ancestor {
 
 struct walk {
 	const char *root;
-	enum file_kind kind;
+	enum file_kind kind; /* FILE_OTHER takes every file */
 	string_vec *paths;
-	bool wants_one; /* only to know that there are some */
+	size_t enough; /* paths to stop at, or 0 */
 	folder_visitor *visit;
 	void *context;
-	char **video; /* the first among audio files, or NULL if that is of no interest */
+	struct image_folder *listing; /* for what is passed over; may be NULL */
 };
 
 static bool enter(struct ancestor *here, const char *path)
@@ -60,10 +60,17 @@ static int read_folder(const struct walk *walk, const char *path, string_vec *fi
 static int add_file(const struct walk *walk, const char *name, const char *path)
 {
 	enum file_kind kind = sample_kind_of(name);
+	bool would_decode = walk->kind == FILE_AUDIO
+				    ? kind == FILE_VIDEO
+				    : walk->kind == FILE_VIDEO && kind == FILE_IMAGE &&
+					      same_text_in_any_case(strrchr(name, '.'), ".gif");
 
-	if (kind == FILE_VIDEO && walk->kind == FILE_AUDIO && walk->video && !*walk->video)
-		return (*walk->video = strdup(path)) ? 0 : fail_no_memory();
-	return kind == walk->kind ? strings_add(walk->paths, "%s", path) : 0;
+	if (walk->listing && kind != walk->kind && kind != FILE_IMAGE && kind != FILE_OTHER)
+		walk->listing->other_media++;
+	if (would_decode && walk->listing && !walk->listing->left_out)
+		return (walk->listing->left_out = strdup(path)) ? 0 : fail_no_memory();
+	return kind == walk->kind || walk->kind == FILE_OTHER ? strings_add(walk->paths, "%s", path)
+							      : 0;
 }
 
 static int walk_below(const struct walk *walk, const char *folder, const struct ancestor *parent)
@@ -78,7 +85,7 @@ static int walk_below(const struct walk *walk, const char *folder, const struct 
 		struct ancestor here = { parent };
 		char path[PATH_MAX], below[PATH_MAX];
 
-		if (walk->wants_one && walk->paths->count)
+		if (walk->enough && walk->paths->count >= walk->enough)
 			break;
 		if (is_litter(name, strlen(name)))
 			continue;
@@ -93,14 +100,25 @@ static int walk_below(const struct walk *walk, const char *folder, const struct 
 	return err;
 }
 
+static int walk_until(const char *folder, enum file_kind kind, string_vec *paths, size_t enough)
+{
+	struct ancestor root = { 0 };
+
+	return enter(&root, folder)
+		       ? walk_below(&(struct walk){ folder, kind, paths, enough }, ".", &root)
+		       : 0;
+}
+
 bool folder_has_kind(const char *folder, enum file_kind kind)
 {
 	scoped(strings_free) string_vec paths = { 0 };
-	struct ancestor root = { 0 };
 
-	return enter(&root, folder) &&
-	       walk_below(&(struct walk){ folder, kind, &paths, true }, ".", &root) == 0 &&
-	       paths.count;
+	return walk_until(folder, kind, &paths, 1) == 0 && paths.count;
+}
+
+int folder_first_files(const char *folder, string_vec *paths, size_t enough)
+{
+	return walk_until(folder, FILE_OTHER, paths, enough);
 }
 
 /* By folder first, then by name, which isn't the order of the whole paths. */
@@ -178,8 +196,7 @@ static int add_class(struct image_folder *listing, const struct walk *walk, size
 int image_folder_walk(struct image_folder *listing, const char *folder, enum file_kind kind,
 		      folder_visitor *visit, void *context)
 {
-	const struct walk walk = { folder, kind,    &listing->paths, false,
-				   visit,  context, &listing->video };
+	const struct walk walk = { folder, kind, &listing->paths, 0, visit, context, listing };
 	scoped(strings_free) string_vec files = { 0 };
 	int err;
 
@@ -213,5 +230,5 @@ void image_folder_free(struct image_folder *listing)
 	strings_free(&listing->classes);
 	strings_free(&listing->paths);
 	vec_free(&listing->labels);
-	free(take(listing->video));
+	free(take(listing->left_out));
 }

@@ -8,7 +8,8 @@ struct image_folder {
 	string_vec classes; /* none if it has no subfolders */
 	string_vec paths;   /* below the folder */
 	VEC(uint32_t) labels;
-	char *video; /* one that lies among audio files, and is left out; or NULL */
+	char *left_out;	    /* a video among audio files, or a GIF among videos; or NULL */
+	size_t other_media; /* audio and video files that are passed over */
 };
 
 /* Called before each folder is read. */
@@ -25,3 +26,6 @@ int image_folder_classes(const char *folder, string_vec *classes);
 
 /* Stops at the first. */
 bool folder_has_kind(const char *folder, enum file_kind kind);
+
+/* Adds files of any kind, as "./a/b", until there are enough. */
+int folder_first_files(const char *folder, string_vec *paths, size_t enough);

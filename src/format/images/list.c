@@ -122,7 +122,8 @@ static bool list_probe(const struct probe_data *probe)
 		snprintf(line, sizeof(line), "%.*s", (int)size, probe->head + at);
 		at += size + 1;
 		item = split_line(line);
-		if (*item.path && (!has_sample_extension(item.path) || strstr(item.path, "://")))
+		if (*item.path && (!has_sample_extension(item.path) ||
+				   has_doubtful_extension(item.path) || strstr(item.path, "://")))
 			return false;
 		items += *item.path != '\0';
 		named += take_numbers(item.labels, NULL, NULL) < 0;

@@ -30,7 +30,7 @@ struct audio_chain {
 	struct audio_op ops[MAX_AUDIO_OPS];
 	uint32_t count;
 	uint32_t rate; /* 0 keeps each file's own */
-	bool is_mono;
+	bool is_mono, is_ragged;
 	struct log_mel *log_mel;	  /* or NULL */
 	struct spec_augment spec_augment; /* its chance is 0 if it isn't given */
 };
@@ -50,7 +50,7 @@ bool audio_chain_needs_length(const struct audio_chain *chain);
 
 /* One sample's ops, as drawn. All are in seconds of the result, but for `start`. */
 struct audio_plan {
-	double start;
+	double start;	      /* below 0 if silence comes first */
 	double signal, total; /* the rest of the total is silence */
 	double speed, gain;
 };

@@ -79,6 +79,12 @@ static int add_mono(struct audio_chain *chain, const struct entry *entry, const 
 	return add_setting(chain, entry, call);
 }
 
+static int add_ragged(struct audio_chain *chain, const struct entry *entry, const struct call *call)
+{
+	chain->is_ragged = true;
+	return add_setting(chain, entry, call);
+}
+
 static int add_resample(struct audio_chain *chain, const struct entry *entry,
 			const struct call *call)
 {
@@ -120,6 +126,7 @@ static const struct entry entries[] = {
 	{ "decode", add_setting },
 	{ "resample", add_resample, { MEMBER_PARAMETER(audio_chain, rate, rate, NULL) } },
 	{ "mono", add_mono },
+	{ "ragged", add_ragged },
 	{ "span", add_span },
 	{ "random_span", add_op, { SECONDS }, AUDIO_RANDOM_SPAN },
 	{ "pad", add_op, { SECONDS }, AUDIO_PAD },
@@ -147,7 +154,7 @@ static int add_call(struct audio_chain *chain, const struct call *call)
 		text_append(names, sizeof(names), "%s%s", *names ? ", " : "", it->name);
 		if (!same_text(it->name, call->name))
 			continue;
-		err = chain->log_mel && it->add != add_spec_augment
+		err = chain->log_mel && it->add != add_spec_augment && it->add != add_ragged
 			      ? fail(EINVAL, "it works on the waveform, so it comes before log_mel")
 			      : it->add(chain, it, call);
 		return err < 0 ? fail_within(err, "%s", it->name) : 0;

@@ -32,7 +32,7 @@ struct audio_shape audio_shape_of(const struct audio_chain *chain, double second
 
 static struct sound_window window_of(const struct audio_plan *plan, const struct sound *sound)
 {
-	return (struct sound_window){ NULL, (uint64_t)llround(plan->start * sound->rate),
+	return (struct sound_window){ NULL, (uint64_t)llround(MAX(plan->start, 0) * sound->rate),
 				      to_count(plan->signal * plan->speed, sound->rate) };
 }
 
@@ -67,11 +67,19 @@ static int64_t decode(const struct audio_chain *chain, const struct audio_plan *
 		      struct sound *sound, struct sound_window *window)
 {
 	uint32_t mixed = chain->is_mono ? sound->channels : 1;
+	uint64_t lead = MIN((uint64_t)llround(MAX(-plan->start, 0) * sound->rate), window->count);
 	int err = sound_read(sound, window);
 	uint64_t count = MIN(window->end - window->first, window->count);
 
 	if (err < 0 || window->end <= window->first)
 		return err ?: fail_past_the_end(plan->start);
+	count = MIN(count + lead, window->count);
+	for (uint32_t i = 0; lead && i < sound->channels; i++) {
+		float *row = window->data + i * window->count;
+
+		memmove(row + lead, row, (count - lead) * sizeof(float));
+		memset(row, 0, lead * sizeof(float));
+	}
 	for (uint32_t i = 1; i < mixed; i++)
 		add_to(window->data, window->data + i * window->count, count);
 	for (uint32_t i = 0; i < sound->channels / mixed; i++)

@@ -2,6 +2,7 @@
 #include "base/cleanup.h"
 #include "base/options.h"
 #include "base/parallel.h"
+#include "codec/video/video.h"
 #include "op/audio/render.h"
 #include "pipeline/image/shapes.h"
 #include "pipeline/media/media_field.h"
@@ -11,6 +12,9 @@
 
 /* What FFmpeg or libFLAC holds, beside the samples. */
 #define DECODER_BYTES MIB
+
+/* A table's durations may be rounded down to whole seconds, and then slowed to half the speed. */
+#define ROUGH_DURATION 2
 
 /* What a row's plan found. It is 0 until then. */
 union note {
@@ -22,12 +26,13 @@ union note {
 
 struct audio_step {
 	struct pipeline_step step;
-	const struct step_binding *binding;
 	struct audio_chain chain;
 	struct media_field field;
 	long values, length,
 		rate; /* the first has the files' notes, the second the results' lengths */
+	long dims;    /* NO_FIELD unless the result is ragged */
 	bool is_fixed;
+	bool is_soundtrack; /* of a video that is decoded too, from whose first frame time counts */
 	struct audio_scratch threads[MAX_PARALLEL_THREADS];
 };
 
@@ -75,11 +80,17 @@ static int add_outputs(struct audio_step *it, struct schema *schema)
 	schema->has_unknown_sizes |= !it->is_fixed;
 	shape.length = it->is_fixed ? shape.length : 0;
 	values.ndim = dims_of(chain, shape, values.shape);
-	it->rate = NO_FIELD;
+	values.ragged = chain->is_ragged && !it->is_fixed && it->field.binding->for_batches;
+	it->rate = it->dims = NO_FIELD;
 	if (check_shape(shape, EINVAL) < 0)
 		return -EINVAL;
 	if ((it->values = media_field_add_result(&it->field, schema, values)) < 0)
 		return (int)it->values;
+	if (values.ragged &&
+	    (it->dims = add_beside(
+		     schema, it->values, DIMS_SUFFIX,
+		     (struct field){ .dtype = RF_INT64, .ndim = 1, .shape = { values.ndim } })) < 0)
+		return (int)it->dims;
 	it->length = add_beside(schema, it->values, ".length", (struct field){ .dtype = RF_INT64 });
 	if (it->length < 0 || chain->rate)
 		return (int)MIN(it->length, 0);
@@ -87,11 +98,10 @@ static int add_outputs(struct audio_step *it, struct schema *schema)
 	return (int)MIN(it->rate, 0);
 }
 
-static int check_goes_with_video(const struct audio_step *it, const struct schema *schema)
+static int bind_to_video(struct audio_step *it, const struct schema *schema)
 {
-	bool is_soundtrack = schema->entries.at[it->field.columns[0]].decoded_as & 1U << FILE_VIDEO;
-
-	for (uint32_t i = 0; is_soundtrack && i < it->chain.count; i++)
+	it->is_soundtrack = schema->entries.at[it->field.columns[0]].decoded_as & 1U << FILE_VIDEO;
+	for (uint32_t i = 0; it->is_soundtrack && i < it->chain.count; i++)
 		if (it->chain.ops[i].kind == AUDIO_RANDOM_SPAN)
 			return fail(EINVAL,
 				    "audio: random_span wouldn't keep in step with the video; "
@@ -107,11 +117,10 @@ static int bind(struct pipeline_step *step, const struct step_binding *binding)
 
 	if (!named->audio)
 		return named->audio_field ? fail(EINVAL, "audio_field is set, but audio isn't") : 0;
-	it->binding = binding;
 	err = audio_chain_parse(&it->chain, named->audio)
 		      ?: media_field_bind(&it->field, binding, FILE_AUDIO, named->audio_field,
 					  &it->chain.span)
-		      ?: check_goes_with_video(it, binding->schema)
+		      ?: bind_to_video(it, binding->schema)
 		      ?: add_outputs(it, binding->schema);
 	if (err < 0)
 		return err;
@@ -126,6 +135,24 @@ static void close_step(struct pipeline_step *step)
 	for (size_t i = 0; i < MAX_PARALLEL_THREADS; i++)
 		audio_scratch_free(&it->threads[i]);
 	audio_chain_free(&it->chain);
+}
+
+static int plan_sound(const struct audio_step *it, struct time_span span, struct opened *opened)
+{
+	const struct sound *sound = &opened->sound;
+	double seconds = sound->length == UNKNOWN_LENGTH ? INFINITY
+							 : (double)sound->length / sound->rate;
+	double video_start = NAN, delay;
+	int err = it->is_soundtrack ? video_find_start(&opened->file.input, &video_start) : 0;
+
+	delay = isnan(sound->start - video_start) ? 0 : sound->start - video_start;
+	if (err == 0 && fabs(delay) > MAX_MEDIA_SECONDS)
+		return fail_too_long();
+	err = err
+		      ?: audio_chain_plan(&it->chain, span, seconds + delay, opened->key,
+					  &opened->plan);
+	opened->plan.start -= delay;
+	return err;
 }
 
 static int open_row(const struct audio_step *it, const struct draft *draft, size_t row,
@@ -143,12 +170,7 @@ static int open_row(const struct audio_step *it, const struct draft *draft, size
 	    (audio_chain_needs_length(&it->chain) && (result = sound_measure(sound)) < 0))
 		return (int)result;
 	opened->key = key_derive(draft_key(draft, row, KEY_FOR_OPS), AUDIO_DRAWS);
-	result = audio_chain_plan(&it->chain, span,
-				  sound->length == UNKNOWN_LENGTH
-					  ? INFINITY
-					  : (double)sound->length / sound->rate,
-				  opened->key, &opened->plan)
-			 ?: audio_footprint(&it->chain, &opened->plan, sound);
+	result = plan_sound(it, span, opened) ?: audio_footprint(&it->chain, &opened->plan, sound);
 	opened->footprint = (uint64_t)result + DECODER_BYTES;
 	return (int)MIN(result, 0);
 }
@@ -183,12 +205,34 @@ static int check_agrees(const struct audio_chain *chain, const struct sound *sou
 	return 0;
 }
 
+/* A batch that was filled by a wrong duration could be many times too large. */
+static int check_is_as_listed(const struct audio_step *it, const struct draft *draft, size_t row,
+			      double seconds)
+{
+	const struct step_binding *binding = it->field.binding;
+	const char *field = binding->options->length_field;
+	double listed;
+
+	if (!binding->for_batches || named_options(binding->options)->max_seconds == RF_NONE)
+		return 0;
+	listed = draft->schema->dataset->lengths.at[draft->indices.samples.at[row]] / 1000.0;
+	if (seconds <= listed + (field || it->is_soundtrack ? ROUGH_DURATION : 0.002))
+		return 0;
+	if (field)
+		return fail(EBADMSG, "it comes to %g s, but its %s allows for %g", seconds, field,
+			    listed);
+	return fail(ESTALE,
+		    "it comes to %g s, but the index allows for %g, so it has changed; run "
+		    "'ringfeed cache clear', or make the index file again",
+		    seconds, listed);
+}
+
 static int plan_sample(struct pipeline_step *step, struct draft *draft, size_t row)
 {
 	const struct audio_step *it = (struct audio_step *)step;
 	struct draft_field *values = &draft->fields.at[it->values];
 	struct draft_field *lengths = &draft->fields.at[it->length];
-	within_media_remote(it->binding);
+	within_media_remote(it->field.binding);
 	scoped(opened_close) struct opened opened = { 0 };
 	struct audio_shape shape;
 	int err;
@@ -197,11 +241,14 @@ static int plan_sample(struct pipeline_step *step, struct draft *draft, size_t r
 		return 0;
 	err = draft_note(values, row, 0) ?: draft_note(lengths, row, 0)
 		      ?: open_row(it, draft, row, (union note){ 0 }, &opened)
-		      ?: check_agrees(&it->chain, &opened.sound, any_note(values));
+		      ?: check_agrees(&it->chain, &opened.sound, any_note(values)) ?: check_is_as_listed(it, draft, row, opened.plan.total);
 	if (err < 0)
 		return err;
 	shape = audio_shape_of(&it->chain, opened.plan.total, opened.sound.rate,
 			       opened.sound.channels);
+	if (values->is_ragged)
+		output_plan(draft, it->values, row,
+			    MIN(shape.rows * shape.length, MAX_AUDIO_VALUES));
 	return check_shape(shape, EBADMSG) ?: draft_note(values, row, note_of(&opened.sound).bits)
 		       ?: draft_note(lengths, row, shape.length);
 }
@@ -213,7 +260,7 @@ static void plan_batch(struct pipeline_step *step, struct draft *draft)
 	struct audio_shape shape;
 	uint64_t dims[2];
 
-	if (!note.bits)
+	if (!note.bits || it->dims != NO_FIELD)
 		return;
 	shape = audio_shape_of(&it->chain, 0, (uint32_t)note.rate, (uint32_t)note.channels);
 	vec_each (length, &draft->fields.at[it->length].notes)
@@ -221,21 +268,41 @@ static void plan_batch(struct pipeline_step *step, struct draft *draft)
 	output_reshape(draft, it->values, dims_of(&it->chain, shape, dims), dims);
 }
 
+static struct audio_output begin_output(const struct audio_step *it, const struct draft *draft,
+					size_t row)
+{
+	const struct layout_field *layout = &draft->fields.at[it->values].layout;
+	struct audio_output output = { output_of(draft, it->values, row) };
+	uint64_t dims[2];
+
+	if (it->dims == NO_FIELD) {
+		output.stride = layout->shape[layout->ndim - 1];
+		return output;
+	}
+	output.stride = draft->fields.at[it->length].notes.at[row];
+	dims_of(&it->chain,
+		(struct audio_shape){ draft_value_length(&draft->fields.at[it->values], row) /
+					      output.stride,
+				      output.stride },
+		dims);
+	shaped_begin(&(struct shaped){ it->values, it->dims }, draft, row, dims);
+	return output;
+}
+
 static int run_sample(struct pipeline_step *step, struct draft *draft, size_t row, unsigned thread)
 {
 	struct audio_step *it = (struct audio_step *)step;
 	const struct draft_field *values = &draft->fields.at[it->values];
-	struct audio_output output = { output_of(draft, it->values, row),
-				       values->layout.shape[values->layout.ndim - 1] };
+	struct audio_output output = begin_output(it, draft, row);
 	union note note = { it->is_fixed ? 0 : values->notes.at[row] };
-	within_media_remote(it->binding);
+	within_media_remote(it->field.binding);
 	scoped(quota_release) struct quota_claim claim = { 0 };
 	scoped(opened_close) struct opened opened = { 0 };
 	int err = open_row(it, draft, row, note, &opened);
 
 	if (err == 0 && note.bits && note.bits != note_of(&opened.sound).bits)
 		return fail(ESTALE, "it changed while it was being read");
-	err = err ?: quota_take(&claim, it->binding->decoders, opened.footprint)
+	err = err ?: quota_take(&claim, it->field.binding->decoders, opened.footprint)
 		      ?: audio_render(&it->chain, &opened.plan, opened.key, &opened.sound,
 				      &it->threads[thread], &output);
 	*(int64_t *)output_of(draft, it->length, row) = (int64_t)output.signal;

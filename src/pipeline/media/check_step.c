@@ -57,7 +57,7 @@ static int run_sample(struct pipeline_step *step, struct draft *draft, size_t ro
 
 	vec_each (field, &it->fields) {
 		scoped(media_file_close) struct media_file file = { 0 };
-		int err = media_column_open(draft, field->column, row, &file);
+		int err = media_column_open(it->binding, draft, field->column, row, &file);
 
 		if (err == 0 &&
 		    (file.input.size || !schema_field(draft->schema, field->column)->optional))

@@ -18,13 +18,15 @@ static int fail_none(const struct dataset *dataset, const char *kind)
 		if (column->field.dtype == RF_TEXT &&
 		    (strcasestr(name, "path") || strcasestr(name, "file") ||
 		     strcasestr(name, kind) || strcasestr(name, "wav")))
-			return fail(
-				EINVAL,
-				"%s is set, but no field holds bytes; if %s names the files, set "
-				"files='%s={%s}'",
-				kind, name, kind, name);
+			return fail(EINVAL,
+				    "%s is set, but no field holds bytes; if %s names the files, "
+				    "set files='%s={%s}', with any folder before the brace",
+				    kind, name, kind, name);
 	}
-	return fail(EINVAL, "%s is set, but no field holds bytes", kind);
+	return fail(EINVAL,
+		    "%s is set, but no field holds bytes; set files for a table that names files, "
+		    "or format=list for lines of 'PATH LABEL'",
+		    kind);
 }
 
 static int find_obvious(struct media_field *it, const struct dataset *dataset)
@@ -107,7 +109,7 @@ int media_field_bind(struct media_field *it, const struct step_binding *binding,
 	struct schema *schema = binding->schema;
 	int err;
 
-	*it = (struct media_field){ kind, .span = *span,
+	*it = (struct media_field){ binding, kind, .span = *span,
 				    .decimal_mark = schema->dataset->decimal_mark };
 	err = (name ? find_named(it, schema, name) : find_obvious(it, schema->dataset))
 		      ?: column_check_is_single(schema->dataset, it->columns[0], file_kind_name(kind))
@@ -172,7 +174,7 @@ int media_field_span(const struct media_field *it, const struct draft *draft, si
 		       ?: span_op_evaluate(&op, span);
 }
 
-int media_column_open(const struct draft *draft, uint32_t column, size_t row,
+static int open_value(const struct draft *draft, uint32_t column, size_t row,
 		      struct media_file *file)
 {
 	const struct dataset *dataset = draft->schema->dataset;
@@ -191,6 +193,15 @@ int media_column_open(const struct draft *draft, uint32_t column, size_t row,
 				    draft->fields.at[column].notes.at[row], value.size);
 }
 
+int media_column_open(const struct step_binding *binding, const struct draft *draft,
+		      uint32_t column, size_t row, struct media_file *file)
+{
+	int err = open_value(draft, column, row, file);
+
+	file->input.progress = binding->progress;
+	return err;
+}
+
 int media_field_open(const struct media_field *it, const struct draft *draft, size_t row,
 		     struct media_file *file)
 {
@@ -206,7 +217,7 @@ int media_field_open(const struct media_field *it, const struct draft *draft, si
 				    file_kind_name(it->kind));
 		found = i;
 	}
-	return media_column_open(draft, it->columns[found], row, file);
+	return media_column_open(it->binding, draft, it->columns[found], row, file);
 }
 
 int media_keep_beating(void *binding)

@@ -8,6 +8,7 @@
 #define MAX_ALTERNATIVES 16
 
 struct media_field {
+	const struct step_binding *binding;
 	enum file_kind kind;
 	uint32_t columns[MAX_ALTERNATIVES]; /* each sample's file is in one */
 	size_t count;
@@ -30,8 +31,8 @@ int media_field_span(const struct media_field *it, const struct draft *draft, si
 /* A URL is then read through this thread's remote scope. */
 int media_field_open(const struct media_field *it, const struct draft *draft, size_t row,
 		     struct media_file *file);
-int media_column_open(const struct draft *draft, uint32_t column, size_t row,
-		      struct media_file *file);
+int media_column_open(const struct step_binding *binding, const struct draft *draft,
+		      uint32_t column, size_t row, struct media_file *file);
 
 /* Waiting for the network isn't a stall. */
 int media_keep_beating(void *binding);

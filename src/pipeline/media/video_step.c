@@ -17,7 +17,6 @@
 
 struct video_step {
 	struct pipeline_step step;
-	const struct step_binding *binding;
 	struct video_chain chain;
 	struct media_field field;
 	struct image_output form;
@@ -95,7 +94,6 @@ static int bind(struct pipeline_step *step, const struct step_binding *binding)
 
 	if (!named->video)
 		return named->video_field ? fail(EINVAL, "video_field is set, but video isn't") : 0;
-	it->binding = binding;
 	it->labels.column = it->labels.output = NO_FIELD;
 	err = video_chain_parse(&it->chain, named->video)
 		      ?: chain_output(it->chain.image, &(struct image_input){ 0 }, &it->form)
@@ -140,7 +138,7 @@ static int open_row(struct job *job)
 {
 	return media_field_open(&job->step->field, job->draft, job->row, &job->file)
 		       ?: video_open(&job->video, &job->file.input)
-		       ?: quota_take(&job->claim, job->step->binding->decoders, footprint_of(job->video.size))
+		       ?: quota_take(&job->claim, job->step->field.binding->decoders, footprint_of(job->video.size))
 		       ?: find_packets(job)
 		       ?: video_list_frames(&job->video);
 }
@@ -178,7 +176,7 @@ static int plan_sample(struct pipeline_step *step, struct draft *draft, size_t r
 	int result = soft_labels_check(&it->labels, draft, row);
 
 	if (result == 0 && !row && !it->form.size.width) {
-		within_media_remote(it->binding);
+		within_media_remote(it->field.binding);
 		scoped(job_end) struct job job = { { note_size }, it, draft, row, it->threads };
 
 		result = open_row(&job) ?: FRAMES_RELISTED;
@@ -253,7 +251,7 @@ static int choose_and_read(struct job *job, struct time_span span)
 static int run_sample(struct pipeline_step *step, struct draft *draft, size_t row, unsigned thread)
 {
 	struct video_step *it = (struct video_step *)step;
-	within_media_remote(it->binding);
+	within_media_remote(it->field.binding);
 	scoped(job_end) struct job job = { { write_frame }, it, draft, row, &it->threads[thread] };
 	struct time_span span;
 	int result = media_field_span(&it->field, draft, row, &span) ?: open_row(&job) ?: FRAMES_RELISTED;

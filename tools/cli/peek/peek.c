@@ -60,6 +60,7 @@ static int choose_ops(const struct invocation *invocation, struct rf_options *op
 {
 	scoped(dataset_close) struct dataset dataset = { 0 };
 	struct named_options *named = named_options(options);
+	bool has_images = false;
 	int err = dataset_open_specs(&dataset, invocation->operands.at, invocation->operands.count,
 				     &(struct opener){ options });
 
@@ -70,8 +71,9 @@ static int choose_ops(const struct invocation *invocation, struct rf_options *op
 			named->video = "uniform_frames(8), resize(112), center_crop(112)";
 		if (named->audio_field || field_suits(name, FILE_AUDIO) == SUITS_BY_NAME)
 			named->audio = "trim(10)";
+		has_images |= same_text(name, "image") || field_is_extension(name, FILE_IMAGE);
 	}
-	if (!options_decode_media(options) || options->image_field)
+	if (!options_decode_media(options) || options->image_field || has_images)
 		options->image = "resize(160), center_crop(160)";
 	return err;
 }
