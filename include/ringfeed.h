@@ -27,7 +27,7 @@
 extern "C" {
 #endif
 
-#define RF_VERSION "0.1.0"
+#define RF_VERSION "0.2.0"
 
 #define RF_API __attribute__((visibility("default")))
 

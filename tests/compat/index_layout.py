@@ -48,9 +48,17 @@ def _move_witnesses(blob, move):
         yield _stamp(move(path)) + move(path) + b"\0"
 
 
-def _name(options, paths):
-    key = options + b"".join(paths)
-    return f"{crc32c(key):08x}{zlib.crc32(key):08x}.index"
+def _hash(key):
+    return f"{crc32c(key):08x}{zlib.crc32(key):08x}"
+
+
+def _name(version, options, blobs, kind):
+    """`kind` is that of a folder's files. It takes no named source, nor files listed one by one."""
+    if version == 1:
+        return f"{_hash(options + b''.join(blobs[_PATH::_BLOBS_IN_ENTRY]))}.index"
+    path, _, part = blobs[_PATH].partition(b"\0")
+    key = options + path + bytes(5) + (struct.pack("<I", kind) if kind else b"") + part
+    return f"{_hash(key)}.{_hash(blobs[_HEAD][: _STAMP.size])}.index"
 
 
 def transplant(stored: Path, old: str, new: Path, cache: Path) -> None:
@@ -62,12 +70,12 @@ def transplant(stored: Path, old: str, new: Path, cache: Path) -> None:
     options, *blobs = _split(data[_HEADER.size :])
     assert version in (1, 2)
     assert checksum == crc32c(_join([options, *blobs]))
-    assert stored.name.split(".")[0] == _name(options, blobs[_PATH::_BLOBS_IN_ENTRY]).split(".")[0]
+    (kind, *_) = (it for it in range(3) if _name(version, options, blobs, it) == stored.name)
     for at in range(0, len(blobs), _BLOBS_IN_ENTRY):
         path = blobs[at + _PATH] = move(blobs[at + _PATH])
-        blobs[at + _HEAD] = _stamp(path[:-1]) + blobs[at + _HEAD][_STAMP.size :]
+        blobs[at + _HEAD] = _stamp(path.partition(b"\0")[0]) + blobs[at + _HEAD][_STAMP.size :]
         blobs[at + _WITNESSES] = b"".join(_move_witnesses(blobs[at + _WITNESSES], move))
     body = _join([options, *blobs])
     cache.mkdir(parents=True, exist_ok=True)
-    name = _name(options, blobs[_PATH::_BLOBS_IN_ENTRY])
+    name = _name(version, options, blobs, kind)
     (cache / name).write_bytes(_HEADER.pack(magic, version, crc32c(body)) + body)

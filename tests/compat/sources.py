@@ -2,6 +2,7 @@
 
 import json
 import struct
+import wave
 from pathlib import Path
 
 import numpy as np
@@ -68,3 +69,18 @@ def write_sources(folder: Path):
     _write(folder / "examples.tfrecord", b"".join(map(_tfrecord, range(1, 5))))
     np.save(folder / "array.npy", np.arange(24, dtype="<f4").reshape(4, 2, 3))
     _write_megatron(folder)
+
+
+def write_sounds_and_tables(folder: Path):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    (folder / "sounds").mkdir()
+    for number in range(8):
+        with wave.open(str(folder / f"sounds/{number}.wav"), "wb") as file:
+            file.setparams((1, 1, 1000, 0, "NONE", ""))
+            file.writeframes(bytes(range(50)) * (1 + number))
+    rows = "".join(f"{it},{(1 + it) / 20}\n" for it in range(8))
+    _write(folder / "sounds.csv", "id,seconds\n" + rows)
+    table = pa.table({"id": range(6), "tokens": [*map(_tokens, range(6))]})
+    pq.write_table(table, folder / "table.parquet", row_group_size=4)

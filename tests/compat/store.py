@@ -12,12 +12,16 @@ from pathlib import Path
 import ringfeed
 import scripts
 from built import HERE, command
-from sources import write_sources
+from sources import write_sounds_and_tables, write_sources
 
 # Index files hold their sources' paths, so this one says nothing about who made them.
 PLACE = Path("/tmp/ringfeed-stored")
 
 INDEXED = {
+    "aspects": "photos --aspect-buckets 4 --aspect-step 2",
+    "durations": "sounds --max-seconds 1 --audio mono",
+    "manifest": "sounds.csv --files audio=sounds/{id}.wav --max-seconds 1 --length-field seconds",
+    "parquet": "table.parquet",
     "csv": "table.csv --header on",
     "folder": "photos",
     "jsonl": "rows.jsonl more.jsonl --fields id",
@@ -44,7 +48,13 @@ ORDERS = {
     "buckets": "--batch-size 3 --shuffle --buckets 3 --window 12",
     "max_tokens": "--shuffle --max-tokens 16",
     "packing": "--batch-size 2 --shuffle --packing --seq-len 8",
+    "chunked": "--batch-size 3 --shuffle-mode chunked --shuffle-window 400",
+    "repeats": "--batch-size 3 --shuffle --repeats 2",
+    "weigh_by": "more.jsonl --batch-size 3 --shuffle --weights 2,1 --weigh-by tokens",
 }
+ORDERS = {name: f"rows.jsonl {it}" for name, it in ORDERS.items()}
+ORDERS["max_seconds"] = "sounds --shuffle --max-seconds 1 --audio 'pad(0.4), mono'"
+ORDERS["aspect_buckets"] = "photos --shuffle --aspect-buckets 4 --aspect-step 2"
 
 # How many batches are taken before saving. None is a whole epoch.
 DROP_INS = {"own-generator": 3, "global-generator": 3, "between-epochs": None, "iterable": 3}
@@ -63,9 +73,9 @@ def store_index(name, arguments):
     return {"arguments": arguments, "samples": dump(arguments)}
 
 
-def store_state(name, flags):
+def store_state(name, arguments):
     """What should follow is taken from a run that never stopped."""
-    arguments, state = f"rows.jsonl {flags}", PLACE / "states" / f"{name}.json"
+    state = PLACE / "states" / f"{name}.json"
     state.parent.mkdir(exist_ok=True)
     taken = len(dump(f"{arguments} --steps 2 --save-state {state}"))
     rest = dump(f"{arguments} --epochs 2")[taken:]
@@ -83,6 +93,7 @@ def store_drop_in(name, steps):
 
 def store():
     write_sources(PLACE / "data")
+    write_sounds_and_tables(PLACE / "data")
     rows = scripts.plain_rows(scripts.prepare(scripts.measure, PLACE / "data"))
     yield {"kind": "prepared", "name": "lines", "rows": rows}
     for kind, make, cases in (

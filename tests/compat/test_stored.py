@@ -26,6 +26,11 @@ def for_each(kind, when=lambda release, name: True):
     return pytest.mark.parametrize("release, case", cases)
 
 
+def has_only_indexes(release, name):
+    """Decoded columns are named for their file's inode too, and are made again."""
+    return {it.suffix for it in release.glob(f"caches/{name}/*")} == {".index"}
+
+
 @pytest.fixture
 def data(release, tmp_path):
     return shutil.copytree(release / "data", tmp_path.resolve() / "data")
@@ -51,14 +56,17 @@ def test_this_version_has_stored_its_own():
 
 @for_each("index")
 def test_an_index_file_spares_the_scan(release, case, data):
-    assert not is_scanned(case, data, "--index", release / "indexes" / f"{case['name']}.index")
-    assert is_scanned(case, data)
+    index = release / "indexes" / f"{case['name']}.index"
+    # A local Parquet file's columns have to be decoded in any case.
+    assert is_scanned(case, data, "--index", index) == (case["name"] == "parquet")
+    assert is_scanned(case, data, "--cache-dir", data.with_name("empty"))
 
 
-@for_each("index", when=lambda release, name: any(release.glob(f"caches/{name}/*")))
+@for_each("index", when=has_only_indexes)
 def test_a_cached_index_is_used_and_not_rebuilt(release, case, data, tmp_path):
-    (stored,), cache = (release / "caches" / case["name"]).iterdir(), tmp_path / "cache"
-    transplant(stored, str(PLACE / "data"), data, cache)
+    cache = tmp_path / "cache"
+    for stored in (release / "caches" / case["name"]).iterdir():
+        transplant(stored, str(PLACE / "data"), data, cache)
     before = identities(cache)
     assert not is_scanned(case, data, "--cache-dir", cache)
     # A folder's is stored again in today's version, which needs no walk to check it.
