@@ -177,6 +177,7 @@ class Dataset:
 
     @property
     def fields(self) -> list[str]:
+        """The names of the data's fields."""
         return list(self._facts["fields"])
 
     @property
@@ -243,7 +244,7 @@ class Dataset:
         return part
 
     def close(self) -> None:
-        """Subsets that were taken from it stay open."""
+        """Closes it. Subsets that were taken from it stay open."""
         self._native = None
 
 

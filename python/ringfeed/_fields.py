@@ -56,7 +56,8 @@ class Ragged(Sequence[Any]):
             yield self.data[start : start + length]
 
     def to(self, *arguments: Any, **options: Any) -> "Ragged":
-        """As a tensor's. Frameworks move a batch by it, and would else take this for a list."""
+        """Moves or converts `data`, as `Tensor.to` does. NumPy data is left as it is."""
+        # Frameworks move a batch by this method, and would else take a Ragged for a list.
         if isinstance(self.data, np.ndarray):
             return self
         return Ragged(self.data.to(*arguments, **options), self.offsets, self.lengths, self.dims)

@@ -33,10 +33,20 @@ _UNCOPIED = ("_mover", "_native", "_rank_check", "_progress", "_preparation", "d
 class Loader(Preparable):
     """Batches from native sources, as dicts of arrays. Each `for` loop over it is one epoch.
 
-    It takes every option of the library by name. `transform` maps a sample's dict to a sample, and
-    `collate_fn` a list of samples to a batch; both run in the workers, which are forked from the
-    trainer now unless `multiprocessing_context` says otherwise. `pin_memory` delivers tensors in
-    pinned memory, and `device` delivers them on that device. With `as_tuple`, batches are tuples.
+    Args:
+        source: A path, pattern or URL; a list of them; a dict that joins them as fields; a
+            `Dataset`; torchvision's `ImageFolder`; or a Hugging Face dataset.
+        batch_size: Samples in each of this rank's batches. The default is 1.
+        shuffle: Whether each epoch has a new random order.
+        output: `"numpy"` or `"torch"`. The default is NumPy, or a `Dataset`'s own.
+        as_tuple: Names of fields, to get each batch as a tuple of those, or `True` for all.
+        transform: Maps a sample's dict to a sample. It runs in the workers.
+        collate_fn: Maps a list of samples to a batch. It runs in the workers.
+        pin_memory: Delivers tensors in pinned memory.
+        device: Delivers tensors on this device, such as `"cuda"`.
+        multiprocessing_context: `"spawn"` runs those two functions in fresh interpreters. By
+            default their workers are forked from the trainer as it is now.
+        **options: Any option of the library but `submit`, such as `image` or `seed`.
     """
 
     def __init__(
@@ -356,7 +366,7 @@ class Loader(Preparable):
         return state
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Works at any batch size, world size and worker count. Nothing skipped is read."""
+        """Resumes there, at any batch size, world size or worker count. Nothing skipped is read."""
         text = json.dumps(dict(state))
         self._current().load_state(text)
         self._note_move(is_resumed=True)
@@ -365,12 +375,12 @@ class Loader(Preparable):
             self._skips_an_epoch = False
 
     def stats(self) -> dict[str, Any]:
-        """The members of `struct rf_stats`, by name."""
+        """The members of `struct rf_stats`, by name. `verdict` says what limits the speed."""
         return self._current().stats()
 
     @property
     def epoch(self) -> int:
-        """That of the next batch."""
+        """The epoch of the next batch, counted from 0."""
         return int(self.state_dict()["epoch"])
 
     def _adopt(self, splits_model: bool) -> None:
@@ -409,6 +419,7 @@ class Loader(Preparable):
 
     @property
     def classes(self) -> list[str] | None:
+        """The name of each label, or None if the data doesn't say."""
         return self.dataset.classes
 
 

@@ -145,7 +145,7 @@ class DataLoader:
         return len(self._batch_sampler)
 
     def stats(self) -> dict[str, Any]:
-        """As a native loader's."""
+        """The figures and the verdict that `ringfeed.Loader.stats` gives."""
         return self._stats.report()
 
     def refresh(self) -> None:
@@ -159,7 +159,7 @@ class DataLoader:
 
 
 class ShardedDataLoader(DataLoader):
-    """gluon-nlp's: where the sampler gives a list of batches, so does the loader."""
+    """gluon-nlp's loader: where the sampler gives a list of batches, so does this."""
 
     _has_shards = True
 

@@ -30,4 +30,5 @@ def install(
 
 
 def uninstall() -> None:
+    """Undoes `install`: torch's loaders start their own workers again."""
     torch.utils.data.DataLoader._get_iterator = _STOCK

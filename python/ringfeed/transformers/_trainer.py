@@ -246,4 +246,4 @@ class Trainer(transformers.Trainer):  # type: ignore[misc]
 
 
 class Seq2SeqTrainer(Trainer, transformers.Seq2SeqTrainer):  # type: ignore[misc]
-    """Likewise, for `predict_with_generate`."""
+    """`transformers.Seq2SeqTrainer`, taking Loaders as `Trainer` does."""
