@@ -14,13 +14,18 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 BUILD = CHECKOUT / os.environ.get("BUILD", "build")
-PAGES = [CHECKOUT / "README.md", CHECKOUT / "CONTRIBUTING.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+DOCS = sorted(CHECKOUT.glob("docs/**/*.md"))
+PAGES = [CHECKOUT / "README.md", CHECKOUT / "CONTRIBUTING.md", *DOCS]
 MAN_PAGES = sorted(CHECKOUT.glob("man/*.[0-9]"))
 
 FENCE = re.compile(
     r"^(?:<!-- (?P<note>[^\n]*) -->\n)? *```(?P<language>\w*)\n(?P<code>.*?)^ *```$", re.M | re.S
 )
 BOX_DRAWING = re.compile("[\u2500-\u257f]")
+
+
+def name_of(page):
+    return str(page.relative_to(CHECKOUT)).removeprefix("docs/")
 
 
 @dataclass
@@ -32,7 +37,7 @@ class Example:
     is_excused: bool = False
 
     def __str__(self):
-        return f"{self.page.name}:{self.line}"
+        return f"{name_of(self.page)}:{self.line}"
 
 
 def examples_in(page):

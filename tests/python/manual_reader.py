@@ -40,6 +40,32 @@ def tiny_model():
     return transformers.GPT2LMHeadModel(config)
 
 
+def save_tiny_model(folder):
+    """With a tokenizer that has a token for each byte, and a chat template."""
+    import chat_templates
+    import tokenizers
+    import transformers
+
+    alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+    backend = tokenizers.Tokenizer(
+        tokenizers.models.BPE({it: at for at, it in enumerate(alphabet)}, [])
+    )
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = tokenizers.decoders.ByteLevel()
+    backend.add_special_tokens(["<|im_start|>", "<|im_end|>"])
+    transformers.PreTrainedTokenizerFast(
+        tokenizer_object=backend, eos_token="<|im_end|>", chat_template=chat_templates.CHATML
+    ).save_pretrained(folder)
+    config = transformers.LlamaConfig(
+        vocab_size=backend.get_vocab_size(),
+        hidden_size=8,
+        intermediate_size=8,
+        num_hidden_layers=1,
+        num_attention_heads=1,
+    )
+    transformers.LlamaForCausalLM(config).save_pretrained(folder)
+
+
 def MyModule():
     import lightning
     import torch

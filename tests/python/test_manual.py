@@ -6,15 +6,13 @@ import subprocess
 import sys
 
 import pytest
-from manual_pages import BUILD, CHECKOUT, MAN_PAGES, PAGES, prose_of
+from manual_pages import BUILD, CHECKOUT, DOCS, MAN_PAGES, PAGES, name_of, prose_of
 
 
 @pytest.fixture
 def copy(tmp_path):
     for folder in ("completion", "docs", "include", "man"):
         shutil.copytree(CHECKOUT / folder, tmp_path / folder)
-    for page in ("README.md", "CONTRIBUTING.md"):
-        shutil.copy(CHECKOUT / page, tmp_path)
     return tmp_path
 
 
@@ -64,7 +62,7 @@ def links_in(page):
 
 def test_every_link_leads_somewhere():
     broken = [
-        f"{page.name}: {path.name}#{anchor}"
+        f"{name_of(page)}: {path.name}#{anchor}"
         for page in PAGES
         for path, anchor in links_in(page)
         if not path.exists() or (anchor and anchor not in anchors_of(path))
@@ -75,6 +73,17 @@ def test_every_link_leads_somewhere():
 def test_the_readme_links_to_every_page():
     readme, *others = PAGES
     assert set(others) - {path for path, _ in links_in(readme)} == set()
+
+
+def test_the_home_page_links_to_every_recipe():
+    recipes = {page for page in DOCS if page.parent.name == "recipes"}
+    assert recipes and recipes <= {path for path, _ in links_in(CHECKOUT / "docs/index.md")}
+
+
+def test_the_site_lists_every_page_once():
+    listed = re.findall(r" (\S+\.md)$", (CHECKOUT / "mkdocs.yml").read_text(), re.M)
+    pages = [it for it in listed if not it.startswith("repository/")]
+    assert sorted(pages) == sorted(map(name_of, DOCS))
 
 
 @pytest.mark.parametrize("page", MAN_PAGES, ids=lambda page: page.name)

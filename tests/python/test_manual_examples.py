@@ -1,6 +1,7 @@
 """Runs each page's examples in a folder of small data: shell and C in order, and then Python."""
 
 import contextlib
+import importlib.util
 import json
 import os
 import re
@@ -12,8 +13,11 @@ from pathlib import Path
 
 import media
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from manual_pages import BUILD, CHECKOUT, PAGES, examples_in, prose_of
+from manual_pages import BUILD, CHECKOUT, PAGES, examples_in, name_of, prose_of
+from manual_scripts import run_forked
 from PIL import Image
 
 EXAMPLES = {page: list(examples_in(page)) for page in [*PAGES, CHECKOUT / "man/ringfeed.1"]}
@@ -94,6 +98,30 @@ def write_annotated(folder, random):
         shutil.copytree(folder / "scenes/images", folder / name)
 
 
+def write_repository(folder, photos):
+    """As a dataset of images is laid out on the Hub."""
+    (folder / "data").mkdir(parents=True)
+    images = [{"bytes": it.read_bytes(), "path": it.name} for it in photos]
+    features = {
+        "image": {"_type": "Image"},
+        "label": {"_type": "ClassLabel", "names": ["cat", "dog"]},
+    }
+    table = pa.table(
+        {"image": images, "label": [int(it.parent.name == "dog") for it in photos]},
+        metadata={"huggingface": json.dumps({"info": {"features": features}})},
+    )
+    for split in ("train", "test"):
+        pq.write_table(table, folder / f"data/{split}-00000-of-00001.parquet")
+
+
+def write_chats(path):
+    with path.open("w") as file:
+        for i in range(20):
+            turns = {"user": f"What is {i} + {i}?", "assistant": f"{2 * i}."}
+            messages = [{"role": role, "content": it} for role, it in turns.items()]
+            print(json.dumps({"messages": messages}), file=file)
+
+
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     """Every file that an example reads without having made it."""
@@ -123,6 +151,8 @@ def data(tmp_path_factory):
     (folder / "train.tsv").write_text("text\tlabel\n" + table)
     write_annotated(folder, random)
     write_media(folder)
+    write_chats(folder / "chat.jsonl")
+    write_repository(folder / "pets", sorted(folder.glob("photos/*/*")))
 
     (folder / "build").mkdir()
     shutil.copy(BUILD / "solarize.so", folder / "build")
@@ -136,9 +166,23 @@ def data(tmp_path_factory):
 def workplace(data, tmp_path, monkeypatch):
     folder = shutil.copytree(data, tmp_path / "work")
     monkeypatch.chdir(folder)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("PATH", str(folder / "build"), prepend=os.pathsep)
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "huggingface"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    return folder
+
+
+@pytest.fixture
+def bucket(workplace, store, s3, tmp_path):
+    """Two tars of JPEGs, as s3://data/photos/shard-*.tar."""
+    for name in ("cat", "dog"):
+        shutil.copytree(workplace / "scenes/images", tmp_path / "jpegs" / name)
+    run(BUILD / "ringfeed", "pack", "jpegs", "jpegs.tar", cwd=tmp_path)
+    for i in range(2):
+        store.put(f"photos/shard-{i}.tar", (tmp_path / "jpegs.tar").read_bytes())
 
 
 @contextlib.contextmanager
@@ -167,29 +211,44 @@ def run_c(example):
     assert "train(" not in example.code or "trained" in output, f"{example} gave no batch"
 
 
+def require(*packages):
+    """As importorskip, without the seconds that importing them takes."""
+    for package in packages:
+        is_apart = (Path(sys.prefix) / "vision" / package).is_dir()
+        if not (is_apart or importlib.util.find_spec(package)):
+            pytest.skip(f"needs {package}")
+
+
 def run_python(examples):
     code = "".join(example.code for example in examples)
-    if re.search("torch|lightning", code):
-        pytest.importorskip("torch")
+    needs_torch = re.search("torch|lightning|accelerate|transformers", code)
+    if needs_torch:
+        require("torch", *re.findall(r"import (lightning|accelerate)", code))
     script = PYTHON_START + (ONE_RANK if "torch.distributed" in code else "")
     if "torchvision" in code:
-        pytest.importorskip("vision")
+        require("torchvision")
         script += "; import vision"
-    if "model(**" in code:
-        pytest.importorskip("transformers")
+    if "tiny-model" in code:
+        require("transformers")
+        script += "; from manual_reader import save_tiny_model; save_tiny_model('tiny-model')"
+    elif "model(**" in code:
+        require("transformers")
         script += "; from manual_reader import tiny_model; model = tiny_model()"
     for example in examples:
         script += "\n" * (example.line - 1 - script.count("\n"))
         script += example.code + f"print('end of {example}')"
     path = Path(examples[0].page.name + ".py")
     path.write_text(script)
-    outputs = run(sys.executable, path).split("end of ")
+    outputs = (run_forked(path) if needs_torch else run(sys.executable, path)).split("end of ")
     for example, output in zip(examples, outputs[:-1], strict=True):
-        assert "train(" not in example.code or "trained" in output, f"{example} gave no batch"
+        is_training = re.search(r"(?<![\w.])(train|evaluate)\(", example.code)
+        assert not is_training or "trained" in output, f"{example} gave no batch"
 
 
-@pytest.mark.parametrize("page", TO_RUN, ids=lambda page: page.name)
-def test_the_examples_run(page, workplace):
+@pytest.mark.parametrize("page", TO_RUN, ids=name_of)
+def test_the_examples_run(page, workplace, request):
+    if any("s3://" in example.code for example in TO_RUN[page]):
+        request.getfixturevalue("bucket")
     with contextlib.ExitStack() as servers:
         for example in TO_RUN[page]:
             if example.language == "sh" and example.code.startswith("ringfeed serve"):
@@ -231,4 +290,4 @@ def test_an_excused_example_parses_and_names_what_exists(example):
 
 def test_no_example_escapes_the_fences():
     for page in PAGES:
-        assert not re.search(r"```|~~~|\n\n(    |\t)\S", prose_of(page)), page.name
+        assert not re.search(r"```|~~~|\n\n(    |\t)\S", prose_of(page)), name_of(page)

@@ -116,7 +116,8 @@ def pages(checkout: Path, usage: Usage) -> dict[str, str]:
                 opening = ""
             current.append(declaration)
 
-    example = re.search(r"```c\n(.*?)```", (checkout / "README.md").read_text(), re.S)[1]
+    recipe = (checkout / "docs/recipes/c.md").read_text()
+    example = re.search(r"```c\n(.*?)```", recipe, re.S)[1]
     made = {}
     for page in PAGES.values():
         title, lines = page[0], _page(page, *parts[page], usage)
