@@ -168,5 +168,6 @@ clean:
 -include tools/bench/bench.mk
 -include tools/bench/peers/peers.mk
 -include tools/lint.mk
+-include docs/docs.mk
 
 -include $(shell find $(BUILD)/objects -name '*.d' 2>/dev/null)
