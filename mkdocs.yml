@@ -73,6 +73,7 @@ nav:
       - recipes/several-nodes.md
       - recipes/c.md
   - Tuning and troubleshooting:
+      - troubleshooting.md
       - tuning.md
       - top.md
       - tune.md

@@ -44,7 +44,9 @@ static bool is_doubtful(const char *extension)
 
 bool has_doubtful_extension(const char *path)
 {
-	return is_doubtful((strrchr(path, '.') ?: " ") + 1);
+	const char *dot = strrchr(path, '.');
+
+	return dot && is_doubtful(dot + 1);
 }
 
 bool field_is_extension(const char *name, enum file_kind kind)

@@ -16,6 +16,7 @@ struct shares {
 	double asleep; /* in Python, which is part of `storage` */
 	double throttled;
 	double network; /* which is also part of `storage` */
+	double slots;	/* making them, which is part of `copying` */
 };
 
 const char *bound_name(enum bound bound)
@@ -60,6 +61,7 @@ static struct shares shares_between(const struct tally *since, const struct tall
 		fraction(GAINED(asleep_ns), work),
 		fraction(GAINED(throttled_periods), GAINED(cpu_periods)),
 		fraction(GAINED(network_ns), work),
+		fraction(GAINED(slot_ns), work),
 	};
 }
 
@@ -115,6 +117,12 @@ static struct verdict blame_work(const struct stats_page *stats_page, const stru
 			   "Bound by decoding: parsing, decoding and transforms take %.0f%% of the "
 			   "workers' time, so %s, or do less for each sample.",
 			   100 * shares->decoding, more);
+	if (2 * shares->slots > shares->copying)
+		return say(
+			BOUND_MEMORY,
+			"Bound by memory speed: getting new memory for batches takes %.0f%% of the "
+			"workers' time. That ends soon after the start, unless seal is strict.",
+			100 * shares->slots);
 	return say(
 		BOUND_MEMORY,
 		"Bound by memory speed: copying cached records takes %.0f%% of the workers' time, "

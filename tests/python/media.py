@@ -1,4 +1,4 @@
-"""Writes audio and video with PyAV, and decodes it from the start, for the results to be held to."""
+"""Writes audio and video with PyAV, and decodes it from the start for comparison."""
 
 from fractions import Fraction
 

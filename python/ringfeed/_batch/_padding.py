@@ -68,7 +68,7 @@ def _describes_tokens(name: str) -> bool:
 
 
 def pad_sounds(samples: list[Any]) -> list[Any]:
-    """Lengthens each sample's `audio` along its last axis, as the library does with no transform."""
+    """Lengthens each `audio` along its last axis, as the library does with no transform."""
     sounds: list[Any] = [it.get("audio") if isinstance(it, Mapping) else None for it in samples]
     if not all(getattr(it, "ndim", 0) for it in sounds):
         return samples

@@ -4,7 +4,7 @@
 #include "codec/media/ffmpeg.h"
 #include "codec/media/input.h"
 
-#define MAX_FRAME_PIXELS (8192 * 8192)
+#define MAX_FRAME_PIXELS (1 << 26) /* 8192 by 8192 */
 
 #ifdef HAS_FFMPEG
 

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "base/progress.h"
 
-#define MAX_MEDIA_SECONDS (24 * 3600)
+#define MAX_MEDIA_SECONDS 86400
 
 struct media_input {
 	const uint8_t *data; /* NULL if they are read as they are needed */

@@ -73,7 +73,8 @@ static int heartbeat(void *scanner, const char *path)
 int folder_is_covered(struct scanner *scanner, const struct shard *shard)
 {
 	scoped(image_folder_free) struct image_folder listing = { 0 };
-	int err = image_folder_walk(&listing, scanner->file->path, scanner->kind, heartbeat, scanner);
+	int err = image_folder_walk(&listing, scanner->file->path, scanner->kind, heartbeat,
+				    scanner);
 	size_t found = 0;
 
 	for (uint64_t i = 0; err == 0 && i < shard->count; i++) {

@@ -13,7 +13,7 @@
 
 /* A decoder may hold 17 frames of 1.5 bytes for each pixel, with their motion, and one in RGB. */
 #define BYTES_FOR_A_PIXEL 40
-#define PIXELS_IF_UNKNOWN (1920 * 1080)
+#define PIXELS_IF_UNKNOWN (1920UL * 1080)
 
 struct video_step {
 	struct pipeline_step step;
@@ -207,7 +207,7 @@ static int write_frame(struct frame_sink *sink, uint32_t number, const void *fra
 	const struct video_step *it = job->step;
 	uint32_t frames = it->chain.frames, places = it->chain.count * frames;
 	size_t size = job->draft->fields.at[it->values].row_size / places;
-	uint8_t *to = output_of(job->draft, it->values, job->row);
+	uint8_t *to = draft_value(&job->draft->fields.at[it->values], job->row).data;
 	double *times = output_of(job->draft, it->times, job->row);
 	int err = 0;
 
