@@ -43,6 +43,8 @@ static int read_from_file(const char *path, char *to, size_t size, off_t offset,
 		      (uint64_t)offset + size > controls->bad_from;
 
 	controls->reads++;
+	if (controls->read_delay_ms)
+		usleep(controls->read_delay_ms * 1000);
 	if (is_bad && take_one(&controls->failures_left))
 		return -EIO;
 	/* A request that the daemon has taken can't be cancelled, even by SIGKILL. */

@@ -13,6 +13,7 @@ struct flaky_mount {
 	_Atomic int failures_left;	   /* ...fail with EIO this many times */
 	_Atomic int hangs_left;		   /* ...or go unanswered until the mount stops */
 	_Atomic bool opens_hang;
+	_Atomic unsigned read_delay_ms;
 	_Atomic int reads, hung;
 
 	const char *path; /* of the file within the mount */
