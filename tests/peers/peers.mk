@@ -1,7 +1,8 @@
 # Reads what other projects' own writers write, and has their readers read what ringfeed writes.
 # They need Python 3.11 and about 10 GB, in PEERS. ONLY=EXPRESSION picks tests, as pytest's -k does.
-# CORPUS=DIR adds the tests on real images, which download a ResNet-18 from Hugging Face.
-# The tests of speech download whisper-tiny.
+# CORPUS=DIR adds the tests of models on real photos, which download a ResNet-18 and DETR.
+# The tests of speech download whisper-tiny. The comparisons with torchvision that need no model
+# are in tests/python/test_vision_*.py.
 PEERS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ringfeed-peers
 PEERS_PYTHON ?= python3
 MXNET_TESTS := tests/peers/test_mxnet.py tests/peers/test_gluon.py

@@ -1,22 +1,42 @@
-"""torchvision's v2 ops in a Loader's transform."""
+"""torchvision's ImageFolder, and its v2 ops in a Loader's transform."""
 
-import subprocess
-import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 import ringfeed
-import torch
 from PIL import Image
-from torchvision import tv_tensors
-from torchvision.datasets import ImageFolder
-from torchvision.transforms import v2
+from trainers import run
+from vision import torch, torchvision, tv_tensors, v2
 
+ImageFolder = torchvision.datasets.ImageFolder
 both_feeds = pytest.mark.parametrize("workers", [0, 1])
 
 
+CLASSES = ["10", "2", "Z", "a", "a b", "a-b", "a_b", "é", "猫"]
+FOLDERS = ["", "x", "x y", "x-y", "x/y", "x.y", "x/y/z", "X"]
+FILES = ["10.jpg", "2.JPEG", "B.png", "a.b.webp", "x.bmp", "z.TIFF", "é.ppm", "notes.txt", "c.psd"]
+
+
+def test_classes_and_files_come_in_image_folder_order(tmp_path):
+    root, rng = tmp_path / "train", np.random.default_rng(1)
+    for name in CLASSES:
+        for folder in rng.choice(FOLDERS, 6, replace=False):
+            (root / name / folder).mkdir(parents=True, exist_ok=True)
+            for file in rng.choice(FILES, 5, replace=False):
+                (root / name / folder / file).write_bytes(b"\xff\xd8\xff\xe0" + rng.bytes(20))
+    (root / "linked").symlink_to("a")
+    (root / "2" / "linked").symlink_to("../Z")
+    (root / "preview.jpg").write_bytes(b"\xff\xd8\xff\xe0")
+    theirs = list(ImageFolder(root, loader=lambda path: Path(path).read_bytes()))
+    # The second time comes from the cached index.
+    for _ in range(2):
+        assert [(bytes(it["image"]), it["label"]) for it in ringfeed.Dataset(root)] == theirs
+
+
 @pytest.fixture
-def photos(tmp_path, rng):
+def photos(tmp_path):
+    rng = np.random.default_rng(1)
     for i in range(6):
         (folder := tmp_path / "photos" / "ab"[i % 2]).mkdir(parents=True, exist_ok=True)
         pixels = rng.integers(256, size=(20 + i, 40 - 3 * i, 3), dtype=np.uint8)
@@ -87,13 +107,14 @@ def test_what_is_converted_is_not_skipped(photos, options):
     assert np.array_equal(batch["image"][0], expected)
 
 
-def test_a_transform_that_imports_torchvision_is_watched(photos):
-    script = f"""if True:
-        import ringfeed
+def test_a_transform_that_imports_torchvision_is_watched(photos, tmp_path):
+    script = """
         def transform(sample):
-            from torchvision.transforms import v2
+            from vision import v2
             return v2.Resize(4)(sample["image"])
-        list(ringfeed.Loader({str(photos)!r}, 2, image="decode", transform=transform, workers=1))
+        try:
+            list(ringfeed.Loader(source, 2, image="decode", transform=transform, workers=1))
+        except TypeError as error:
+            print(error)
     """
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "Resize would leave a NumPy array" in result.stderr
+    assert "Resize would leave a NumPy array" in run(tmp_path, photos, script)
