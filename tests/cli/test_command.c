@@ -123,7 +123,7 @@ static void bench_reports_rates_engine_and_stages(void **state)
 	const char *report;
 
 	write_records(&records, "a");
-	report = output_of(ringfeed("bench a.rec --seconds 0.05 --engine pread --json"));
+	report = output_of(ringfeed("bench a.rec --steps 100 --engine pread --json"));
 	assert_contains(report, "\"engine\": \"pread\"");
 	assert_contains(report, "\"stage_seconds\": {\"plan\": ");
 	assert_in_range(strtod(strstr(report, "bytes_per_s") + 13, NULL) /

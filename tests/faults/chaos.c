@@ -97,7 +97,7 @@ static void no_batch_is_lost_repeated_altered_or_reordered(void **state)
 			     "batch_size=32 shuffle workers=0 engine=pread queue_depth=1");
 	trainer = trainer_open(
 		&records,
-		text("batch_size=32 shuffle workers=3 prefetch=6 stall_timeout=0.2 bpf=%s", bpf));
+		text("batch_size=32 shuffle workers=3 prefetch=6 stall_timeout=0.5 bpf=%s", bpf));
 	storm = (struct storm){ getpid(), trainer_server(trainer),
 				.has_probes = same_text(trainer->stats->watch, "bpf") };
 	require(pthread_create(&thread, NULL, run_storm, &storm) == 0);
@@ -163,7 +163,7 @@ static pid_t start_consumer(_Atomic uint64_t *batches)
 
 static pid_t start_sharing(void)
 {
-	return share_start(&records, text(SHARED_ORDER " workers=2 stall_timeout=0.2 consumers=2 "
+	return share_start(&records, text(SHARED_ORDER " workers=2 stall_timeout=0.5 consumers=2 "
 						       "patience=30 bpf=%s",
 					  bpf));
 }

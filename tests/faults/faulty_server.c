@@ -52,6 +52,8 @@ static void misbehave(void)
 		abort();
 	if (same_text(kind, "exit"))
 		_exit(3);
+	if (same_text(kind, "stop"))
+		raise(SIGSTOP);
 	while (same_text(kind, "hog"))
 		map_or_die(MIB, PROT_READ | PROT_WRITE);
 	while (same_text(kind, "block"))

@@ -231,7 +231,7 @@ static void a_worker_that_cannot_be_killed_is_abandoned(void **state)
 			trainer,
 			"cannot be killed, and is in disk wait; abandoning it with its slots");
 		trainer_run(trainer, 400);
-		assert_int_equal(trainer_workers(trainer).count, 3);
+		await(trainer_workers(trainer).count == 3);
 		flaky_mount_stop(mount);
 		await(trainer_workers(trainer).count == 2);
 		rf_close(trainer->loader);

@@ -9,6 +9,7 @@
 
 #include "base/cleanup.h"
 #include "base/sysfile.h"
+#include "client/loader.h"
 #include "support/fault.h"
 #include "support/own_cgroup.h"
 
@@ -258,24 +259,24 @@ static void odd_habits_dont_matter(void **state)
 static void workers_persist_and_prefetch_crosses_short_epochs(void **state)
 {
 	struct trainer *trainer = open_trainer(state, "batch_size=100 prefetch=4");
+	const volatile uint64_t *leased =
+		&trainer->loader->reporter.stats_page->server.leased_slots;
 	struct pids workers = trainer_workers(trainer);
-	struct rf_batch *batch;
+	struct rf_batch *batch, *held = trainer_next(trainer);
 	int queued = 0;
 
+	/* Each epoch is one batch. With the server stopped, only what was made ahead can arrive. */
+	await(*leased >= 4 && state_of(trainer_server(trainer)) == PROCESS_SLEEPING);
+	require(signal_child_of(getpid(), trainer_server(trainer), SIGSTOP));
+	await(state_of(trainer_server(trainer)) == PROCESS_STOPPED);
+	for (; trainer_try_next(trainer, &batch, 0) == 1; queued++)
+		rf_batch_release(batch);
+	require(signal_child_of(getpid(), trainer_server(trainer), SIGCONT));
+	/* The server may not have heard that the first was taken. */
+	assert_in_range(queued, 3, 4);
+	rf_batch_release(held);
 	trainer_run(trainer, 50);
 	assert_memory_equal(trainer_workers(trainer).at, workers.at, sizeof(workers.at));
-	/* Each epoch is one batch. With the server stopped, only what was made ahead can arrive. */
-	for (uint64_t deadline = now_ns() + PATIENCE; queued < 4 && now_ns() < deadline;) {
-		await(state_of(workers.at[0]) == PROCESS_SLEEPING &&
-		      state_of(workers.at[1]) == PROCESS_SLEEPING &&
-		      state_of(trainer_server(trainer)) == PROCESS_SLEEPING);
-		require(signal_child_of(getpid(), trainer_server(trainer), SIGSTOP));
-		await(state_of(trainer_server(trainer)) == PROCESS_STOPPED);
-		for (queued = 0; trainer_try_next(trainer, &batch, 0) == 1; queued++)
-			rf_batch_release(batch);
-		require(signal_child_of(getpid(), trainer_server(trainer), SIGCONT));
-	}
-	assert_int_equal(queued, 4);
 	rf_close(trainer->loader);
 }
 

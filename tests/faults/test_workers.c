@@ -118,9 +118,10 @@ static void a_sample_that_never_returns_is_named_and_never_skipped(void **state)
 	struct trainer *trainer;
 
 	plant_fault("spin", SAMPLE, ALWAYS);
-	trainer = open_faulty(state, "stall_timeout=0.5 on_error=skip");
+	/* Here one stall of a healthy worker would spoil the count, so the timeout is longer. */
+	trainer = open_faulty(state, "stall_timeout=1 on_error=skip");
 	assert_fails(trainer_run_to_failure(trainer), ETIMEDOUT,
-		     text("%s stalled another worker for 0.5 s", sample_name(trainer)));
+		     text("%s stalled another worker for 1 s", sample_name(trainer)));
 	assert_int_equal(trainer->stats->batches, 3);
 	/* The warning, then the replacement. */
 	assert_contains(trainer->log, text("on %s, and is running\n", sample_name(trainer)));
@@ -144,13 +145,10 @@ static void a_stopped_worker_is_replaced_and_its_sample_not_blamed(void **state)
 {
 	struct trainer *trainer;
 
-	plant_fault("block", SAMPLE, 3);
+	plant_fault("stop", SAMPLE, 3);
 	trainer = open_faulty(state, "stall_timeout=0.5");
-	for (int turn = 0; turn < 3; turn++)
-		require(signal_child_of(trainer_server(trainer), await_fault(trainer, turn),
-					SIGSTOP));
 	trainer_run(trainer, 25);
-	assert_contains(trainer->log, "and is stopped; redoing step 3");
+	assert_int_equal(count_occurrences(trainer->log, "and is stopped; redoing step 3"), 3);
 	rf_close(trainer->loader);
 }
 

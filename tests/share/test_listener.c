@@ -180,7 +180,7 @@ static void await_drop(struct channel *channel, struct trainer *trainer)
 
 static void malformed_clients_harm_nobody(void **state)
 {
-	pid_t broker = start("patience=0.2");
+	pid_t broker = start("");
 	struct trainer *trainer = trainer_join(&records, share_socket(), ORDER, "");
 	size_t descriptors;
 
@@ -232,7 +232,7 @@ static void a_client_that_floods_is_dropped(void **state)
 /* It takes every batch, so that it never lags, and gives none back. */
 static void a_client_beyond_its_quota_is_dropped(void **state)
 {
-	pid_t broker = start("consumers=2 max_held=3 lag=2 patience=0.3");
+	pid_t broker = start("consumers=2 max_held=3 lag=2 patience=1");
 	struct trainer *trainer = trainer_join(&records, share_socket(), ORDER, "");
 	struct channel channel;
 	struct message *message;

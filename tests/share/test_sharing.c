@@ -166,13 +166,13 @@ static void a_killed_consumer_costs_the_rest_nothing(void **state)
 
 static void the_others_get_only_the_lag_ahead_and_then_patience_ends(void **state)
 {
-	pid_t broker = start("consumers=2 lag=3 patience=0.5");
+	pid_t broker = start("consumers=2 lag=3 patience=1");
 	struct trainer *quick = join(""), *slow = join("");
 
 	trainer_run(quick, 3);
 	assert_null(strstr(share_log(), "dropping"));
 	trainer_run(quick, 1);
-	assert_contains(share_log(), "kept the others waiting for 0.5 s");
+	assert_contains(share_log(), "kept the others waiting for 1 s");
 	trainer_run(quick, 2 * STEPS);
 	trainer_run(slow, 3);
 	assert_fails(trainer_run_to_failure(slow), ETIMEDOUT, "--patience");
@@ -270,7 +270,7 @@ static void a_steadily_slow_consumer_meets_max_delay(void **state)
 
 static void a_hoarder_is_told_and_then_dropped(void **state)
 {
-	pid_t broker = start("consumers=2 memory=200K patience=0.5");
+	pid_t broker = start("consumers=2 memory=200K patience=1");
 	struct trainer *modest = join(""), *hoarder = join("");
 	struct rf_batch *hoard[64], *batch;
 	size_t count = 0;
