@@ -199,20 +199,19 @@ def test_one_batch_and_a_dropped_iterator_many_times(tmp_path):
 
 
 def test_recordio_images_in_several_jobs_beside_a_small_shm(tmp_path):
-    """Each job has 150 MB in flight, and its first batch takes longer than its timeout."""
+    """One batch, of 77 MB, is more than /dev/shm holds."""
     script = """
-        import subprocess, time, ringfeed.gluon
+        import subprocess, ringfeed.gluon
         records = ringfeed.Dataset(source, image="resize(224), normalize(imagenet)")
 
         class Images:
             def __len__(self): return len(records)
             def __getitem__(self, key):
-                time.sleep(0.4 if key < 32 else 0)
                 return records[key]["image"], records[key]["label"]
 
         others = "" if sys.argv[2:] else "12"
         jobs = [subprocess.Popen([sys.executable, *sys.argv, it]) for it in others]
-        loader = ringfeed.gluon.DataLoader(Images(), 32, num_workers=4, timeout=12)
+        loader = ringfeed.gluon.DataLoader(Images(), 128, num_workers=2)
         labels = [label for images, labels in loader for label in labels.tolist()]
         assert not any(job.wait() for job in jobs) and not os.listdir("/dev/shm")
         os.write(1, b"%r\\n" % (labels == [key // 160 for key in range(320)]))

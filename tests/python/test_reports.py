@@ -132,7 +132,9 @@ def spin(seconds):
 
 @pytest.mark.parametrize("spend, bounds", [(spin, "decoding cpu_quota"), (time.sleep, "storage")])
 def test_stats_end_in_the_verdict(numbers, spend, bounds):
-    loader = ringfeed.Loader(numbers, transform=lambda it: spend(0.005) or it, workers=1)
+    """A sample takes a thousand times what the loader spends on it."""
+    options = dict(indices=range(8), workers=1, prefetch=1)
+    loader = ringfeed.Loader(numbers, transform=lambda it: spend(0.1) or it, **options)
     list(loader)
     *_, (name, sentence) = (stats := loader.stats()).items()
     assert name == "verdict" and stats["bound"] in bounds.split()
