@@ -1,8 +1,10 @@
 """SeaweedFS on 127.0.0.1, and a proxy in front of it that adds delay and faults."""
 
 import contextlib
+import functools
 import hashlib
 import json
+import math
 import os
 import random
 import shutil
@@ -135,6 +137,7 @@ class Request:
     head: bytes
     at: float = field(default_factory=time.monotonic)
     sent: int = 0
+    passed_on_at: float = math.inf
 
     @property
     def path(self):
@@ -166,6 +169,7 @@ def error_reply(status, code, message="", **headers):
     return Reply(status, body.encode(), {it.replace("_", "-"): to for it, to in headers.items()})
 
 
+@functools.lru_cache(16)
 def etag_of(data):
     return hashlib.sha1(data).hexdigest()
 
@@ -230,6 +234,20 @@ class Proxy:
         """Of objects, and not of listings."""
         return sum(it.sent for it in self.requests if not it.is_listing)
 
+    def bytes_fetched(self):
+        """The same, but a slow request and those that were sent to overtake it count as one."""
+        races, latest = [], {}
+        for it in sorted(self.requests, key=lambda it: it.at):
+            if it.is_listing:
+                continue
+            start, end = it.range if "range" in it.headers else (0, None)
+            race = latest.get((it.path, end))
+            if not race or it.at > max(other.passed_on_at for _, other in race):
+                races.append(race := [])
+                latest[it.path, end] = race
+            race.append((start, it))
+        return sum(max(start + it.sent for start, it in race) - race[0][0] for race in races)
+
     def _accept(self):
         with contextlib.suppress(OSError):
             while True:
@@ -262,7 +280,10 @@ class Proxy:
                         )
                         answers = stack.enter_context(server.makefile("rb"))
                     server.sendall(request.head)
-                    self._pass_on(answers, client, request, is_cut=action is not None)
+                    try:
+                        self._pass_on(answers, client, request, is_cut=action is not None)
+                    finally:
+                        request.passed_on_at = time.monotonic()
                 if action in (STALL, STALL_IN_BODY):
                     incoming.read()
                 if action:

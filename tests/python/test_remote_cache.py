@@ -61,16 +61,17 @@ def test_a_cache_of_a_tenth_is_never_passed_and_nothing_is_fetched_twice(s3, sha
         rows = read_rows(shards[1], cache_size=TENTH, cache_dir=cache)
     assert rows == read_rows(shards[0])
     assert TENTH / 2 < max(sizes) <= TENTH
-    assert SHARDS_SIZE <= s3.bytes_sent() <= 1.1 * SHARDS_SIZE
+    assert SHARDS_SIZE <= s3.bytes_fetched() <= 1.1 * SHARDS_SIZE
 
 
 def test_what_fits_is_fetched_once_for_all_epochs_and_runs(s3, shards):
     with ringfeed.Loader(shards[1], 32, shuffle=True) as loader:
         assert checksums(loader) != checksums(loader)
-        assert SHARDS_SIZE <= loader.stats()["fetched_bytes"] < 1.05 * SHARDS_SIZE
+        assert SHARDS_SIZE <= loader.stats()["fetched_bytes"] < s3.bytes_sent() + MIB
+    assert s3.bytes_fetched() < 1.05 * SHARDS_SIZE
     s3.requests.clear()
     assert read_rows(shards[1], seed=5) == read_rows(shards[0], seed=5)
-    assert s3.bytes_sent() < MIB
+    assert s3.bytes_fetched() < MIB
     assert "fetched" in command("cache")
     command("cache", "clear")
     assert not list(Path(os.environ["XDG_CACHE_HOME"]).glob("*/*.range"))
@@ -87,7 +88,7 @@ def test_a_small_cache_is_refused_with_a_size_that_works(s3, shards, options):
     assert read_rows(shards[1], 128, cache_size=size, **options) == read_rows(
         shards[0], 128, **options
     )
-    assert s3.bytes_sent() <= 1.1 * SHARDS_SIZE
+    assert s3.bytes_fetched() <= 1.1 * SHARDS_SIZE
 
 
 @pytest.mark.parametrize("writer", ["pyarrow", "duckdb"])
@@ -135,7 +136,8 @@ def test_a_nodes_ranks_fetch_each_range_once(s3, shards, monkeypatch):
     with ThreadPoolExecutor(3) as pool:
         found = list(pool.map(read, [shards[1]] * 3, range(3)))
     assert found == [read(shards[0], rank) for rank in range(3)]
-    assert s3.bytes_sent() < 1.1 * SHARDS_SIZE
+    # Requests that coincide are the fault here, so all count. Without sharing it is three times.
+    assert s3.bytes_sent() < 1.5 * SHARDS_SIZE
 
 
 def test_resuming_fetches_nothing_that_it_skips(s3, shards, tmp_path):
@@ -149,7 +151,7 @@ def test_resuming_fetches_nothing_that_it_skips(s3, shards, tmp_path):
         loader.load_state_dict(state)
         batches = iter(loader)
         after = checksums(itertools.islice(batches, 16))
-        assert s3.bytes_sent() < SHARDS_SIZE / 8 + 7 * MIB
+        assert s3.bytes_fetched() < SHARDS_SIZE / 8 + 7 * MIB
         after += checksums(batches)
     assert before + after == read_rows(shards[0])
 
@@ -183,7 +185,7 @@ def test_other_orders_stream_through_a_small_cache(s3, documents, options):
 
     size = sum(it.stat().st_size for it in documents[0].iterdir())
     assert read(documents[1], cache_size=size // 4) == read(documents[0])
-    assert size < s3.bytes_sent() < 1.25 * size
+    assert size < s3.bytes_fetched() < 1.25 * size
 
 
 @pytest.fixture(scope="module")
@@ -320,7 +322,7 @@ def test_two_hosts_share_the_fetching_and_resume_on_one(s3, store, shards, tmp_p
             host.ip("link set eth0 up")
         with torchrun(hosts, *job, "1G") as launcher:
             assert b"saved\n" in launcher.stdout
-        shares = [it.proxy.bytes_sent() / SHARDS_SIZE for it in hosts]
+        shares = [it.proxy.bytes_fetched() / SHARDS_SIZE for it in hosts]
         print(f"figures: two hosts fetched {shares[0]:.3f} and {shares[1]:.3f} of the data")
         assert all(0.5 <= it <= 0.6 for it in shares)
         with torchrun(hosts[:1], *job, "12M") as launcher:

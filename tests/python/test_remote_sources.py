@@ -138,20 +138,20 @@ def test_formats_with_counts_or_an_index_open_with_no_pass(s3, store, shards, tm
         s3.requests.clear()
         with ringfeed.Loader(source, shuffle=True) as loader:
             assert len(loader) == samples
-        assert s3.bytes_sent() < 3 * MIB, source
+        assert s3.bytes_fetched() < 3 * MIB, source
 
 
 def test_a_scan_is_made_once_or_ahead_of_time(s3, store, tmp_path):
     rows = [json.dumps({"id": it, "text": "x" * 1000}) for it in range(20_000)]
     store.put("scanned/a.jsonl", "\n".join(rows).encode())
     command("index", "s3://data/scanned", "-o", tmp_path / "a.index")
-    assert 19 * MIB < s3.bytes_sent() < 21 * MIB
+    assert 19 * MIB < s3.bytes_fetched() < 21 * MIB
     store.put("scanned.index", (tmp_path / "a.index").read_bytes())
     for options in ({}, {"index": "s3://data/scanned.index", "cache_dir": tmp_path / "other"}):
         s3.requests.clear()
         dataset = ringfeed.Dataset("s3://data/scanned", **options)
         assert (len(dataset), dataset[12_345]["id"]) == (20_000, 12_345)
-        assert s3.bytes_sent() < 2 * MIB
+        assert s3.bytes_fetched() < 2 * MIB
 
 
 def test_an_index_from_a_disk_serves_the_uploaded_copy(s3, formats, tmp_path):
