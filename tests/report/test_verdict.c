@@ -208,7 +208,7 @@ static void by_decoding(void **state)
 {
 	need_no_quota();
 	assert_bound(
-		open_on(write_pictures(), text("batch_size=8 " HEAVY_OPS " %s", (char *)*state)),
+		open_on(write_pictures(), text("batch_size=4 " HEAVY_OPS " %s", (char *)*state)),
 		"decoding", "do less for each sample");
 }
 
@@ -228,7 +228,7 @@ static void by_memory_pressure(void **state)
 	own_cgroup_limit_memory(cgroup, 160 * MIB);
 	in_child {
 		own_cgroup_enter(cgroup);
-		assert_bound(open_on(records.path, "batch_size=400 workers=2 memory=1G prefetch=8"),
+		assert_bound(open_on(records.path, "batch_size=300 workers=2 memory=1G prefetch=8"),
 			     "memory", "of a 160 MiB limit is free");
 	}
 	own_cgroup_remove(cgroup);
@@ -245,7 +245,7 @@ static void by_a_cpu_quota(void **state)
 	own_cgroup_limit_cpus(cgroup, 1);
 	in_child {
 		own_cgroup_enter(cgroup);
-		assert_bound(open_on(path, text("batch_size=8 " HEAVY_OPS " %s", (char *)*state)),
+		assert_bound(open_on(path, text("batch_size=4 " HEAVY_OPS " %s", (char *)*state)),
 			     "cpu_quota", "the cgroup allows 1 of");
 	}
 	own_cgroup_remove(cgroup);
@@ -255,7 +255,7 @@ static void by_a_shared_server(void **state)
 {
 	struct rf_loader *loader;
 	pid_t broker = share_start(&(struct records){ .path = write_pictures() },
-				   "batch_size=8 workers=1 " HEAVY_OPS);
+				   "batch_size=4 workers=1 " HEAVY_OPS);
 
 	assert_ok(rf_connect(share_socket(), NULL, &loader));
 	assert_bound(loader, "server", "ringfeed top");
