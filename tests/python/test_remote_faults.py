@@ -7,6 +7,7 @@ import os
 import random
 import signal
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -209,11 +210,13 @@ def test_waiting_on_the_network_is_reported(s3, shards, tmp_path):
     metrics = tmp_path / "a.prom"
     with ringfeed.Loader(shards[1], 32, shuffle=True, cache_size="6M", metrics=metrics) as loader:
         checksums(itertools.islice(loader, 24))
-        stats = loader.stats()
+        # The server posts the fetcher's figures only now and then, and nothing announces it.
+        while (stats := loader.stats())["fetched_bytes"] < 12 * MIB or not stats["retries"]:
+            time.sleep(0.01)
         (seen,) = json.loads(command("top", os.getpid(), "--json", "--once"))["loaders"]
     assert stats["bound"] == "network"
     assert stats["retries"] == seen["network"]["retries"] == 1
-    assert 12 * MIB <= stats["fetched_bytes"] <= seen["network"]["bytes"] < SHARDS_SIZE
+    assert stats["fetched_bytes"] <= seen["network"]["bytes"] < SHARDS_SIZE
     assert stats["cache_misses"] > 0
     assert "ringfeed_retries_total" in metrics.read_text()
 
