@@ -33,15 +33,13 @@ def advice():
 class BuildWithMake(build_ext):
     def build_extension(self, extension):
         build = os.environ.get("RINGFEED_BUILD") or os.path.join(scratch, "make")
-        suffix = sysconfig.get_config_var("EXT_SUFFIX")
-        made = [f"{build}/python/ringfeed/{name}" for name in (f"_core{suffix}", "ringfeed")]
+        made = [f"{build}/python/ringfeed/{name}" for name in ("_core.abi3.so", "ringfeed")]
         command = [
             "make",
             f"-j{len(os.sched_getaffinity(0))}",
             f"BUILD={build}",
             f"CFLAGS=-O2 {os.environ.get('CFLAGS', '')}",
             f"PYTHON_INCLUDE={sysconfig.get_path('include')}",
-            f"EXTENSION_SUFFIX={suffix}",
         ]
         if not shutil.which("make") or subprocess.run([*command, *made]).returncode:
             sys.exit(advice())
@@ -58,11 +56,17 @@ class BuildWithMake(build_ext):
 
 if sys.platform != "linux":
     sys.exit("ringfeed runs only on Linux")
+if sysconfig.get_config_var("Py_GIL_DISABLED"):
+    sys.exit("ringfeed needs a Python with the GIL, and this is a free-threaded one")
 
 with tempfile.TemporaryDirectory(prefix="ringfeed-build-") as scratch:
     setup(
         version=version(),
-        ext_modules=[Extension("ringfeed._core", sources=[])],
+        ext_modules=[Extension("ringfeed._core", sources=[], py_limited_api=True)],
         cmdclass={"build_ext": BuildWithMake},
-        options={"build": {"build_base": scratch}, "egg_info": {"egg_base": scratch}},
+        options={
+            "build": {"build_base": scratch},
+            "egg_info": {"egg_base": scratch},
+            "bdist_wheel": {"py_limited_api": "cp310"},
+        },
     )

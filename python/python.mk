@@ -1,9 +1,7 @@
-# `make python` lays the package out in $(PACKAGE), for PYTHON, with the command inside it.
+# `make python` lays the package out in $(PACKAGE), with the command inside it. PYTHON only
+# supplies the headers: the extension uses the stable ABI.
 PYTHON ?= python3
-python_setting = $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_$(1))')
-PYTHON_INCLUDE = $(call python_setting,path("include"))
-PYTHON_SETTINGS = PYTHON_INCLUDE='$(PYTHON_INCLUDE)' \
-	EXTENSION_SUFFIX='$(call python_setting,config_var("EXT_SUFFIX"))'
+PYTHON_INCLUDE = $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
 PACKAGE := $(BUILD)/python/ringfeed
 VENV := build/venv
 WHEEL := build/wheel
@@ -11,10 +9,9 @@ PIP_INSTALL := -m pip --quiet --disable-pip-version-check install --only-binary 
 
 .PHONY: python python-package python-deps wheel
 
-# Only asked for here, so that building the C library needs no Python.
 # After `all`, or with -j both would build the same files at once.
 python: $(filter all,$(MAKECMDGOALS))
-	@$(MAKE) $(SUBMAKE_FLAGS) python-package $(PYTHON_SETTINGS)
+	@$(MAKE) $(SUBMAKE_FLAGS) python-package
 
 # An environment's stamp is named for its interpreter, so that another PYTHON makes it anew.
 VENV_STAMP = installed-$(firstword \
@@ -48,13 +45,11 @@ wheel: python-deps
 	$(PYTHON) python/add_notices.py $(if $(NOTICES),--notices '$(NOTICES)') \
 		$(WHEEL)/repaired/*.whl build/dist
 
-ifdef EXTENSION_SUFFIX
-EXTENSION_OBJECTS := $(patsubst %.c,$(BUILD)/objects/$(EXTENSION_SUFFIX:.%.so=%)/%.o, \
-	$(wildcard python/extension/*.c))
+EXTENSION_OBJECTS := $(call objects,$(wildcard python/extension/*.c))
 PACKAGE_FILES := $(patsubst python/ringfeed/%,$(PACKAGE)/%, \
 	$(shell find python/ringfeed -name '*.py' -o -name '*.pyi' -o -name py.typed))
 
-python-package: $(PACKAGE_FILES) $(PACKAGE)/ringfeed $(PACKAGE)/_core$(EXTENSION_SUFFIX) \
+python-package: $(PACKAGE_FILES) $(PACKAGE)/ringfeed $(PACKAGE)/_core.abi3.so \
 	$(PACKAGE).egg-info/entry_points.txt
 
 # As pip would install them. Lightning finds its callback by these.
@@ -62,12 +57,12 @@ $(PACKAGE).egg-info/entry_points.txt: pyproject.toml
 	@mkdir -p $(@D) && printf 'Metadata-Version: 2.1\nName: ringfeed\nVersion: $(VERSION)\n' > $(@D)/PKG-INFO
 	@sed -n '/^\[project\.entry-points/,/^$$/ { s/project\.entry-points\.//; s/"//g; p; }' $< > $@
 
-$(EXTENSION_OBJECTS): $(BUILD)/objects/$(EXTENSION_SUFFIX:.%.so=%)/%.o: %.c Makefile
-	@mkdir -p $(@D)
-	$(call QUIET,CC) $(CC) $(ALL_CFLAGS) -isystem '$(PYTHON_INCLUDE)' -MD -MP -c $< -o $@
+# Whatever is outside the stable ABI is undeclared, which older compilers only warn of.
+$(EXTENSION_OBJECTS): ALL_CFLAGS += -isystem '$(PYTHON_INCLUDE)' -Werror=implicit-function-declaration
 
-$(PACKAGE)/_core$(EXTENSION_SUFFIX): $(EXTENSION_OBJECTS) $(INTERNALS)
-	@mkdir -p $(@D)
+# Python would prefer an extension that was built for its own version.
+$(PACKAGE)/_core.abi3.so: $(EXTENSION_OBJECTS) $(INTERNALS)
+	@mkdir -p $(@D) && rm -f $(@D)/_core.*.so
 	$(call QUIET,LINK) $(CC) $(ALL_LDFLAGS) -shared -Wl,--exclude-libs,ALL $^ $(LIBRARY_LIBS) -o $@
 
 $(PACKAGE)/ringfeed: $(BUILD)/ringfeed
@@ -75,4 +70,3 @@ $(PACKAGE)/ringfeed: $(BUILD)/ringfeed
 
 $(PACKAGE_FILES): $(PACKAGE)/%: python/ringfeed/%
 	@install -D -m 644 $< $@
-endif

@@ -54,7 +54,7 @@ $(abspath $(SEAWEEDFS)):
 # The environment comes first, so that it installs while the rest compiles.
 test: test-deps
 	@$(MAKE) $(SUBMAKE_FLAGS) $(if $(call chosen,$(PYTHON_TESTS)),$(VENV)/$(VENV_STAMP) \
-		python-package $(PYTHON_SETTINGS)) $(if $(findstring remote,$(call chosen,$(PYTHON_TESTS)))$(findstring media,$(call chosen,$(PYTHON_TESTS))),$(WEED)) all \
+		python-package) $(if $(findstring remote,$(call chosen,$(PYTHON_TESTS)))$(findstring media,$(call chosen,$(PYTHON_TESTS))),$(WEED)) all \
 		$(TEST_HELPERS) $(call chosen,$(TEST_PROGRAMS))
 	@BUILD=$(BUILD) CORPUS='$(CORPUS)' JOBS=$(JOBS) VENV=$(VENV) PRELOAD='$(PYTHON_PRELOAD)' WEED='$(WEED)' \
 		tests/run $(call chosen,$(PYTHON_TESTS) $(TEST_SCRIPTS) $(TEST_PROGRAMS))
@@ -64,7 +64,7 @@ record-interface: SCRIPT = record.py
 record-stored: SCRIPT = store.py
 record-checksums: SCRIPT = checksums.py
 record-interface record-stored record-checksums: test-deps
-	@$(MAKE) $(SUBMAKE_FLAGS) $(VENV)/$(VENV_STAMP) python-package $(PYTHON_SETTINGS) all
+	@$(MAKE) $(SUBMAKE_FLAGS) $(VENV)/$(VENV_STAMP) python-package all
 	BUILD=$(BUILD) PYTHONPATH=$(abspath $(BUILD))/python $(VENV)/bin/python tests/compat/$(SCRIPT)
 
 FAULTS ?= 1000

@@ -1,4 +1,4 @@
-/* A batch's memory as a buffer. Arrays over it keep it alive, and its end is its release. */
+/* A batch as a Python object. Arrays over its memory keep it alive, and its end is its release. */
 #include "core.h"
 
 #include "array.h"
@@ -30,7 +30,7 @@ int batch_refill(PyObject *self, struct rf_batch *batch)
 
 PyObject *batch_wrap(struct rf_batch *batch)
 {
-	scoped_object PyObject *self = PyType_GenericAlloc(&batch_type, 0);
+	scoped_object PyObject *self = PyType_GenericAlloc(batch_type, 0);
 
 	if (!self)
 		rf_batch_release(batch);
@@ -40,14 +40,14 @@ PyObject *batch_wrap(struct rf_batch *batch)
 static void batch_dealloc(PyObject *self)
 {
 	batch_refill(self, NULL);
-	PyObject_Free(self);
+	object_free(self);
 }
 
 /* Python's loaders are always opened `writable`, and other batches are on the heap. */
-static int batch_buffer(PyObject *self, Py_buffer *view, int flags)
+static PyObject *batch_memory(PyObject *self, PyObject *uint8)
 {
-	return PyBuffer_FillInfo(view, self, (void *)batch_of(self)->memory,
-				 (Py_ssize_t)batch_of(self)->size, 0, flags);
+	return array_over(self, batch_of(self)->memory, uint8, 1,
+			  &(Py_ssize_t){ (Py_ssize_t)batch_of(self)->size });
 }
 
 /* How to unpack one batch. */
@@ -59,6 +59,19 @@ struct unpacking {
 	PyObject *finish; /* given each field's array and type, unless it is None */
 	size_t smallest_view;
 };
+
+/*
+ * NumPy allows setflags(write=True) only if an array's base is a writable array or a buffer, and in
+ * 3.10's stable ABI a Batch can't be a buffer.
+ */
+static PyObject *view_of(const struct unpacking *how, const struct rf_field *field, PyObject *dtype,
+			 uint32_t ndim, const Py_ssize_t *shape)
+{
+	scoped_object PyObject *memory = batch_memory(how->self,
+						      PyTuple_GetItem(how->dtypes, RF_UINT8));
+
+	return memory ? array_over(memory, field->data, dtype, ndim, shape) : NULL;
+}
 
 /* Copies read this, which spares the private mapping a fault and then a flush. */
 static const uint8_t *shared_data(const struct rf_batch *batch, const struct rf_field *field)
@@ -77,7 +90,7 @@ static PyObject *texts_of(const struct rf_batch *batch, const struct rf_field *f
 						      "surrogateescape");
 
 		if (text)
-			PyList_SET_ITEM(texts, row, text);
+			PyList_SetItem(texts, row, text);
 		else
 			Py_CLEAR(texts);
 	}
@@ -94,14 +107,14 @@ static PyObject *finished(const struct unpacking *how, const struct rf_field *fi
 
 static PyObject *dense_of(const struct unpacking *how, const struct rf_field *field)
 {
-	PyObject *dtype = PyTuple_GET_ITEM(how->dtypes, field->dtype);
+	PyObject *dtype = PyTuple_GetItem(how->dtypes, field->dtype);
 	Py_ssize_t shape[1 + RF_MAX_DIMS] = { (Py_ssize_t)how->batch->samples };
 	PyObject *array;
 
 	for (uint32_t dim = 0; dim < field->ndim; dim++)
 		shape[1 + dim] = (Py_ssize_t)field->shape[dim];
 	if (field->bytes >= how->smallest_view)
-		array = array_over(how->self, field->data, dtype, 1 + field->ndim, shape);
+		array = view_of(how, field, dtype, 1 + field->ndim, shape);
 	else if ((array = array_new(dtype, 1 + field->ndim, shape)))
 		memcpy(array_data(array), shared_data(how->batch, field), field->bytes);
 	return finished(how, field, array);
@@ -143,7 +156,7 @@ static PyObject *ragged_new(PyTypeObject *type, PyObject *const *parts)
 {
 	static const char *const spellings[] = { "data", "offsets", "lengths", "dims" };
 	static PyObject *names[ARRAY_SIZE(spellings)];
-	scoped_object PyObject *ragged = type->tp_alloc(type, 0);
+	scoped_object PyObject *ragged = PyType_GenericAlloc(type, 0);
 
 	for (size_t i = 0; ragged && i < ARRAY_SIZE(names); i++) {
 		if (!names[i])
@@ -156,8 +169,8 @@ static PyObject *ragged_new(PyTypeObject *type, PyObject *const *parts)
 
 static PyObject *ragged_of(const struct unpacking *how, const struct rf_field *field)
 {
-	PyObject *dtype = PyTuple_GET_ITEM(how->dtypes, field->dtype);
-	PyObject *int64 = PyTuple_GET_ITEM(how->dtypes, RF_INT64);
+	PyObject *dtype = PyTuple_GetItem(how->dtypes, field->dtype);
+	PyObject *int64 = PyTuple_GetItem(how->dtypes, RF_INT64);
 	size_t samples = how->batch->samples, width = rf_dtype_size(field->dtype);
 	Py_ssize_t rows = (Py_ssize_t)samples;
 	scoped_object PyObject *offsets = array_new(int64, 1, &rows);
@@ -170,8 +183,8 @@ static PyObject *ragged_of(const struct unpacking *how, const struct rf_field *f
 	if (bytes < 0)
 		return NULL;
 	if ((size_t)bytes >= how->smallest_view)
-		data = array_over(how->self, field->data, dtype, 1,
-				  &(Py_ssize_t){ (Py_ssize_t)(field->bytes / width) });
+		data = view_of(how, field, dtype, 1,
+			       &(Py_ssize_t){ (Py_ssize_t)(field->bytes / width) });
 	else if ((data = array_new(dtype, 1, &(Py_ssize_t){ bytes / (Py_ssize_t)width })))
 		compact(array_data(data), shared_data(how->batch, field), width, samples,
 			array_data(offsets), array_data(lengths));
@@ -196,9 +209,14 @@ static PyObject *name_of(size_t position, const char *name)
 {
 	static PyObject *recent[16];
 	PyObject **known = &recent[position % ARRAY_SIZE(recent)];
+	const char *spelt = *known ? PyUnicode_AsUTF8AndSize(*known, NULL) : "";
 
-	if (!*known || !PyUnicode_IS_ASCII(*known) || !same_text(PyUnicode_DATA(*known), name))
-		Py_XSETREF(*known, PyUnicode_FromString(name));
+	if (!spelt)
+		return NULL;
+	if (!*known || !same_text(spelt, name)) {
+		Py_XDECREF(*known);
+		*known = PyUnicode_FromString(name);
+	}
 	return Py_XNewRef(*known);
 }
 
@@ -208,9 +226,9 @@ PyObject *batch_fields(PyObject *self, PyObject *recipe, bool must_copy)
 	const struct unpacking how = {
 		self,
 		batch_of(self),
-		PyTuple_GET_ITEM(recipe, 0),
-		(PyTypeObject *)PyTuple_GET_ITEM(recipe, 1),
-		PyTuple_GET_ITEM(recipe, 2),
+		PyTuple_GetItem(recipe, 0),
+		(PyTypeObject *)PyTuple_GetItem(recipe, 1),
+		PyTuple_GetItem(recipe, 2),
 		must_copy ? SIZE_MAX : SMALLEST_VIEW,
 	};
 
@@ -246,16 +264,22 @@ static PyGetSetDef batch_numbers[] = {
 	NUMBER(epoch), NUMBER(step), NUMBER(samples), NUMBER(opaque_at), NUMBER(opaque_size), { 0 },
 };
 
-static PyMethodDef batch_methods[] = { { "unpack", batch_unpack, METH_VARARGS }, { 0 } };
-static PyBufferProcs batch_buffers = { batch_buffer };
+static PyMethodDef batch_methods[] = {
+	{ "memory", batch_memory, METH_O },
+	{ "unpack", batch_unpack, METH_VARARGS },
+	{ 0 },
+};
 
-PyTypeObject batch_type = {
-	.ob_base = { PyObject_HEAD_INIT(NULL) },
-	.tp_name = "ringfeed._core.Batch",
-	.tp_basicsize = sizeof(struct batch_object),
-	.tp_flags = Py_TPFLAGS_DEFAULT,
-	.tp_dealloc = batch_dealloc,
-	.tp_as_buffer = &batch_buffers,
-	.tp_methods = batch_methods,
-	.tp_getset = batch_numbers,
+static PyType_Slot batch_slots[] = {
+	{ Py_tp_dealloc, batch_dealloc },
+	{ Py_tp_methods, batch_methods },
+	{ Py_tp_getset, batch_numbers },
+	{ 0 },
+};
+
+PyType_Spec batch_spec = {
+	.name = "ringfeed._core.Batch",
+	.basicsize = sizeof(struct batch_object),
+	.flags = TYPE_FLAGS | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+	.slots = batch_slots,
 };

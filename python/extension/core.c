@@ -5,6 +5,16 @@
 #include "base/progress.h"
 #include "order/ranks.h"
 
+PyTypeObject *batch_type, *loader_type, *progress_type;
+
+void object_free(PyObject *object)
+{
+	PyTypeObject *type = Py_TYPE(object);
+
+	((freefunc)PyType_GetSlot(type, Py_tp_free))(object);
+	Py_DECREF(type);
+}
+
 PyObject *text_object(const char *text)
 {
 	return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace");
@@ -27,7 +37,7 @@ static PyObject *option_names(PyObject *module, PyObject *unused)
 	PyObject *names = PyTuple_New((Py_ssize_t)option_spec_count);
 
 	for (size_t i = 0; names && i < option_spec_count; i++)
-		PyTuple_SET_ITEM(names, i, PyUnicode_FromString(option_specs[i].name));
+		PyTuple_SetItem(names, i, PyUnicode_FromString(option_specs[i].name));
 	if (PyErr_Occurred())
 		Py_CLEAR(names);
 	return names;
@@ -59,6 +69,16 @@ static PyMethodDef functions[] = {
 	{ 0 },
 };
 
+/* The type lasts as long as the process. */
+static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec)
+{
+	PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(spec);
+
+	if (type && PyModule_AddType(module, type) < 0)
+		Py_CLEAR(type);
+	return type;
+}
+
 PyMODINIT_FUNC PyInit__core(void);
 
 PyMODINIT_FUNC PyInit__core(void)
@@ -67,16 +87,12 @@ PyMODINIT_FUNC PyInit__core(void)
 					  .m_methods = functions };
 	scoped_object PyObject *module = PyModule_Create(&definition);
 
-	if (fork_watch() < 0)
-		return PyErr_NoMemory();
-	if (!module || PyModule_AddFunctions(module, worker_functions) < 0 ||
+	if (!module || fork_watch() < 0 || PyModule_AddFunctions(module, worker_functions) < 0 ||
 	    PyModule_AddFunctions(module, descriptor_functions) < 0 ||
 	    PyModule_AddFunctions(module, openmp_functions) < 0 ||
-	    PyModule_AddType(module, &batch_type) < 0 ||
-	    PyModule_AddType(module, &dataset_type) < 0 ||
-	    PyModule_AddType(module, &epoch_type) < 0 ||
-	    PyModule_AddType(module, &loader_type) < 0 ||
-	    PyModule_AddType(module, &progress_type) < 0 ||
+	    !(batch_type = add_type(module, &batch_spec)) || !add_type(module, &dataset_spec) ||
+	    !add_type(module, &epoch_spec) || !(loader_type = add_type(module, &loader_spec)) ||
+	    !(progress_type = add_type(module, &progress_spec)) ||
 	    PyModule_AddIntMacro(module, SMALLEST_VIEW) < 0 ||
 	    PyModule_AddIntMacro(module, UNNUMBERED) < 0 ||
 	    PyModule_AddStringConstant(module, "VERSION", rf_version()) < 0)

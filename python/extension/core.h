@@ -1,6 +1,11 @@
 /* ringfeed._core: the C API's objects, as thinly as Python can use them. */
 #pragma once
 
+/*
+ * The stable ABI, so that one build serves Python 3.10 and later. Don't use Py_RETURN_NONE and its
+ * kin: in 3.12's headers they take no reference, which older interpreters need.
+ */
+#define Py_LIMITED_API 0x030A0000
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <pthread.h>
@@ -18,8 +23,14 @@ static inline void release_object(PyObject **object)
 	Py_XDECREF(*object);
 }
 
-extern PyTypeObject batch_type, dataset_type, epoch_type, loader_type, progress_type;
+#define TYPE_FLAGS (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE)
+
+extern PyType_Spec batch_spec, dataset_spec, epoch_spec, loader_spec, progress_spec;
+extern PyTypeObject *batch_type, *loader_type, *progress_type;
 extern PyMethodDef descriptor_functions[], openmp_functions[], worker_functions[];
+
+/* The last step of a destructor. It also drops the object's reference to its type. */
+void object_free(PyObject *object);
 
 /* Raises what suits a negative errno, with the last error, unless something is raised already. */
 PyObject *raise_error(int err);
@@ -33,6 +44,7 @@ int batch_refill(PyObject *self, struct rf_batch *batch);
 /* How many forks have led to this process. */
 extern unsigned long forks;
 
+/* A failure is -1, with an exception. */
 int fork_watch(void);
 
 /* Between these, a forked child can read the batch. It may be NULL. */
@@ -76,7 +88,6 @@ int handle_leave(struct handle *handle, int result);
 struct opening {
 	struct rf_options options;
 	VEC(const char *) sources;
-	Py_buffer indices, weights;
 };
 
 /* `settings` maps names to bytes. */

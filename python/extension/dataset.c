@@ -20,7 +20,7 @@ static PyObject *dataset_new(PyTypeObject *type, PyObject *arguments, PyObject *
 
 	if (!PyArg_ParseTuple(arguments, "O!O!O", &PyTuple_Type, &sources, &PyDict_Type, &settings,
 			      &log) ||
-	    !(made = type->tp_alloc(type, 0)))
+	    !(made = PyType_GenericAlloc(type, 0)))
 		return NULL;
 	self = (struct dataset_object *)made;
 	handle_init(&self->handle, log);
@@ -38,7 +38,7 @@ static void dataset_dealloc(PyObject *object)
 
 	rf_dataset_close(self->dataset);
 	handle_free(&self->handle);
-	Py_TYPE(object)->tp_free(object);
+	object_free(object);
 }
 
 static PyObject *dataset_read(PyObject *object, PyObject *number)
@@ -60,7 +60,7 @@ static PyObject *list_of_texts(const string_vec *texts)
 	PyObject *list = PyList_New(texts ? (Py_ssize_t)texts->count : 0);
 
 	for (size_t i = 0; list && texts && i < texts->count; i++)
-		PyList_SET_ITEM(list, i, PyUnicode_DecodeFSDefault(texts->at[i]));
+		PyList_SetItem(list, i, PyUnicode_DecodeFSDefault(texts->at[i]));
 	if (PyErr_Occurred())
 		Py_CLEAR(list);
 	return list;
@@ -151,12 +151,16 @@ static PyMethodDef dataset_methods[] = {
 	{ 0 },
 };
 
-PyTypeObject dataset_type = {
-	.ob_base = { PyObject_HEAD_INIT(NULL) },
-	.tp_name = "ringfeed._core.Dataset",
-	.tp_basicsize = sizeof(struct dataset_object),
-	.tp_flags = Py_TPFLAGS_DEFAULT,
-	.tp_new = dataset_new,
-	.tp_dealloc = dataset_dealloc,
-	.tp_methods = dataset_methods,
+static PyType_Slot dataset_slots[] = {
+	{ Py_tp_new, dataset_new },
+	{ Py_tp_dealloc, dataset_dealloc },
+	{ Py_tp_methods, dataset_methods },
+	{ 0 },
+};
+
+PyType_Spec dataset_spec = {
+	.name = "ringfeed._core.Dataset",
+	.basicsize = sizeof(struct dataset_object),
+	.flags = TYPE_FLAGS,
+	.slots = dataset_slots,
 };

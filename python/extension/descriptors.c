@@ -14,7 +14,7 @@ static PyObject *descriptor_or_error(int fd)
 
 static PyObject *make_memfd(PyObject *module, PyObject *name)
 {
-	const char *text = PyUnicode_AsUTF8(name);
+	const char *text = PyUnicode_AsUTF8AndSize(name, NULL);
 
 	return text ? descriptor_or_error(memfd_make(text, 0)) : NULL;
 }

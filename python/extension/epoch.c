@@ -24,7 +24,7 @@ struct epoch_object {
 
 static PyObject *progress_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords)
 {
-	struct progress_object *self = (struct progress_object *)type->tp_alloc(type, 0);
+	struct progress_object *self = (struct progress_object *)PyType_GenericAlloc(type, 0);
 
 	if (self && !(self->fetched = PyList_New(0)))
 		Py_CLEAR(self);
@@ -36,7 +36,7 @@ static void progress_dealloc(PyObject *object)
 	Py_XDECREF(((struct progress_object *)object)->fetched);
 	Py_XDECREF(((struct progress_object *)object)->recipe);
 	Py_XDECREF(((struct progress_object *)object)->names);
-	Py_TYPE(object)->tp_free(object);
+	object_free(object);
 }
 
 static PyMemberDef progress_members[] = {
@@ -47,14 +47,18 @@ static PyMemberDef progress_members[] = {
 	{ 0 },
 };
 
-PyTypeObject progress_type = {
-	.ob_base = { PyObject_HEAD_INIT(NULL) },
-	.tp_name = "ringfeed._core.Progress",
-	.tp_basicsize = sizeof(struct progress_object),
-	.tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
-	.tp_new = progress_new,
-	.tp_dealloc = progress_dealloc,
-	.tp_members = progress_members,
+static PyType_Slot progress_slots[] = {
+	{ Py_tp_new, progress_new },
+	{ Py_tp_dealloc, progress_dealloc },
+	{ Py_tp_members, progress_members },
+	{ 0 },
+};
+
+PyType_Spec progress_spec = {
+	.name = "ringfeed._core.Progress",
+	.basicsize = sizeof(struct progress_object),
+	.flags = TYPE_FLAGS | Py_TPFLAGS_BASETYPE,
+	.slots = progress_slots,
 };
 
 static PyObject *epoch_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords)
@@ -62,8 +66,8 @@ static PyObject *epoch_new(PyTypeObject *type, PyObject *arguments, PyObject *ke
 	PyObject *owner, *native, *progress;
 	struct epoch_object *self;
 
-	if (!PyArg_ParseTuple(arguments, "OOO!", &owner, &native, &progress_type, &progress) ||
-	    !(self = (struct epoch_object *)type->tp_alloc(type, 0)))
+	if (!PyArg_ParseTuple(arguments, "OOO!", &owner, &native, progress_type, &progress) ||
+	    !(self = (struct epoch_object *)PyType_GenericAlloc(type, 0)))
 		return NULL;
 	self->native = Py_NewRef(native);
 	self->progress = (struct progress_object *)Py_NewRef(progress);
@@ -72,6 +76,7 @@ static PyObject *epoch_new(PyTypeObject *type, PyObject *arguments, PyObject *ke
 
 static int epoch_traverse(PyObject *object, visitproc visit, void *arg)
 {
+	Py_VISIT(Py_TYPE(object));
 	Py_VISIT(((struct epoch_object *)object)->native);
 	return 0;
 }
@@ -81,7 +86,7 @@ static void epoch_dealloc(PyObject *object)
 	PyObject_GC_UnTrack(object);
 	Py_XDECREF(((struct epoch_object *)object)->native);
 	Py_XDECREF(((struct epoch_object *)object)->progress);
-	Py_TYPE(object)->tp_free(object);
+	object_free(object);
 }
 
 /* An exception that is already raised stays so. */
@@ -94,13 +99,13 @@ static int leave_to_python(struct progress_object *progress, PyObject *answer)
 /* Takes `fields`. */
 static PyObject *tuple_of(PyObject *fields, PyObject *names)
 {
-	PyObject *tuple = PyTuple_New(PyTuple_GET_SIZE(names));
+	PyObject *tuple = PyTuple_New(PyTuple_Size(names));
 
-	for (Py_ssize_t i = 0; tuple && i < PyTuple_GET_SIZE(names); i++) {
-		PyObject *value = PyObject_GetItem(fields, PyTuple_GET_ITEM(names, i));
+	for (Py_ssize_t i = 0; tuple && i < PyTuple_Size(names); i++) {
+		PyObject *value = PyObject_GetItem(fields, PyTuple_GetItem(names, i));
 
 		if (value)
-			PyTuple_SET_ITEM(tuple, i, value);
+			PyTuple_SetItem(tuple, i, value);
 		else
 			Py_CLEAR(tuple);
 	}
@@ -116,7 +121,7 @@ static PyObject *epoch_next(PyObject *object)
 	scoped_object PyObject *answer = NULL;
 	PyObject *fields;
 
-	if (!recipe || recipe == Py_None || !Py_IS_TYPE(self->native, &loader_type))
+	if (!recipe || recipe == Py_None || !Py_IS_TYPE(self->native, loader_type))
 		return PyObject_CallMethod(object, "_step", NULL);
 	answer = loader_answer(self->native, NEVER);
 	if (!answer)
@@ -125,8 +130,8 @@ static PyObject *epoch_next(PyObject *object)
 		return leave_to_python(progress, answer) < 0
 			       ? NULL
 			       : PyObject_CallMethod(object, "_step", NULL);
-	fields = batch_fields(PyTuple_GET_ITEM(answer, 0), recipe,
-			      PyTuple_GET_ITEM(answer, 1) == Py_True);
+	fields = batch_fields(PyTuple_GetItem(answer, 0), recipe,
+			      PyTuple_GetItem(answer, 1) == Py_True);
 	if (fields && progress->names && PyTuple_Check(progress->names))
 		fields = tuple_of(fields, progress->names);
 	if (fields)
@@ -136,14 +141,15 @@ static PyObject *epoch_next(PyObject *object)
 	return fields;
 }
 
-PyTypeObject epoch_type = {
-	.ob_base = { PyObject_HEAD_INIT(NULL) },
-	.tp_name = "ringfeed._core.Epoch",
-	.tp_basicsize = sizeof(struct epoch_object),
-	.tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
-	.tp_new = epoch_new,
-	.tp_traverse = epoch_traverse,
-	.tp_dealloc = epoch_dealloc,
-	.tp_iter = PyObject_SelfIter,
-	.tp_iternext = epoch_next,
+static PyType_Slot epoch_slots[] = {
+	{ Py_tp_new, epoch_new },	  { Py_tp_traverse, epoch_traverse },
+	{ Py_tp_dealloc, epoch_dealloc }, { Py_tp_iter, PyObject_SelfIter },
+	{ Py_tp_iternext, epoch_next },	  { 0 },
+};
+
+PyType_Spec epoch_spec = {
+	.name = "ringfeed._core.Epoch",
+	.basicsize = sizeof(struct epoch_object),
+	.flags = TYPE_FLAGS | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC,
+	.slots = epoch_slots,
 };

@@ -10,11 +10,13 @@
 
 unsigned long forks;
 
-/* The GIL guards these. A fork made without it is C code's, whose child runs no Python. */
+/* The GIL guards these. */
 static VEC(struct bequest {
 	const struct rf_batch *batch;
 	void *copy;
 }) bequests;
+
+/* Python is forking, and so holds the GIL. Any other fork's child runs no Python. */
 static _Thread_local bool is_bequeathing;
 
 int fork_keep(const struct rf_batch *batch)
@@ -36,7 +38,6 @@ void fork_forget(const struct rf_batch *batch)
 
 static void make_copies(void)
 {
-	is_bequeathing = Py_IsInitialized() && PyGILState_Check();
 	if (!is_bequeathing)
 		return;
 	vec_each (bequest, &bequests) {
@@ -68,7 +69,29 @@ static void take_copies(void)
 	bequests.count = 0;
 }
 
+static PyObject *set_bequeathing(PyObject *value, PyObject *unused)
+{
+	is_bequeathing = value == Py_True;
+	return Py_NewRef(Py_None);
+}
+
+/* Python's hooks only mark the fork, since other hooks, which run later, may take or drop batches.
+ */
 int fork_watch(void)
 {
-	return -pthread_atfork(make_copies, drop_copies, take_copies);
+	static PyMethodDef setter = { "set_bequeathing", set_bequeathing, METH_NOARGS };
+	scoped_object PyObject *os = PyImport_ImportModule("os");
+	scoped_object PyObject *add = os ? PyObject_GetAttrString(os, "register_at_fork") : NULL;
+	scoped_object PyObject *empty = add ? PyTuple_New(0) : NULL;
+	scoped_object PyObject *on = empty ? PyCFunction_NewEx(&setter, Py_True, NULL) : NULL;
+	scoped_object PyObject *off = on ? PyCFunction_NewEx(&setter, Py_False, NULL) : NULL;
+	scoped_object PyObject *hooks = off ? Py_BuildValue("{sOsOsO}", "before", on,
+							    "after_in_parent", off,
+							    "after_in_child", off)
+					    : NULL;
+	scoped_object PyObject *added = hooks ? PyObject_Call(add, empty, hooks) : NULL;
+
+	if (added && pthread_atfork(make_copies, drop_copies, take_copies))
+		PyErr_NoMemory();
+	return PyErr_Occurred() ? -1 : 0;
 }

@@ -40,15 +40,14 @@ static int connect_zygote(void *context)
 	return fd >= 0 ? fd : fail(ECHILD, "the Python workers couldn't be started");
 }
 
-static int open_loader(struct loader_object *self, struct opening *opening)
+static int open_loader(struct loader_object *self, struct opening *opening, const char *server)
 {
 	struct zygote_source zygote = { self->connect == Py_None ? NULL : connect_zygote,
 					self->connect };
 
 	opening->options.writable = true;
-	if (PyBytes_Check(self->connect))
-		return rf_connect(PyBytes_AS_STRING(self->connect), &opening->options,
-				  &self->loader);
+	if (server)
+		return rf_connect(server, &opening->options, &self->loader);
 	return loader_open(opening->sources.at, opening->sources.count, &opening->options, zygote,
 			   &self->loader);
 }
@@ -59,16 +58,18 @@ static PyObject *loader_new(PyTypeObject *type, PyObject *arguments, PyObject *k
 	PyObject *sources, *settings, *log, *indices, *weights, *connect;
 	scoped_object PyObject *made = NULL;
 	struct loader_object *self;
+	const char *server;
 
 	if (!PyArg_ParseTuple(arguments, "O!O!OOOO", &PyTuple_Type, &sources, &PyDict_Type,
 			      &settings, &log, &indices, &weights, &connect) ||
-	    !(made = type->tp_alloc(type, 0)))
+	    !(made = PyType_GenericAlloc(type, 0)))
 		return NULL;
 	self = (struct loader_object *)made;
 	self->connect = Py_NewRef(connect);
+	server = PyBytes_Check(connect) ? PyBytes_AsString(connect) : NULL;
 	handle_init(&self->handle, log);
 	if (opening_read(&opening, &self->handle, sources, settings, indices, weights) < 0 ||
-	    WITH_HANDLE(&self->handle, open_loader(self, &opening)) < 0)
+	    WITH_HANDLE(&self->handle, open_loader(self, &opening, server)) < 0)
 		return NULL;
 	return take(made);
 }
@@ -85,6 +86,7 @@ static PyObject *loader_close(PyObject *object, PyObject *unused)
 
 static int loader_traverse(PyObject *object, visitproc visit, void *arg)
 {
+	Py_VISIT(Py_TYPE(object));
 	Py_VISIT(((struct loader_object *)object)->connect);
 	return 0;
 }
@@ -101,7 +103,7 @@ static void loader_dealloc(PyObject *object)
 	PyEval_RestoreThread(thread);
 	Py_XDECREF(self->connect);
 	handle_free(&self->handle);
-	Py_TYPE(object)->tp_free(object);
+	object_free(object);
 }
 
 /* Crowded means that the batch has to be copied and let go, or a later one might find no room. */
@@ -157,7 +159,7 @@ PyObject *loader_answer(PyObject *object, uint64_t deadline)
 		return NULL;
 	}
 	if (result == NOT_YET)
-		Py_RETURN_FALSE;
+		return Py_NewRef(Py_False);
 	return result ? delivery_of(batch, must_copy) : Py_NewRef(Py_None);
 }
 
@@ -181,7 +183,7 @@ static PyObject *loader_replace_row(PyObject *object, PyObject *arguments)
 	size_t row;
 	int result;
 
-	if (!PyArg_ParseTuple(arguments, "O!ks", &batch_type, &batch, &row, &cause))
+	if (!PyArg_ParseTuple(arguments, "O!ks", batch_type, &batch, &row, &cause))
 		return NULL;
 	batch_refill(batch, NULL);
 	error_set("%s", cause);
@@ -217,13 +219,13 @@ static PyObject *loader_save_state(PyObject *object, PyObject *count)
 static PyObject *none_once_moved(struct loader_object *self)
 {
 	rf_batch_release(take(self->undelivered));
-	Py_RETURN_NONE;
+	return Py_NewRef(Py_None);
 }
 
 static PyObject *loader_load_state(PyObject *object, PyObject *text)
 {
 	struct loader_object *self = (struct loader_object *)object;
-	const char *state = PyUnicode_AsUTF8(text);
+	const char *state = PyUnicode_AsUTF8AndSize(text, NULL);
 
 	if (!state || WITH_LOADER(self, rf_load_state(self->loader, state)) < 0)
 		return NULL;
@@ -280,12 +282,12 @@ static PyObject *loader_submit_ticket(PyObject *object, PyObject *arguments)
 {
 	struct loader_object *self = (struct loader_object *)object;
 	int err, worker = ANY_WORKER;
-	Py_buffer payload;
+	const char *payload;
+	Py_ssize_t size;
 
-	if (!PyArg_ParseTuple(arguments, "y*|i", &payload, &worker))
+	if (!PyArg_ParseTuple(arguments, "y#|i", &payload, &size, &worker))
 		return NULL;
-	err = WITH_LOADER(self, submit(self->loader, worker, payload.buf, (size_t)payload.len));
-	PyBuffer_Release(&payload);
+	err = WITH_LOADER(self, submit(self->loader, worker, payload, (size_t)size));
 	return err < 0 ? NULL : Py_NewRef(Py_None);
 }
 
@@ -398,13 +400,17 @@ static PyMethodDef loader_methods[] = {
 	{ 0 },
 };
 
-PyTypeObject loader_type = {
-	.ob_base = { PyObject_HEAD_INIT(NULL) },
-	.tp_name = "ringfeed._core.Loader",
-	.tp_basicsize = sizeof(struct loader_object),
-	.tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
-	.tp_traverse = loader_traverse,
-	.tp_new = loader_new,
-	.tp_dealloc = loader_dealloc,
-	.tp_methods = loader_methods,
+static PyType_Slot loader_slots[] = {
+	{ Py_tp_traverse, loader_traverse },
+	{ Py_tp_new, loader_new },
+	{ Py_tp_dealloc, loader_dealloc },
+	{ Py_tp_methods, loader_methods },
+	{ 0 },
+};
+
+PyType_Spec loader_spec = {
+	.name = "ringfeed._core.Loader",
+	.basicsize = sizeof(struct loader_object),
+	.flags = TYPE_FLAGS | Py_TPFLAGS_HAVE_GC,
+	.slots = loader_slots,
 };

@@ -7,7 +7,7 @@ int set_options(struct rf_options *options, PyObject *settings)
 
 	rf_options_init(options);
 	for (Py_ssize_t at = 0; PyDict_Next(settings, &at, &name, &value);) {
-		const char *spelt = PyUnicode_AsUTF8(name);
+		const char *spelt = PyUnicode_AsUTF8AndSize(name, NULL);
 		char *text;
 		int err;
 
@@ -26,23 +26,24 @@ int opening_read(struct opening *opening, struct handle *handle, PyObject *sourc
 		 PyObject *settings, PyObject *indices, PyObject *weights)
 {
 	struct rf_options *options = &opening->options;
+	const char *index_bytes, *weight_bytes;
+	Py_ssize_t indices_size, weights_size;
 
+	/* "z#" borrows a NumPy array's memory. Py_buffer isn't in the stable ABI until 3.11. */
 	if (set_options(options, settings) < 0 ||
-	    (indices != Py_None &&
-	     PyObject_GetBuffer(indices, &opening->indices, PyBUF_SIMPLE) < 0) ||
-	    (weights != Py_None &&
-	     PyObject_GetBuffer(weights, &opening->weights, PyBUF_SIMPLE) < 0))
+	    !PyArg_Parse(indices, "z#", &index_bytes, &indices_size) ||
+	    !PyArg_Parse(weights, "z#", &weight_bytes, &weights_size))
 		return -1;
-	options->indices_array = opening->indices.buf;
-	options->indices_count = (size_t)opening->indices.len / sizeof(int64_t);
-	options->sample_weights_array = opening->weights.buf;
-	options->sample_weights_count = (size_t)opening->weights.len / sizeof(double);
+	options->indices_array = (const void *)index_bytes;
+	options->indices_count = (size_t)indices_size / sizeof(int64_t);
+	options->sample_weights_array = (const void *)weight_bytes;
+	options->sample_weights_count = (size_t)weights_size / sizeof(double);
 	handle_lend_callbacks(handle, options);
-	for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(sources); i++) {
+	for (Py_ssize_t i = 0; i < PyTuple_Size(sources); i++) {
 		Py_ssize_t size;
 		char *many;
 
-		if (PyBytes_AsStringAndSize(PyTuple_GET_ITEM(sources, i), &many, &size) < 0)
+		if (PyBytes_AsStringAndSize(PyTuple_GetItem(sources, i), &many, &size) < 0)
 			return -1;
 		for (char *source = many; source <= many + size; source += strlen(source) + 1) {
 			if (vec_push(&opening->sources, source) < 0) {
@@ -56,7 +57,5 @@ int opening_read(struct opening *opening, struct handle *handle, PyObject *sourc
 
 void opening_free(struct opening *opening)
 {
-	PyBuffer_Release(&opening->indices);
-	PyBuffer_Release(&opening->weights);
 	vec_free(&opening->sources);
 }

@@ -34,7 +34,7 @@ static PyObject *for_each_runtime(void (*visit)(void *runtime))
 		}
 	}
 	strings_free(&paths);
-	Py_RETURN_NONE;
+	return Py_NewRef(Py_None);
 }
 
 static void pause_runtime(void *runtime)

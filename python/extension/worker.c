@@ -7,6 +7,9 @@
 #include "base/process.h"
 #include "worker/zygote.h"
 
+/* PyBUF_WRITE, which 3.10's limited API leaves out, though it has the function that takes it. */
+#define MEMORYVIEW_WRITABLE 0x200
+
 /* A batch that waits for its slot: what writes it or, once it has had to be written, its bytes. */
 struct made_batch {
 	PyObject *write;
@@ -29,7 +32,7 @@ static int fail_with_exception(int code)
 	PyErr_Fetch(&type, &value, &traceback);
 	PyErr_NormalizeException(&type, &value, &traceback);
 	text = PyObject_Repr(value);
-	message = text ? PyUnicode_AsUTF8(text) : NULL;
+	message = text ? PyUnicode_AsUTF8AndSize(text, NULL) : NULL;
 	PyErr_Clear();
 	return fail(code, "a Python worker failed: %s", message ? message : "for no known reason");
 }
@@ -113,8 +116,9 @@ static PyObject *blame_of(const struct external_request *request)
 static int write_in_python(const struct made_batch *batch, uint8_t *to)
 {
 	scoped_object PyObject *memory =
-		PyMemoryView_FromMemory((char *)to, (Py_ssize_t)batch->size, PyBUF_WRITE);
-	scoped_object PyObject *done = memory ? PyObject_CallOneArg(batch->write, memory) : NULL;
+		PyMemoryView_FromMemory((char *)to, (Py_ssize_t)batch->size, MEMORYVIEW_WRITABLE);
+	scoped_object PyObject *done =
+		memory ? PyObject_CallFunctionObjArgs(batch->write, memory, NULL) : NULL;
 
 	return done ? 0 : fail_with_exception(ECHILD);
 }
@@ -148,7 +152,7 @@ static int make_in_python(const struct external_request *request, struct externa
 	const char *message;
 	PyObject *write;
 
-	if (made && PyTuple_Check(made) && PyTuple_GET_SIZE(made) == 2 &&
+	if (made && PyTuple_Check(made) && PyTuple_Size(made) == 2 &&
 	    PyArg_ParseTuple(made, "ks", &result->damaged_row, &message))
 		return fail(EBADMSG, "%s", message);
 	if (PyErr_Occurred() ||
@@ -206,13 +210,13 @@ static PyObject *serve_as_zygote(PyObject *module, PyObject *arguments)
 	if (!PyArg_ParseTuple(arguments, "iiO", &socket, &interrupt, &start_producer))
 		return NULL;
 	zygote_serve(socket, interrupt, &interpreter);
-	Py_RETURN_NONE;
+	return Py_NewRef(Py_None);
 }
 
 static PyObject *absorb_job_signals(PyObject *module, PyObject *unused)
 {
 	zygote_absorb_job_signals();
-	Py_RETURN_NONE;
+	return Py_NewRef(Py_None);
 }
 
 static PyObject *note_progress(PyObject *module, PyObject *number)
@@ -223,7 +227,7 @@ static PyObject *note_progress(PyObject *module, PyObject *number)
 		return NULL;
 	if (own_progress)
 		progress_at(own_progress, sample, NO_FILE);
-	Py_RETURN_NONE;
+	return Py_NewRef(Py_None);
 }
 
 PyMethodDef worker_functions[] = {

@@ -1,7 +1,9 @@
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias, final
 
-from typing_extensions import Buffer, Self
+import numpy as np
+from numpy.typing import NDArray
+from typing_extensions import Self
 
 VERSION: str
 SMALLEST_VIEW: int
@@ -21,7 +23,8 @@ class Batch:
     samples: int
     opaque_at: int
     opaque_size: int
-    def __buffer__(self, flags: int, /) -> memoryview: ...
+    def memory(self, uint8: np.dtype[np.uint8], /) -> NDArray[np.uint8]:
+        """All of it, as a writable view that keeps the batch alive."""
     def unpack(self, recipe: _Recipe, must_copy: bool, /) -> dict[str, Any]: ...
 
 @final
@@ -62,7 +65,7 @@ class Loader:
         """As the loader runs the epoch that it is in or has just ended, and else from a start."""
     def accept_any_order(self) -> None:
         """From now on a submitted batch waits only for the earlier ones of its own worker."""
-    def submit(self, ticket: Buffer, worker: int = -1, /) -> None:
+    def submit(self, ticket: bytes | NDArray[np.int64], worker: int = -1, /) -> None:
         """Queues int64 indices or, if there are no sources, any bytes."""
     def place(self) -> tuple[int, int, int, int, int]:
         """The next epoch and step, steps if known, samples, and batches given since it moved."""

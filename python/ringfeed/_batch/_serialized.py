@@ -31,6 +31,7 @@ from ._tensors import (
     without_subclass,
 )
 
+_UINT8 = np.dtype(np.uint8)
 _HEADER = struct.Struct("Q")
 _LARGE_STACK = 1 << 20
 
@@ -182,15 +183,15 @@ def _aligned_copy(array: NDArray[Any]) -> Any:
 
 
 class _Reader(pickle.Unpickler):
-    def __init__(self, batch: Any, at: int, copy: bool) -> None:
-        (size,) = _HEADER.unpack_from(batch, at)
+    def __init__(self, memory: Any, at: int, copy: bool) -> None:
+        (size,) = _HEADER.unpack_from(memory, at)
         start = at + _HEADER.size
-        super().__init__(io.BytesIO(memoryview(batch)[start : start + size]))
+        super().__init__(io.BytesIO(memoryview(memory)[start : start + size]))
         arrays_at = at + _aligned(_HEADER.size + size)
 
         # Not a method, which the memo would hold in a cycle, and the batch with it.
         def array(at: int, dtype: str, shape: tuple[int, ...], tensor_type: str | None) -> Any:
-            view: NDArray[Any] = np.ndarray(shape, dtype, batch, arrays_at + at)
+            view: NDArray[Any] = np.ndarray(shape, dtype, memory, arrays_at + at)
             is_copied = copy or view.nbytes < _core.SMALLEST_VIEW
             if tensor_type:
                 return array_as_tensor(_aligned_copy(view) if is_copied else view, tensor_type)
@@ -206,7 +207,7 @@ class _Reader(pickle.Unpickler):
 
 def unpack(batch: _core.Batch, copy: bool) -> Any:
     """With `copy`, nothing that is returned keeps the batch alive."""
-    return _Reader(batch, batch.opaque_at, copy).load()
+    return _Reader(batch.memory(_UINT8), batch.opaque_at, copy).load()
 
 
 def say_where(error: BaseException, where: str) -> None:
