@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _compose, _core
+from .errors import _require
 
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Paths: TypeAlias = Path | Iterable[Path]
@@ -165,3 +166,5 @@ def index_array(indices: Any) -> NDArray[np.int64]:
 def check_output(output: str) -> None:
     if output not in ("numpy", "torch"):
         raise ValueError(f"output must be 'numpy' or 'torch', not {output!r}")
+    if output == "torch":
+        _require("torch", "output='torch'")

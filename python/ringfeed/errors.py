@@ -1,6 +1,8 @@
 """The exceptions that have no fitting built-in type."""
 
 import errno
+import importlib.util
+import sys
 
 
 class DataError(ValueError):
@@ -34,6 +36,13 @@ _TYPES: dict[int, type[Exception]] = {
     errno.ECHILD: WorkerError,
     errno.EPROTO: WorkerError,
 }
+
+
+def _require(package: str, purpose: str) -> None:
+    """Checks for an optional package, without taking the time to import it."""
+    if not (sys.modules.get(package) or importlib.util.find_spec(package)):
+        message = f"{purpose} needs {package}, which is missing: pip install {package}"
+        raise ModuleNotFoundError(message, name=package)
 
 
 def _from_errno(code: int, message: str) -> Exception:

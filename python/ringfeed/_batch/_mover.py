@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from .._fields import Ragged
+from ..errors import _require
 from ._tensors import is_plain_tensor
 
 
@@ -115,6 +116,7 @@ class Mover:
 
 def choose_mover(pin_memory: bool, device: Any) -> Mover | None:
     """None if the batches are already where they should be."""
+    _require("torch", "pin_memory or device")
     import torch
 
     device = torch.device("cpu" if device is None else device)

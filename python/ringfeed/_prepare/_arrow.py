@@ -18,7 +18,7 @@ import numpy as np
 
 from .. import _core, _options
 from .._dataset import Dataset
-from ..errors import DataError
+from ..errors import DataError, _require
 from ._folder import OWN_FOLDER
 from ._native import Rows, file_versions, listed_fields
 
@@ -32,10 +32,8 @@ _SAMPLED = 64 * 1024
 
 
 def _pyarrow(module: str = "pyarrow") -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise ImportError("Parquet and Arrow are read through pyarrow; install it") from error
+    _require("pyarrow", "preparing Parquet or Arrow")
+    return importlib.import_module(module)
 
 
 def _magic(path: str) -> bytes | None:
