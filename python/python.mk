@@ -7,7 +7,7 @@ VENV := build/venv
 WHEEL := build/wheel
 PIP_INSTALL := -m pip --quiet --disable-pip-version-check install --only-binary :all: --no-compile
 
-.PHONY: python python-package python-deps wheel
+.PHONY: python python-package python-deps wheel test-environments
 
 # After `all`, or with -j both would build the same files at once.
 python: $(filter all,$(MAKECMDGOALS))
@@ -42,8 +42,13 @@ wheel: python-deps
 		wheel --no-deps --no-build-isolation --wheel-dir $(WHEEL)/bare .
 	PATH="$(abspath $(WHEEL))/tools/bin:$$PATH" auditwheel repair --wheel-dir $(WHEEL)/repaired \
 		$(WHEEL)/bare/*.whl
+	$(WHEEL)/tools/bin/abi3audit --strict $(WHEEL)/repaired/*.whl
 	$(PYTHON) python/add_notices.py $(if $(NOTICES),--notices '$(NOTICES)') \
 		$(WHEEL)/repaired/*.whl build/dist
+
+# Slow, and it needs root and the network, so CI leaves it out.
+test-environments: wheel
+	tests/environments/run build/dist/$$(basename $(WHEEL)/repaired/*.whl) $(ONLY)
 
 EXTENSION_OBJECTS := $(call objects,$(wildcard python/extension/*.c))
 PACKAGE_FILES := $(patsubst python/ringfeed/%,$(PACKAGE)/%, \

@@ -12,10 +12,13 @@ import time
 import zipfile
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 BUILD = CHECKOUT / os.environ.get("BUILD", "build")
+TRIALS = CHECKOUT / "tests/environments"
 VERSION = re.search(r'RF_VERSION "(.*)"', (CHECKOUT / "include/ringfeed.h").read_text())[1]
 
 TRAINER = """
@@ -85,6 +88,34 @@ def test_the_installed_package_finds_its_own_server(installed, numbers, tmp_path
     result = run(*command, cwd=tmp_path, PYTHONPATH=str(installed), PATH="/nowhere")
     assert result.stdout.split() == ["9900", f"{installed}/ringfeed/__init__.py", VERSION, VERSION]
     assert result.stderr == ""
+
+
+def test_the_installed_package_reads_every_kind_of_data(installed, tmp_path):
+    run(sys.executable, TRIALS / "make_data.py", "data", cwd=tmp_path, PYTHONPATH=str(installed))
+    command = [sys.executable, TRIALS / "trial.py", "data"]
+    assert str(installed) in run(*command, cwd=tmp_path, PYTHONPATH=str(installed)).stdout
+
+
+def test_the_wheel_is_for_the_stable_abi(installed):
+    assert "Tag: cp310-abi3-" in (installed / f"ringfeed-{VERSION}.dist-info/WHEEL").read_text()
+    assert [it.name for it in installed.rglob("*.so")] == ["_core.abi3.so"]
+
+
+@pytest.mark.parametrize(
+    ("package", "use"),
+    [
+        ("torch", "ringfeed.Loader('rows.parquet', output='torch')"),
+        ("torch", "ringfeed.Loader('rows.parquet', pin_memory=True)"),
+        ("torch", "import ringfeed.torch"),
+        ("transformers", "import ringfeed.transformers"),
+        ("pyarrow", "ringfeed.prepare(dict, 'rows.parquet', 'out')"),
+    ],
+)
+def test_a_missing_package_says_what_to_install(installed, tmp_path, package, use):
+    pq.write_table(pa.table({"id": [1]}), tmp_path / "rows.parquet")
+    script = f"import sys; sys.modules[{package!r}] = None; import ringfeed; {use}"
+    result = run(sys.executable, "-c", script, cwd=tmp_path, check=False, PYTHONPATH=str(installed))
+    assert result.stderr.endswith(f": pip install {package}\n")
 
 
 def test_types_are_installed_and_sources_are_not(installed):
