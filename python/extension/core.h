@@ -54,8 +54,11 @@ void fork_forget(const struct rf_batch *batch);
 /* As Batch.unpack(). */
 PyObject *batch_fields(PyObject *self, PyObject *recipe, bool must_copy);
 
-/* As Loader.next(). */
-PyObject *loader_answer(PyObject *object, uint64_t deadline);
+/* The next Batch, or None at an end, or False at the deadline. */
+PyObject *loader_fetch(PyObject *object, uint64_t deadline, bool *must_copy);
+
+/* What Loader.next() gives for that. */
+PyObject *loader_answer(PyObject *fetched, bool must_copy);
 
 /* What a loader and a dataset share: one call at a time, made without the GIL, and its log. */
 struct handle {

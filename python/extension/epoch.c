@@ -90,18 +90,21 @@ static void epoch_dealloc(PyObject *object)
 }
 
 /* An exception that is already raised stays so. */
-static int leave_to_python(struct progress_object *progress, PyObject *answer)
+static int leave_to_python(struct progress_object *progress, PyObject *fetched, bool must_copy)
 {
+	scoped_object PyObject *answer = loader_answer(fetched, must_copy);
+
 	Py_CLEAR(progress->recipe);
-	return PyList_Append(progress->fetched, answer);
+	return answer ? PyList_Append(progress->fetched, answer) : -1;
 }
 
 /* Takes `fields`. */
 static PyObject *tuple_of(PyObject *fields, PyObject *names)
 {
-	PyObject *tuple = PyTuple_New(PyTuple_Size(names));
+	Py_ssize_t count = PyTuple_Size(names);
+	PyObject *tuple = PyTuple_New(count);
 
-	for (Py_ssize_t i = 0; tuple && i < PyTuple_Size(names); i++) {
+	for (Py_ssize_t i = 0; tuple && i < count; i++) {
 		PyObject *value = PyObject_GetItem(fields, PyTuple_GetItem(names, i));
 
 		if (value)
@@ -118,26 +121,26 @@ static PyObject *epoch_next(PyObject *object)
 	struct epoch_object *self = (struct epoch_object *)object;
 	struct progress_object *progress = self->progress;
 	scoped_object PyObject *recipe = Py_XNewRef(progress->recipe);
-	scoped_object PyObject *answer = NULL;
+	scoped_object PyObject *fetched = NULL;
 	PyObject *fields;
+	bool must_copy;
 
 	if (!recipe || recipe == Py_None || !Py_IS_TYPE(self->native, loader_type))
 		return PyObject_CallMethod(object, "_step", NULL);
-	answer = loader_answer(self->native, NEVER);
-	if (!answer)
+	fetched = loader_fetch(self->native, NEVER, &must_copy);
+	if (!fetched)
 		return NULL;
-	if (answer == Py_None)
-		return leave_to_python(progress, answer) < 0
+	if (fetched == Py_None)
+		return leave_to_python(progress, fetched, must_copy) < 0
 			       ? NULL
 			       : PyObject_CallMethod(object, "_step", NULL);
-	fields = batch_fields(PyTuple_GetItem(answer, 0), recipe,
-			      PyTuple_GetItem(answer, 1) == Py_True);
+	fields = batch_fields(fetched, recipe, must_copy);
 	if (fields && progress->names && PyTuple_Check(progress->names))
 		fields = tuple_of(fields, progress->names);
 	if (fields)
 		progress->yielded++;
 	else
-		leave_to_python(progress, answer);
+		leave_to_python(progress, fetched, must_copy);
 	return fields;
 }
 

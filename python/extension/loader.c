@@ -131,27 +131,19 @@ static int wait_briefly(struct rf_loader *loader, uint64_t deadline, struct rf_b
 	return result == -EAGAIN || result == -EINTR ? NOT_YET : result;
 }
 
-static PyObject *delivery_of(struct rf_batch *batch, bool must_copy)
-{
-	scoped_object PyObject *wrapped = batch_wrap(batch);
-
-	return wrapped ? PyTuple_Pack(2, wrapped, must_copy ? Py_True : Py_False) : NULL;
-}
-
-PyObject *loader_answer(PyObject *object, uint64_t deadline)
+PyObject *loader_fetch(PyObject *object, uint64_t deadline, bool *must_copy)
 {
 	struct loader_object *self = (struct loader_object *)object;
 	struct rf_batch *batch = NULL;
-	bool must_copy = false;
 	int result;
 
+	*must_copy = true;
 	if (self->undelivered)
-		return delivery_of(take(self->undelivered), true);
+		return batch_wrap(take(self->undelivered));
 	do {
 		if (PyErr_CheckSignals() < 0)
 			return NULL;
-		result = WITH_LOADER(self,
-				     wait_briefly(self->loader, deadline, &batch, &must_copy));
+		result = WITH_LOADER(self, wait_briefly(self->loader, deadline, &batch, must_copy));
 	} while (result == NOT_YET && now_ns() < deadline);
 	if (result < 0) {
 		rf_batch_release(self->undelivered);
@@ -160,18 +152,28 @@ PyObject *loader_answer(PyObject *object, uint64_t deadline)
 	}
 	if (result == NOT_YET)
 		return Py_NewRef(Py_False);
-	return result ? delivery_of(batch, must_copy) : Py_NewRef(Py_None);
+	return result ? batch_wrap(batch) : Py_NewRef(Py_None);
+}
+
+PyObject *loader_answer(PyObject *fetched, bool must_copy)
+{
+	return Py_IS_TYPE(fetched, batch_type)
+		       ? PyTuple_Pack(2, fetched, must_copy ? Py_True : Py_False)
+		       : Py_NewRef(fetched);
 }
 
 static PyObject *loader_next(PyObject *self, PyObject *timeout)
 {
 	double seconds = PyFloat_AsDouble(timeout);
+	scoped_object PyObject *fetched = NULL;
+	uint64_t deadline;
+	bool must_copy;
 
 	if (PyErr_Occurred())
 		return NULL;
-	return loader_answer(
-		self,
-		seconds < 0 ? NEVER : now_ns() + (uint64_t)(MIN(seconds, 1e9) * (double)SECOND));
+	deadline = seconds < 0 ? NEVER : now_ns() + (uint64_t)(MIN(seconds, 1e9) * (double)SECOND);
+	fetched = loader_fetch(self, deadline, &must_copy);
+	return fetched ? loader_answer(fetched, must_copy) : NULL;
 }
 
 static PyObject *loader_replace_row(PyObject *object, PyObject *arguments)
