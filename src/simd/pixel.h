@@ -12,10 +12,15 @@
  */
 #ifdef __x86_64__
 #define VECTORISED __attribute__((target_clones("avx2", "default")))
-#define VECTORISED_WIDELY __attribute__((target_clones("arch=x86-64-v4", "avx2", "default")))
 #else
 #define VECTORISED
-#define VECTORISED_WIDELY
+#endif
+
+/* gcc 11 can't dispatch on an architecture level. */
+#if defined(__x86_64__) && (__GNUC__ >= 12 || defined(__clang__))
+#define VECTORISED_WIDELY __attribute__((target_clones("arch=x86-64-v4", "avx2", "default")))
+#else
+#define VECTORISED_WIDELY VECTORISED
 #endif
 
 /* For what such a function calls, so that each of its versions has a copy. */
