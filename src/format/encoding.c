@@ -1,10 +1,14 @@
 #include "format/encoding.h"
 
-#include <iconv.h>
-
 #include "base/cleanup.h"
 #include "base/utf8.h"
 #include "format/cached_copy.h"
+
+/* The C library's. Under conda, <iconv.h> is GNU libiconv's, which would need linking too. */
+typedef void *iconv_t;
+iconv_t iconv_open(const char *to, const char *from);
+size_t iconv(iconv_t converter, char **in, size_t *in_left, char **out, size_t *out_left);
+int iconv_close(iconv_t converter);
 
 #define CHUNK_SIZE (256 * KIB)
 #define NAME_SIZE 64
