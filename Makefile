@@ -11,6 +11,11 @@ OBJCOPY ?= objcopy
 VERSION := $(shell sed -n 's/^.define RF_VERSION "\(.*\)"/\1/p' include/ringfeed.h)
 SONAME := libringfeed.so.0
 
+# conda's compilers export BUILD, as the name of a platform.
+ifeq ($(BUILD),$(CONDA_TOOLCHAIN_BUILD))
+undefine BUILD
+endif
+
 # SANITIZE=1 builds with ASan and UBSan, in a folder of its own.
 ifdef SANITIZE
 BUILD ?= build/sanitize
