@@ -11,7 +11,8 @@
 #define CLAMP(value, low, high) MIN(MAX(value, low), high)
 #define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
 
-#ifdef __x86_64__
+/* gcc 11 can't dispatch on an architecture level. */
+#if defined(__x86_64__) && (__GNUC__ >= 12 || defined(__clang__))
 /* BMI2's need no particular register, and leave the flags alone. */
 #define WITH_QUICK_SHIFTS __attribute__((target_clones("arch=x86-64-v3", "default")))
 #else
