@@ -90,7 +90,7 @@ static PyObject *texts_of(const struct rf_batch *batch, const struct rf_field *f
 						      "surrogateescape");
 
 		if (text)
-			PyList_SetItem(texts, row, text);
+			PyList_SetItem(texts, (Py_ssize_t)row, text);
 		else
 			Py_CLEAR(texts);
 	}

@@ -37,7 +37,7 @@ static PyObject *option_names(PyObject *module, PyObject *unused)
 	PyObject *names = PyTuple_New((Py_ssize_t)option_spec_count);
 
 	for (size_t i = 0; names && i < option_spec_count; i++)
-		PyTuple_SetItem(names, i, PyUnicode_FromString(option_specs[i].name));
+		PyTuple_SetItem(names, (Py_ssize_t)i, PyUnicode_FromString(option_specs[i].name));
 	if (PyErr_Occurred())
 		Py_CLEAR(names);
 	return names;

@@ -60,7 +60,7 @@ static PyObject *list_of_texts(const string_vec *texts)
 	PyObject *list = PyList_New(texts ? (Py_ssize_t)texts->count : 0);
 
 	for (size_t i = 0; list && texts && i < texts->count; i++)
-		PyList_SetItem(list, i, PyUnicode_DecodeFSDefault(texts->at[i]));
+		PyList_SetItem(list, (Py_ssize_t)i, PyUnicode_DecodeFSDefault(texts->at[i]));
 	if (PyErr_Occurred())
 		Py_CLEAR(list);
 	return list;
