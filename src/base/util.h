@@ -19,6 +19,14 @@
 #define WITH_QUICK_SHIFTS
 #endif
 
+/* Picks lanes of two vectors. `type` is an integer vector of their shape. gcc 11 lacks clang's
+ * builtin. */
+#ifdef __clang__
+#define SHUFFLE(type, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(type, a, b, ...) __builtin_shuffle(a, b, (type){ __VA_ARGS__ })
+#endif
+
 #define CACHE_LINE 64
 
 #define KIB ((uint64_t)1 << 10)

@@ -13,20 +13,20 @@ static inline bytes16 load16(const uint8_t *from)
 
 static inline pairs8 zip_low(bytes16 a, bytes16 b)
 {
-	return (pairs8)__builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6,
-					       22, 7, 23);
+	return (pairs8)SHUFFLE(bytes16, a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7,
+			       23);
 }
 
 static inline pairs8 zip_high(bytes16 a, bytes16 b)
 {
-	return (pairs8)__builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29,
-					       14, 30, 15, 31);
+	return (pairs8)SHUFFLE(bytes16, a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30,
+			       15, 31);
 }
 
 static inline void store_zipped(uint8_t *to, pairs8 a, pairs8 b)
 {
-	pairs8 low = __builtin_shufflevector(a, b, 0, 8, 1, 9, 2, 10, 3, 11);
-	pairs8 high = __builtin_shufflevector(a, b, 4, 12, 5, 13, 6, 14, 7, 15);
+	pairs8 low = SHUFFLE(pairs8, a, b, 0, 8, 1, 9, 2, 10, 3, 11);
+	pairs8 high = SHUFFLE(pairs8, a, b, 4, 12, 5, 13, 6, 14, 7, 15);
 
 	memcpy(to, &low, sizeof(low));
 	memcpy(to + sizeof(low), &high, sizeof(high));

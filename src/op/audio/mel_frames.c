@@ -12,12 +12,6 @@
 
 typedef int32_t whole_lanes __attribute__((vector_size(sizeof(lanes)), aligned(4)));
 
-#ifdef __clang__
-#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
-#else
-#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (whole_lanes){ __VA_ARGS__ })
-#endif
-
 /* Keeps a NaN of `a`. */
 #define AT_LEAST(a, b) \
 	((lanes)((((a) < (b)) & (whole_lanes)(b)) | (~((a) < (b)) & (whole_lanes)(a))))
@@ -48,19 +42,24 @@ static INLINED void gather_frames(const struct log_mel *it, const float *from, l
 			rows[i] = *(const lanes *)(from + i * it->hop + at) *
 				  *(const lanes *)(it->window.at + at);
 		for (size_t i = 0; i < LANES; i += 2) {
-			pairs[i] = SHUFFLE(rows[i], rows[i + 1], 0, 8, 1, 9, 4, 12, 5, 13);
-			pairs[i + 1] = SHUFFLE(rows[i], rows[i + 1], 2, 10, 3, 11, 6, 14, 7, 15);
+			pairs[i] = SHUFFLE(whole_lanes, rows[i], rows[i + 1], 0, 8, 1, 9, 4, 12, 5,
+					   13);
+			pairs[i + 1] = SHUFFLE(whole_lanes, rows[i], rows[i + 1], 2, 10, 3, 11, 6,
+					       14, 7, 15);
 		}
 		for (size_t i = 0; i < LANES / 2; i++) {
 			const lanes *pair = &pairs[i / 2 * 4 + i % 2];
 
-			quads[2 * i] = SHUFFLE(pair[0], pair[2], 0, 1, 8, 9, 4, 5, 12, 13);
-			quads[2 * i + 1] = SHUFFLE(pair[0], pair[2], 2, 3, 10, 11, 6, 7, 14, 15);
+			quads[2 * i] = SHUFFLE(whole_lanes, pair[0], pair[2], 0, 1, 8, 9, 4, 5, 12,
+					       13);
+			quads[2 * i + 1] = SHUFFLE(whole_lanes, pair[0], pair[2], 2, 3, 10, 11, 6,
+						   7, 14, 15);
 		}
 		for (size_t i = 0; i < LANES / 2; i++) {
-			to[at + i] = SHUFFLE(quads[i], quads[i + 4], 0, 1, 2, 3, 8, 9, 10, 11);
-			to[at + i + 4] = SHUFFLE(quads[i], quads[i + 4], 4, 5, 6, 7, 12, 13, 14,
-						 15);
+			to[at + i] = SHUFFLE(whole_lanes, quads[i], quads[i + 4], 0, 1, 2, 3, 8, 9,
+					     10, 11);
+			to[at + i + 4] = SHUFFLE(whole_lanes, quads[i], quads[i + 4], 4, 5, 6, 7,
+						 12, 13, 14, 15);
 		}
 	}
 }
