@@ -15,6 +15,14 @@ void object_free(PyObject *object)
 	Py_DECREF(type);
 }
 
+/* Before 3.13 a # format needs this form of PyArg_Parse(), which later headers never choose. */
+int parse_with_sizes(PyObject *object, const char *format, ...) __asm__("_PyArg_Parse_SizeT");
+
+int borrow_bytes(PyObject *object, const void **data, size_t *size)
+{
+	return parse_with_sizes(object, "z#", data, size) ? 0 : -1;
+}
+
 PyObject *text_object(const char *text)
 {
 	return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace");

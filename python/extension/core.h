@@ -6,7 +6,6 @@
  * kin: in 3.12's headers they take no reference, which older interpreters need.
  */
 #define Py_LIMITED_API 0x030A0000
-#define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <pthread.h>
 
@@ -28,6 +27,12 @@ static inline void release_object(PyObject **object)
 extern PyType_Spec batch_spec, dataset_spec, epoch_spec, loader_spec, progress_spec;
 extern PyTypeObject *batch_type, *loader_type, *progress_type;
 extern PyMethodDef descriptor_functions[], openmp_functions[], worker_functions[];
+
+/*
+ * Borrows the memory of bytes or of a NumPy array, or NULL for None, since Py_buffer isn't in the
+ * stable ABI until 3.11. A failure is -1, with an exception.
+ */
+int borrow_bytes(PyObject *object, const void **data, size_t *size);
 
 /* The last step of a destructor. It also drops the object's reference to its type. */
 void object_free(PyObject *object);

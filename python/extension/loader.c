@@ -284,12 +284,14 @@ static PyObject *loader_submit_ticket(PyObject *object, PyObject *arguments)
 {
 	struct loader_object *self = (struct loader_object *)object;
 	int err, worker = ANY_WORKER;
-	const char *payload;
-	Py_ssize_t size;
+	const void *payload;
+	PyObject *ticket;
+	size_t size;
 
-	if (!PyArg_ParseTuple(arguments, "y#|i", &payload, &size, &worker))
+	if (!PyArg_ParseTuple(arguments, "O|i", &ticket, &worker) ||
+	    borrow_bytes(ticket, &payload, &size) < 0)
 		return NULL;
-	err = WITH_LOADER(self, submit(self->loader, worker, payload, (size_t)size));
+	err = WITH_LOADER(self, submit(self->loader, worker, payload, size));
 	return err < 0 ? NULL : Py_NewRef(Py_None);
 }
 

@@ -26,18 +26,17 @@ int opening_read(struct opening *opening, struct handle *handle, PyObject *sourc
 		 PyObject *settings, PyObject *indices, PyObject *weights)
 {
 	struct rf_options *options = &opening->options;
-	const char *index_bytes, *weight_bytes;
-	Py_ssize_t indices_size, weights_size;
+	const void *index_bytes, *weight_bytes;
+	size_t indices_size, weights_size;
 
-	/* "z#" borrows a NumPy array's memory. Py_buffer isn't in the stable ABI until 3.11. */
 	if (set_options(options, settings) < 0 ||
-	    !PyArg_Parse(indices, "z#", &index_bytes, &indices_size) ||
-	    !PyArg_Parse(weights, "z#", &weight_bytes, &weights_size))
+	    borrow_bytes(indices, &index_bytes, &indices_size) < 0 ||
+	    borrow_bytes(weights, &weight_bytes, &weights_size) < 0)
 		return -1;
-	options->indices_array = (const void *)index_bytes;
-	options->indices_count = (size_t)indices_size / sizeof(int64_t);
-	options->sample_weights_array = (const void *)weight_bytes;
-	options->sample_weights_count = (size_t)weights_size / sizeof(double);
+	options->indices_array = index_bytes;
+	options->indices_count = indices_size / sizeof(int64_t);
+	options->sample_weights_array = weight_bytes;
+	options->sample_weights_count = weights_size / sizeof(double);
 	handle_lend_callbacks(handle, options);
 	for (Py_ssize_t i = 0; i < PyTuple_Size(sources); i++) {
 		Py_ssize_t size;
