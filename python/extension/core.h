@@ -1,7 +1,11 @@
 /* ringfeed._core: the C API's objects, as thinly as Python can use them. */
 #pragma once
 
-#define PY_SSIZE_T_CLEAN
+/*
+ * The stable ABI, so that one build serves Python 3.10 and later. Don't use Py_RETURN_NONE and its
+ * kin: in 3.12's headers they take no reference, which older interpreters need.
+ */
+#define Py_LIMITED_API 0x030A0000
 #include <Python.h>
 #include <pthread.h>
 
@@ -18,8 +22,20 @@ static inline void release_object(PyObject **object)
 	Py_XDECREF(*object);
 }
 
-extern PyTypeObject batch_type, dataset_type, epoch_type, loader_type, progress_type;
+#define TYPE_FLAGS (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE)
+
+extern PyType_Spec batch_spec, dataset_spec, epoch_spec, loader_spec, progress_spec;
+extern PyTypeObject *batch_type, *loader_type, *progress_type;
 extern PyMethodDef descriptor_functions[], openmp_functions[], worker_functions[];
+
+/*
+ * Borrows the memory of bytes or of a NumPy array, or NULL for None, since Py_buffer isn't in the
+ * stable ABI until 3.11. A failure is -1, with an exception.
+ */
+int borrow_bytes(PyObject *object, const void **data, size_t *size);
+
+/* The last step of a destructor. It also drops the object's reference to its type. */
+void object_free(PyObject *object);
 
 /* Raises what suits a negative errno, with the last error, unless something is raised already. */
 PyObject *raise_error(int err);
@@ -33,6 +49,7 @@ int batch_refill(PyObject *self, struct rf_batch *batch);
 /* How many forks have led to this process. */
 extern unsigned long forks;
 
+/* A failure is -1, with an exception. */
 int fork_watch(void);
 
 /* Between these, a forked child can read the batch. It may be NULL. */
@@ -42,8 +59,11 @@ void fork_forget(const struct rf_batch *batch);
 /* As Batch.unpack(). */
 PyObject *batch_fields(PyObject *self, PyObject *recipe, bool must_copy);
 
-/* As Loader.next(). */
-PyObject *loader_answer(PyObject *object, uint64_t deadline);
+/* The next Batch, or None at an end, or False at the deadline. */
+PyObject *loader_fetch(PyObject *object, uint64_t deadline, bool *must_copy);
+
+/* What Loader.next() gives for that. */
+PyObject *loader_answer(PyObject *fetched, bool must_copy);
 
 /* What a loader and a dataset share: one call at a time, made without the GIL, and its log. */
 struct handle {
@@ -76,7 +96,6 @@ int handle_leave(struct handle *handle, int result);
 struct opening {
 	struct rf_options options;
 	VEC(const char *) sources;
-	Py_buffer indices, weights;
 };
 
 /* `settings` maps names to bytes. */

@@ -11,11 +11,20 @@
 #define CLAMP(value, low, high) MIN(MAX(value, low), high)
 #define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
 
-#ifdef __x86_64__
+/* gcc 11 can't dispatch on an architecture level. */
+#if defined(__x86_64__) && (__GNUC__ >= 12 || defined(__clang__))
 /* BMI2's need no particular register, and leave the flags alone. */
 #define WITH_QUICK_SHIFTS __attribute__((target_clones("arch=x86-64-v3", "default")))
 #else
 #define WITH_QUICK_SHIFTS
+#endif
+
+/* Picks lanes of two vectors. `type` is an integer vector of their shape. gcc 11 lacks clang's
+ * builtin. */
+#ifdef __clang__
+#define SHUFFLE(type, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(type, a, b, ...) __builtin_shuffle(a, b, (type){ __VA_ARGS__ })
 #endif
 
 #define CACHE_LINE 64
