@@ -1,7 +1,8 @@
 # Each tests/*/test_*.c is a program, and so is each test_*.py in tests/python and tests/compat.
 # TESTS=faults runs those whose path matches, and CORPUS=DIR adds the files that DIR/SOURCES.tsv
-# lists. ONLY=PATTERN picks tests within them. JOBS programs run at a time.
-JOBS ?= $(shell nproc | awk '{ print $$1 < 4 ? $$1 : 4 }')
+# lists. ONLY=PATTERN picks tests within them. JOBS programs run at a time: one more than the
+# cores, since many mostly wait.
+JOBS ?= $(shell nproc | awk '{ print $$1 < 4 ? $$1 + 1 : 4 }')
 TEST_SOURCES := $(sort $(wildcard tests/*/test_*.c))
 TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(TEST_SOURCES))
 TEST_SUPPORT := $(BUILD)/objects/test-support.a

@@ -1,5 +1,6 @@
 """torchvision and timm as oracles, and small annotated datasets."""
 
+import functools
 import json
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import ringfeed
 from PIL import Image
 
 torch = pytest.importorskip("torch")
+torch.set_num_threads(1)
 
 # torchvision's compiled part needs a CUDA build of torch. Its transforms are plain Python, and
 # load once the two operators that it registers at import are declared.
@@ -29,6 +31,11 @@ BOXES = np.array([[5, 4, 30, 25], [40, 20, 80, 58], [70, 2, 82, 9], [20, 30, 50,
 
 def photo(width=SIZE[0], height=SIZE[1], seed=0):
     """Smooth, with some grain."""
+    return _photo(width, height, seed).copy()
+
+
+@functools.cache
+def _photo(width, height, seed):
     rng = np.random.default_rng(seed)
     coarse = Image.fromarray(rng.integers(30, 220, (5, 6, 3), dtype=np.uint8))
     smooth = np.asarray(coarse.resize((width, height), Image.Resampling.BICUBIC), int)
