@@ -75,8 +75,7 @@ static PyObject *set_bequeathing(PyObject *value, PyObject *unused)
 	return Py_NewRef(Py_None);
 }
 
-/* Python's hooks only mark the fork, since other hooks, which run later, may take or drop batches.
- */
+/* These only mark the fork, since hooks that run later may take or drop batches. */
 int fork_watch(void)
 {
 	static PyMethodDef setter = { "set_bequeathing", set_bequeathing, METH_NOARGS };

@@ -198,8 +198,7 @@ int container_open_decoder(const struct container *container, AVCodecContext **d
 	(*decoder)->max_pixels = MAX_FRAME_PIXELS;
 	if (parameters->codec_id == AV_CODEC_ID_FLAC)
 		(*decoder)->err_recognition = AV_EF_CRCCHECK | AV_EF_EXPLODE;
-	/* Otherwise it guesses how far frames are reordered, and drops one if it guessed too few.
-	 */
+	/* Otherwise it guesses how far frames are reordered, and drops one if it guessed low. */
 	if (parameters->codec_id == AV_CODEC_ID_H264 && parameters->video_delay)
 		(*decoder)->strict_std_compliance = FF_COMPLIANCE_STRICT;
 	if (code < 0 || (code = ff.avcodec_open2(*decoder, codec, NULL)) < 0)

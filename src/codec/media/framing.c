@@ -87,8 +87,7 @@ static int check_sample_sizes(const struct media_input *input, const struct head
 		    count, input->size);
 }
 
-/* The boxes that lead to the sample sizes are entered, so one pass along the file meets them all.
- */
+/* The boxes that lead to the sample sizes are entered, so one pass meets them all. */
 static int check_boxes(struct media_input *input)
 {
 	struct head head;

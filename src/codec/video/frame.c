@@ -1,10 +1,7 @@
-/* Turns the part of a frame that the ops read into RGB, with swscale's defaults as PyAV has them.
- */
+/* Turns the part of a frame that the ops read into RGB, with PyAV's settings for swscale. */
 #include "codec/video/frame.h"
 
-#include "codec/codec.h"
-
-extern const struct codec_ops codec_video_frame;
+#include "codec/video/video.h"
 
 #ifdef HAS_FFMPEG
 
@@ -100,8 +97,7 @@ static uint32_t fields_of(const AVFrame *frame)
 	return frame_is_interlaced(frame) && frame->height % 4 == 0 ? 2 : 1;
 }
 
-/* In the usual format a pixel's colour comes from its own square of four, so a part can go alone.
- */
+/* In 4:2:0 a pixel's colour comes from its own square of four, so a part can go alone. */
 static struct rect part_to_convert(const AVFrame *frame, struct rect part)
 {
 	uint32_t width = (uint32_t)frame->width, height = (uint32_t)frame->height;

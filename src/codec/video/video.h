@@ -28,8 +28,7 @@ struct frame_sink {
 	int (*put)(struct frame_sink *sink, uint32_t number, const void *frame);
 };
 
-/* The packets proved to be no guide, so the frames have been listed anew, and must be chosen anew.
- */
+/* The packets proved to be no guide, so the frames were listed anew: choose them again. */
 #define FRAMES_RELISTED 1
 
 /* Puts each of the frames once, in order. Their numbers rise. */
