@@ -37,6 +37,8 @@ enum {
 
 void fuzz_format(const struct fuzz_target *target, struct fuzz_part *parts);
 void fuzz_images(const struct fuzz_target *target, struct fuzz_part *parts);
+void fuzz_audio(const struct fuzz_target *target, struct fuzz_part *parts);
+void fuzz_video(const struct fuzz_target *target, struct fuzz_part *parts);
 void fuzz_options(const struct fuzz_target *target, struct fuzz_part *parts);
 void fuzz_server(const struct fuzz_target *target, struct fuzz_part *parts);
 void fuzz_client(const struct fuzz_target *target, struct fuzz_part *parts);
@@ -57,10 +59,10 @@ void mend_tfrecord(struct fuzz_part *file);
 void mend_tar(struct fuzz_part *file);
 void mend_index(struct fuzz_part *file);
 
-/* Into the thread_scratch folder, which is the current one while a target runs. */
+/* Into the scratch folder, which is the current one while a target runs. */
 void put_file(const char *name, const void *data, size_t size);
 
-/* Whether a path or pattern stays within the thread_scratch folder. */
+/* Whether a path or pattern stays within the scratch folder. */
 bool is_confined(const char *path);
 
 /* Reads all of it, for ASan to check. */

@@ -2,7 +2,7 @@
 # the files under DIR to the seeds. Corpora and findings are kept in build/fuzz/TARGET.
 SECONDS ?= 300
 FUZZ_TARGETS := recordio tfrecord tar npy idx tokens mds csv jsonl lines list unpack index parquet \
-	arrow options images server client view
+	arrow options images audio video server client view
 FUZZ_BUILD := build/fuzz
 FUZZ_SANITIZERS := -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer
@@ -23,6 +23,7 @@ fuzz-program:
 	@python3 tests/fuzz/seeds.py $(FUZZ_BUILD)
 	@$(MAKE) $(SUBMAKE_FLAGS) $(VENV)/$(VENV_STAMP)
 	@$(VENV)/bin/python tests/fuzz/columnar_seeds.py $(FUZZ_BUILD)
+	@PYTHONPATH=tests/python $(VENV)/bin/python -B tests/fuzz/media_seeds.py $(FUZZ_BUILD)
 
 fuzz: $(addprefix fuzz/,$(or $(ONLY),$(FUZZ_TARGETS)))
 

@@ -49,6 +49,8 @@ static const struct fuzz_target targets[] = {
 	{ "parquet", fuzz_format, FILES("a.parquet"), .settings = COLUMNAR },
 	{ "arrow", fuzz_format, FILES("a.arrow"), .settings = COLUMNAR },
 	{ "images", fuzz_images },
+	{ "audio", fuzz_audio },
+	{ "video", fuzz_video },
 	{ "options", fuzz_options },
 	{ "server", fuzz_server, .seed = seed_server },
 	{ "client", fuzz_client, .seed = seed_client },
@@ -56,7 +58,7 @@ static const struct fuzz_target targets[] = {
 };
 
 static const struct fuzz_target *chosen;
-static char thread_scratch[PATH_MAX];
+static char scratch[PATH_MAX];
 static int home;
 
 void fail_check(const char *file, int line, const char *condition)
@@ -90,7 +92,7 @@ bool is_confined(const char *path)
 	/* Braces could make a URL of any colon. */
 	if (strstr(path, "://") || (strchr(path, ':') && strchr(path, '{')))
 		return false;
-	if (strncmp(path, thread_scratch, strlen(thread_scratch)) == 0)
+	if (strncmp(path, scratch, strlen(scratch)) == 0)
 		return !strstr(path, "..");
 	return !strchr("/.", *path) && !strstr(path, "/.") && !strstr(path, "=.") &&
 	       !strstr(path, "=/") && !strchr(path, '\\');
@@ -128,7 +130,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 		exit(EXIT_FAILURE);
 	}
 	home = open(".", O_PATH | O_CLOEXEC);
-	check(chdir(folder) == 0 && getcwd(thread_scratch, sizeof(thread_scratch)));
+	check(chdir(folder) == 0 && getcwd(scratch, sizeof(scratch)));
 	furnish_scratch();
 	if (chosen->seed)
 		chosen->seed();
@@ -173,7 +175,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	int descriptors = sum_of_free_descriptors();
 
 	split(data, size, parts);
-	check(chdir(thread_scratch) == 0);
+	check(chdir(scratch) == 0);
 	chosen->run(chosen, parts);
 	check(fchdir(home) == 0);
 	for (struct fuzz_part *part = parts; part->data; part++)

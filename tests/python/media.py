@@ -4,7 +4,6 @@ from fractions import Fraction
 
 import av
 import numpy as np
-import ringfeed
 import soundfile
 
 
@@ -88,28 +87,3 @@ def decode_video(path):
     times = np.array([np.nan if it.time is None else it.time for it in frames])
     pixels = np.stack([it.to_ndarray(format="rgb24") for it in frames])
     return pixels.transpose(0, 3, 1, 2), times - times[0]
-
-
-def batches_of(source, batch_size=1, **options):
-    with ringfeed.Loader(source, batch_size, **{"workers": 0, **options}) as loader:
-        return [
-            {
-                name: it.copy() if isinstance(it, np.ndarray) else list(it)
-                for name, it in batch.items()
-            }
-            for batch in loader
-        ]
-
-
-def samples_of(source, **options):
-    return [{name: it[0] for name, it in batch.items()} for batch in batches_of(source, **options)]
-
-
-def one(source, **options):
-    (sample,) = samples_of(source, **options)
-    return sample
-
-
-def draws(path, count, **options):
-    """The same file again and again, each time with other draws."""
-    return samples_of(path, indices=[0] * count, **options)

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import ringfeed
 import soundfile
-from media import batches_of, decode_sound, draws, one, samples_of, speech, write_sound
+from media import decode_sound, speech, write_sound
+from media_samples import batches_of, draws, one, samples_of
 
 # The name, the rate, the channels, and how it is written.
 FILES = {

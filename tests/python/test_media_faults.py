@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import ringfeed
-from media import batches_of, one, samples_of, speech, write_sound, write_video
+from media import speech, write_sound, write_video
+from media_samples import batches_of, one, samples_of
 from object_store import Proxy, Reply
 from trainers import COMMAND, children, ending
 

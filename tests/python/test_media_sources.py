@@ -11,16 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import ringfeed
-from media import (
-    batches_of,
-    decode_sound,
-    decode_video,
-    one,
-    samples_of,
-    speech,
-    write_sound,
-    write_video,
-)
+from media import decode_sound, decode_video, speech, write_sound, write_video
+from media_samples import batches_of, one, samples_of
 from PIL import Image
 from remote_runs import MIB, command
 

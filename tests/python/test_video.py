@@ -6,7 +6,8 @@ import av
 import numpy as np
 import pytest
 import ringfeed
-from media import batches_of, decode_sound, decode_video, draws, one, picture, speech, write_video
+from media import decode_sound, decode_video, picture, speech, write_video
+from media_samples import batches_of, draws, one
 
 UNEVEN = [int(it) for it in np.cumsum(np.random.default_rng(0).choice([10, 40, 41, 250], 60))]
 HEVC = {"x265-params": "log-level=none:pools=none:frame-threads=1"}
