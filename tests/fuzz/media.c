@@ -10,7 +10,7 @@
 
 /* A few bytes may rightly make far more, which takes too long. */
 #define MAX_SAMPLES (1 << 20)
-#define MAX_PIXELS (1 << 16)
+#define MAX_DECODED (1 << 16)
 
 #define WINDOW 4096
 #define FRAMES 4
@@ -62,7 +62,7 @@ static int convert_some(struct frame_sink *sink, uint32_t number, const void *fr
 	int err = decode_begin_as(&clip->decoding, &codec_video_frame, frame, 0, &facts);
 
 	check(clip->given < clip->count && number == clip->numbers[clip->given++]);
-	if (err < 0 || (uint64_t)facts.size.width * facts.size.height > MAX_PIXELS)
+	if (err < 0 || (uint64_t)facts.size.width * facts.size.height > MAX_DECODED)
 		return err;
 	part.left = rng_below(&clip->rng, facts.size.width);
 	part.top = rng_below(&clip->rng, facts.size.height);
@@ -96,7 +96,7 @@ void fuzz_video(const struct fuzz_target *target, struct fuzz_part *parts)
 	int result;
 
 	if (is_refused(video_open(&video, &input)) ||
-	    (uint64_t)video.size.width * video.size.height > MAX_PIXELS ||
+	    (uint64_t)video.size.width * video.size.height > MAX_DECODED ||
 	    is_refused(video_scan(&video) ?: video_list_frames(&video)))
 		return;
 	if ((result = read_some(&video, &clip)) == FRAMES_RELISTED)

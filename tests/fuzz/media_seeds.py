@@ -28,7 +28,7 @@ def main():
     audio, video = (Path(sys.argv[1], it, "seeds") for it in ("audio", "video"))
     for ending, codec in SOUNDS.items():
         # Compressed sound is skipped over only beyond its first 2 s.
-        seconds = 3 if ending in ("mp3", "opus", "m4a") else 0.1
+        seconds = 3 if ending in ("mp3", "m4a") else 0.1
         write_sound(audio / f"sound.{ending}", speech(seconds, 8000), 8000, codec)
     for name, codec in VIDEOS.items():
         colours = "yuvj420p" if codec == "mjpeg" else "yuv420p"
