@@ -119,6 +119,16 @@ def test_a_flac_header_that_claims_hours_is_damage(tmp_path):
         one(path, audio="mono")
 
 
+@pytest.mark.parametrize("table", [b"stts", b"stco", b"stsc", b"stss", b"ctts"])
+def test_an_mp4_table_that_claims_too_much_is_damage_and_not_a_lack_of_memory(tmp_path, table):
+    options = write(path := tmp_path / "a.mp4")
+    data = bytearray(path.read_bytes())
+    struct.pack_into(">I", data, data.index(table) + 8, 0x14000000)
+    path.write_bytes(data)
+    with pytest.raises(ringfeed.DataError, match=r"a\.mp4"):
+        one(path, **options)
+
+
 def test_files_past_the_limits_are_refused(tmp_path):
     write_sound(tmp_path / "slow.wav", np.zeros(90000), 1)
     with pytest.raises(ringfeed.DataError, match=r"slow\.wav.*limit of 24 hours"):

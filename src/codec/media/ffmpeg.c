@@ -40,6 +40,7 @@ int ffmpeg_load(void)
 
 void ffmpeg_begin(void)
 {
+	errno = 0;
 	complaint.depth++;
 	complaint.context = NULL;
 	*complaint.text = '\0';
@@ -60,11 +61,14 @@ bool ffmpeg_has_complained(const void *context)
 
 int ffmpeg_fail(int code, const char *what)
 {
+	/* FFmpeg gives the same code when it refuses a size that a damaged file claims. */
+	bool is_out_of_memory = code == AVERROR(ENOMEM) && errno == ENOMEM;
+
 	if (!*complaint.text)
 		ff.av_strerror(code, complaint.text, sizeof(complaint.text));
 	error_set("%s: %s", what, text_trim(complaint.text));
 	*complaint.text = '\0';
-	return code == AVERROR(ENOMEM) ? -ENOMEM : -EBADMSG;
+	return is_out_of_memory ? -ENOMEM : -EBADMSG;
 }
 
 #endif
