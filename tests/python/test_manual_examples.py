@@ -74,10 +74,9 @@ def write_media(folder):
     for i in range(4):
         media.write_sound(folder / f"speech/{i}.flac", media.speech(1 + i / 4))
         media.write_video(folder / f"clips/{i % 2}/{i}.mp4", 8)
-        rows.append(
-            {"audio_filepath": f"speech/{i}.flac", "offset": 0.25, "duration": 0.5, "text": "hi"}
-        )
-    (folder / "manifest.jsonl").write_text("".join(json.dumps(it) + "\n" for it in rows))
+        rows.append({"audio_filepath": f"speech/{i}.flac", "duration": 1 + i / 4, "text": "hi"})
+    for name, span in ("manifest", {}), ("segments", {"offset": 0.25, "duration": 0.5}):
+        (folder / f"{name}.jsonl").write_text("".join(json.dumps(it | span) + "\n" for it in rows))
 
 
 def write_annotated(folder, random):

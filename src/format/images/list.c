@@ -286,8 +286,8 @@ static int index_list(struct scanner *scanner, struct shard *shard)
 		return err;
 	err = file_list_finish(&list.builder, scanner, root, shard);
 	if (err == -ENOENT && scanner->part)
-		return fail(ENOENT, "%s (counting from %s, which root changes)", rf_last_error(),
-			    root);
+		return fail(ENOENT, "%s (counting from %s; set root to count from elsewhere)",
+			    rf_last_error(), root);
 	if (err == -ENOENT)
 		return fail(ENOENT,
 			    "%s (it is read as a list of files, counting from %s; root "

@@ -129,8 +129,10 @@ long column_need(struct schema *schema, const char *option, const char *name)
 {
 	long column = column_find(schema, name);
 
-	return column == NO_FIELD ? fail(EINVAL, "%s: no field named %s is delivered", option, name)
-				  : column;
+	return column == NO_FIELD
+		       ? fail(EINVAL, "%s: the data has no field named %s, or fields leaves it out",
+			      option, name)
+		       : column;
 }
 
 bool column_holds_images(const struct schema *schema, long column)
