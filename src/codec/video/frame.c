@@ -1,7 +1,9 @@
 /* Turns the part of a frame that the ops read into RGB, with PyAV's settings for swscale. */
 #include "codec/video/frame.h"
 
-#include "codec/video/video.h"
+#include "codec/codec.h"
+
+extern const struct codec_ops codec_video_frame;
 
 #ifdef HAS_FFMPEG
 
