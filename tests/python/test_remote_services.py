@@ -364,7 +364,8 @@ def test_an_object_with_no_version_outlasts_its_server(server):
     with ringfeed.Loader(f"{server.url}/a.txt", format="lines", prefetch=2) as loader:
         batches = iter(loader)
         next(batches)
-        os.kill(*processes_named("ringfeed-server"), signal.SIGKILL)
+        # A worker that has only just been forked has that name too, but comes after its parent.
+        os.kill(processes_named("ringfeed-server")[0], signal.SIGKILL)
         assert sum(1 for _ in batches) == 499
         assert loader.stats()["server_restarts"] == 1
 
