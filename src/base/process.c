@@ -47,6 +47,14 @@ bool process_await(int pidfd, uint64_t deadline)
 	return ready > 0;
 }
 
+bool process_is_held(int pidfd)
+{
+	siginfo_t info = { 0 };
+
+	return waitid(ID_IS_PIDFD, (id_t)pidfd, &info, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+	       !info.si_pid;
+}
+
 int process_reap(int pidfd)
 {
 	siginfo_t info = { 0 };

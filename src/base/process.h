@@ -16,6 +16,9 @@ bool process_await(int pidfd, uint64_t deadline);
 /* The wait status of a child that has ended; unknown if the host program reaped it first. */
 int process_reap(int pidfd);
 
+/* Whether a child that has ended cannot be reaped yet, because a tracer hasn't let go of it. */
+bool process_is_held(int pidfd);
+
 struct phrase status_phrase(int status); /* "was killed by SIGKILL" */
 
 /* A process is in the last of these that any of its threads is in. */

@@ -26,7 +26,7 @@ static bool keep_for_later(int pidfd)
 /* Takes `pidfd`. */
 static int reap_by(int pidfd, uint64_t deadline)
 {
-	bool has_ended = process_await(pidfd, deadline);
+	bool has_ended = process_await(pidfd, deadline) && !process_is_held(pidfd);
 	int status = has_ended ? process_reap(pidfd) : STATUS_UNKNOWN;
 
 	if (has_ended || !keep_for_later(pidfd))
