@@ -160,6 +160,9 @@ static int find_slot(struct server *server, struct job *job)
 	size = size_that_fits(server, job, urgent ? whole_budget(server) : prefetch_budget(server));
 	if (!size)
 		return urgent ? report_shortage(server, job) : 0;
+	/* An epoch's last batch may be any part of a whole one. */
+	if (job->next.epoch <= job->ticket.at.epoch || size > server->slot_table.typical)
+		server->slot_table.typical = size;
 	job->slot = slot_table_add(&server->slot_table, job->worker, size);
 	return job->slot ? 0 : fail_no_memory();
 }

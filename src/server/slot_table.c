@@ -50,7 +50,6 @@ struct account *slot_table_add(struct slot_table *slot_table, struct worker *own
 		return NULL;
 	*account = (struct account){ ++slot_table->last_id, size, SLOT_BUSY, owner, .fd = -1 };
 	slot_table->bytes += size;
-	slot_table->typical = size;
 	return take(account);
 }
 

@@ -30,7 +30,7 @@ struct slot_table {
 	uint64_t bytes;
 	uint64_t carried; /* what the consumer holds from earlier servers */
 	uint64_t leases;
-	uint64_t typical; /* the size of the latest slot */
+	uint64_t typical; /* the size of the latest slot, unless its batch was a short one */
 };
 
 struct slot_table_totals {

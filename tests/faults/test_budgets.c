@@ -113,5 +113,21 @@ static void a_small_share_grows_for_a_large_batch(void **state)
 	own_cgroup_remove(cgroup);
 }
 
+/* Strict seals give each batch a slot of its own size. */
+static void a_short_last_batch_doesnt_raise_prefetch(void **state)
+{
+	struct trainer *trainer;
+
+	records = (struct records){ .count = 21, .least = 100000 };
+	write_records(&records, "a");
+	trainer = trainer_open(&records,
+			       "batch_size=10 workers=1 prefetch=8 memory=3M seal=strict");
+	for (int i = 0; i < 30; i++) {
+		trainer_run(trainer, 1);
+		assert_in_range(trainer->stats->prefetch, 1, 3);
+	}
+}
+
 TEST_MAIN(TEST(eight_loaders_in_one_process_fit), TEST(the_ranks_of_several_jobs_fit),
-	  TEST(a_small_share_grows_for_a_large_batch))
+	  TEST(a_small_share_grows_for_a_large_batch),
+	  TEST(a_short_last_batch_doesnt_raise_prefetch))

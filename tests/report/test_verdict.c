@@ -220,7 +220,7 @@ static void by_the_memory_budget(void **state)
 		     "the 4 MiB budget cuts prefetch from");
 }
 
-/* Prefetch is counted in slots of the latest size, so a short last batch would hide the cut. */
+/* Half of the limit holds two batches, or three if the room is read while one is being filled. */
 static void by_memory_pressure(void **state)
 {
 	struct cgroup *cgroup = own_cgroup_make("memory");
@@ -229,8 +229,7 @@ static void by_memory_pressure(void **state)
 	own_cgroup_limit_memory(cgroup, 160 * MIB);
 	in_child {
 		own_cgroup_enter(cgroup);
-		assert_bound(open_on(records.path, "batch_size=300 last_batch=discard "
-						   "workers=3 memory=1G prefetch=8"),
+		assert_bound(open_on(records.path, "batch_size=300 workers=3 memory=1G prefetch=8"),
 			     "memory", "of a 160 MiB limit is free");
 	}
 	own_cgroup_remove(cgroup);
