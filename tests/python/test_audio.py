@@ -1,5 +1,7 @@
 """Audio is what a decode from the start gives, and its ops are what their peers compute."""
 
+import json
+
 import numpy as np
 import pytest
 import ringfeed
@@ -137,6 +139,35 @@ def test_whispers_log_mel_is_that_of_transformers(tmp_path, seconds, bands):
     assert ours["audio"].shape == (bands, 3000)
     assert np.abs(ours["audio"] - theirs["input_features"][0]).max() < 1e-3
     assert ours["audio.length"] == theirs["attention_mask"].sum()
+
+
+@pytest.mark.parametrize(
+    ("name", "field"), [("16.wav", "text"), ("16.flac", "Sentence"), ("bare.mp3", "raw_text")]
+)
+def test_whispers_preset_never_cuts_a_sound_short_of_its_transcript(tmp_path, name, field):
+    rate, _, settings = FILES[name]
+    rows = []
+    for seconds in (2, 29.95, 31):
+        write_sound(tmp_path / f"{seconds}-{name}", speech(seconds), rate, **settings)
+        rows.append({"path": f"{seconds}-{name}", field: f"{seconds} seconds", "context": "none"})
+    manifest = tmp_path / "manifest.jsonl"
+    manifest.write_text("".join(json.dumps(it) + "\n" for it in rows))
+
+    def features(ops="log_mel(whisper)", **options):
+        samples = samples_of(manifest, files="audio={path}", audio=ops, **options)
+        return np.stack([it["audio"] for it in samples])
+
+    with pytest.raises(ringfeed.DataError, match=f"31-{name}.*Whisper's 30 s.*'{field}'"):
+        features()
+    with pytest.raises(ringfeed.DataError, match=f"29.95-{name}"):
+        features("speed(0.9), log_mel(whisper)")
+    trimmed = features("trim(30), log_mel(whisper)")
+    assert len(trimmed) == 3
+    *whole, substitute = features(on_error="skip")
+    np.testing.assert_array_equal(whole, trimmed[:2])
+    assert any(np.array_equal(substitute, it) for it in whole)
+    np.testing.assert_array_equal(features("log_mel(whisper, seconds=30)"), trimmed)
+    np.testing.assert_array_equal(features(fields=["audio", "context"]), trimmed)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,9 @@
 
 #include "base/error.h"
 
+/* Encoders pad a sound's end by less than this, and no word is so short. */
+#define HARMLESS_CUT 0.1
+
 static struct range durations_after(const struct audio_op *op, struct range before)
 {
 	switch (op->kind) {
@@ -93,9 +96,14 @@ int audio_chain_plan(const struct audio_chain *chain, struct time_span span, dou
 	*plan = (struct audio_plan){ span.start, left, left, 1, 1 };
 	for (uint32_t i = 0; i < chain->count; i++) {
 		struct rng rng = { key_derive(key, i) };
+		const struct audio_op *op = &chain->ops[i];
 
-		if (rng_chance(&rng, chain->ops[i].chance))
-			apply(&chain->ops[i], plan, &rng);
+		/* Some files must be decoded to be measured, so the render finds out. */
+		plan->must_end = op->is_implied && chain->transcript &&
+				 plan->signal > op->seconds + HARMLESS_CUT;
+		if (rng_chance(&rng, op->chance))
+			apply(op, plan, &rng);
+		plan->signal += plan->must_end ? HARMLESS_CUT : 0;
 	}
 	return 0;
 }

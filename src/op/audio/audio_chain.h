@@ -22,9 +22,10 @@ struct audio_op {
 	double chance;
 	double seconds, step;
 	struct range factor, db;
+	bool is_implied; /* by Whisper's preset, and not asked for */
 };
 
-/* It doesn't change once it is parsed, so threads share it. */
+/* It doesn't change once it is bound, so threads share it. */
 struct audio_chain {
 	struct span_op span;
 	struct audio_op ops[MAX_AUDIO_OPS];
@@ -33,6 +34,7 @@ struct audio_chain {
 	bool is_mono, is_ragged;
 	struct log_mel *log_mel;	  /* or NULL */
 	struct spec_augment spec_augment; /* its chance is 0 if it isn't given */
+	const char *transcript;		  /* a field that an implied cut would make untrue */
 };
 
 /* Takes a zeroed chain, which on failure still needs freeing. */
@@ -53,6 +55,7 @@ struct audio_plan {
 	double start;	      /* below 0 if silence comes first */
 	double signal, total; /* the rest of the total is silence */
 	double speed, gain;
+	bool must_end; /* the sound is refused unless it is shorter than `signal` */
 };
 
 /* `seconds` is the file's length, or INFINITY if that isn't needed. */

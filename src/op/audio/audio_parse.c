@@ -101,14 +101,16 @@ static int add_span(struct audio_chain *chain, const struct entry *entry, const 
 static int add_log_mel(struct audio_chain *chain, const struct entry *entry,
 		       const struct call *call)
 {
-	double seconds;
+	struct log_mel_length length;
 	int err;
 
 	chain->rate = chain->rate ?: USUAL_RATE;
 	chain->is_mono = true;
-	if ((err = log_mel_make(&chain->log_mel, call, chain->rate, &seconds)) < 0 || seconds == 0)
+	if ((err = log_mel_make(&chain->log_mel, call, chain->rate, &length)) < 0 ||
+	    length.seconds == 0)
 		return err;
-	return push(chain, (struct audio_op){ AUDIO_PAD_OR_TRIM, 1, seconds });
+	return push(chain, (struct audio_op){ AUDIO_PAD_OR_TRIM, 1, length.seconds,
+					      .is_implied = length.is_implied });
 }
 
 static int add_spec_augment(struct audio_chain *chain, const struct entry *entry,

@@ -6,8 +6,14 @@
 
 struct log_mel;
 
-/* `seconds` is what the op pads or trims to first, or 0. */
-int log_mel_make(struct log_mel **made, const struct call *call, uint32_t rate, double *seconds);
+/* What the op pads or trims to first, or 0. */
+struct log_mel_length {
+	double seconds;
+	bool is_implied;
+};
+
+int log_mel_make(struct log_mel **made, const struct call *call, uint32_t rate,
+		 struct log_mel_length *length);
 void log_mel_free(struct log_mel *it);
 
 uint32_t log_mel_bands(const struct log_mel *it);

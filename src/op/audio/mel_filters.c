@@ -78,7 +78,6 @@ static int read_settings(struct settings *it, const struct call *call, uint32_t 
 		it->n_fft ?: MIN((uint32_t)align_up(it->win_length ?: rate / 40, 2), MAX_FFT_SIZE);
 	it->win_length = it->win_length ?: it->n_fft;
 	it->hop_length = it->hop_length ?: rate / 100;
-	it->seconds = it->seconds >= 0 ? it->seconds : it->preset ? WHISPER_SECONDS : 0;
 	if (it->preset && rate != WHISPER_RATE)
 		return fail(EINVAL, "Whisper's rate is %d Hz, not %u; leave out resample",
 			    WHISPER_RATE, rate);
@@ -146,7 +145,8 @@ static int make_window(struct log_mel *it, uint32_t length)
 	return err;
 }
 
-int log_mel_make(struct log_mel **made, const struct call *call, uint32_t rate, double *seconds)
+int log_mel_make(struct log_mel **made, const struct call *call, uint32_t rate,
+		 struct log_mel_length *length)
 {
 	struct settings settings;
 	struct log_mel *it;
@@ -158,7 +158,8 @@ int log_mel_make(struct log_mel **made, const struct call *call, uint32_t rate, 
 		return fail_no_memory();
 	*it = (struct log_mel){ settings.preset, settings.n_fft, settings.hop_length,
 				fft_make(settings.n_fft) };
-	*seconds = settings.seconds;
+	length->is_implied = settings.preset && settings.seconds < 0;
+	length->seconds = length->is_implied ? WHISPER_SECONDS : MAX(settings.seconds, 0);
 	err = it->fft ? make_window(it, settings.win_length) : fail_no_memory();
 	while (err == 0 && it->bands.count < settings.n_mels)
 		err = add_band(it, &settings, rate);

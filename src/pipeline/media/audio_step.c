@@ -109,6 +109,15 @@ static int bind_to_video(struct audio_step *it, const struct schema *schema)
 	return 0;
 }
 
+static const char *find_transcript(const struct schema *schema)
+{
+	for (size_t i = 0; i < schema->dataset->columns.count; i++)
+		if (schema->entries.at[i].is_delivered &&
+		    field_is_transcript(schema_field(schema, i)->name))
+			return schema_field(schema, i)->name;
+	return NULL;
+}
+
 static int bind(struct pipeline_step *step, const struct step_binding *binding)
 {
 	const struct named_options *named = named_options(binding->options);
@@ -124,6 +133,7 @@ static int bind(struct pipeline_step *step, const struct step_binding *binding)
 		      ?: add_outputs(it, binding->schema);
 	if (err < 0)
 		return err;
+	it->chain.transcript = find_transcript(binding->schema);
 	step->table = binding->schema->dataset->columns.at[it->field.columns[0]].table;
 	return 1;
 }
