@@ -103,9 +103,10 @@ $(BUILD)/generated/libraries.h: FORCE
 	@tools/find-libraries $(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) > $@.$$$$ && \
 		{ cmp -s $@.$$$$ $@ && rm $@.$$$$ || mv $@.$$$$ $@; }
 
-AUGMENT_SOURCES := $(patsubst %,src/op/%.c,augment blur colour color_jitter hue levels masks mixing \
-	objects rand_augment rotate scaling timm_rand_augment warp audio/fft audio/mel_frames \
-	audio/render audio/spec_augment)
+AUGMENT_SOURCES := $(patsubst %,src/op/%.c,$(addprefix colour/,blur colour color_jitter hue levels) \
+	$(addprefix augment/,augment mixing rand_augment timm_rand_augment) \
+	$(addprefix geometry/,rotate scaling) $(addprefix lazy/,masks objects warp) \
+	$(addprefix audio/,fft mel_frames render spec_augment))
 
 # Fusing a multiply with an add would give other pixels on arm64 than on x86-64, and heeding
 # floating-point traps would leave branches in the loops.
@@ -118,8 +119,8 @@ $(call objects,$(addprefix src/batch/,padding.c model_inputs.c) src/simd/convert
 	src/codec/audio/window.c $(AUGMENT_SOURCES)): \
 	ALL_CFLAGS += $(if $(filter -O2,$(CFLAGS)),-O3)
 
-$(call objects,src/base/locate.c): $(BUILD)/generated/paths.h
-$(call objects,$(patsubst %,src/codec/%.c,avif gif tiff) src/base/library.c \
+$(call objects,src/base/os/locate.c): $(BUILD)/generated/paths.h
+$(call objects,$(patsubst %,src/codec/%.c,avif gif tiff) src/base/os/library.c \
 	$(wildcard src/fetch/*.c src/codec/media/*.c src/codec/audio/*.c src/codec/video/*.c) \
 	tests/codec/test_libraries.c): $(BUILD)/generated/libraries.h
 

@@ -1,8 +1,8 @@
 /* Python has these calls only if it was built against a recent C library, and conda's isn't. */
 #include "core.h"
 
-#include "base/memfd.h"
-#include "base/process.h"
+#include "base/os/memfd.h"
+#include "base/os/process.h"
 
 static PyObject *descriptor_or_error(int fd)
 {

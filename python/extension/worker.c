@@ -4,7 +4,7 @@
 #include <malloc.h>
 
 #include "base/cleanup.h"
-#include "base/process.h"
+#include "base/os/process.h"
 #include "worker/zygote.h"
 
 /* PyBUF_WRITE, which 3.10's limited API leaves out, though it has the function that takes it. */

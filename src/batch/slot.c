@@ -4,8 +4,8 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
-#include "base/memfd.h"
-#include "base/pages.h"
+#include "base/os/memfd.h"
+#include "base/os/pages.h"
 #include "base/text.h"
 
 #define SEALS_RECYCLED (SEALS_FIXED_SIZE | F_SEAL_FUTURE_WRITE)

@@ -5,9 +5,9 @@
 
 #include "base/cleanup.h"
 #include "base/crc32c.h"
-#include "base/host.h"
-#include "base/memfd.h"
-#include "base/sysfile.h"
+#include "base/os/host.h"
+#include "base/os/memfd.h"
+#include "base/os/sysfile.h"
 #include "io/file.h"
 
 #define MAGIC "RFRANGE"

@@ -1,7 +1,7 @@
 #include "cache/range_space.h"
 
 #include "base/clock.h"
-#include "base/host.h"
+#include "base/os/host.h"
 #include "cache/space.h"
 
 #define MIN_PAUSE (2 * MILLISECOND)

@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 
 #include "base/cleanup.h"
-#include "base/process.h"
+#include "base/os/process.h"
 
 void count_ask(struct rf_loader *loader, const struct wire_count *question, int socket)
 {

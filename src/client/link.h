@@ -4,7 +4,7 @@
 #include <limits.h>
 
 #include "base/clock.h"
-#include "base/spawn.h"
+#include "base/os/spawn.h"
 #include "client/loader.h"
 #include "wire/channel.h"
 

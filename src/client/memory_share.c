@@ -11,7 +11,7 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
-#include "base/host.h"
+#include "base/os/host.h"
 #include "base/text.h"
 #include "client/fork_guard.h"
 

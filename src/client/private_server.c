@@ -6,8 +6,8 @@
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
-#include "base/process.h"
-#include "base/reaper.h"
+#include "base/os/process.h"
+#include "base/os/reaper.h"
 #include "client/link.h"
 
 #define SILENCE_WHEN_STOPPED SECOND

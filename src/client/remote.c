@@ -2,7 +2,7 @@
 #include <sys/socket.h>
 
 #include "base/cleanup.h"
-#include "base/locate.h"
+#include "base/os/locate.h"
 #include "client/count.h"
 #include "wire/opening.h"
 

@@ -3,7 +3,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/locate.h"
+#include "base/os/locate.h"
 #include "client/fork_guard.h"
 #include "client/loader.h"
 #include "report/metrics.h"

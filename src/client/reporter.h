@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/log.h"
-#include "base/spawn.h"
+#include "base/os/spawn.h"
 #include "report/trace.h"
 #include "report/verdict.h"
 #include "wire/channel.h"

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #include "base/cleanup.h"
-#include "base/pagemap.h"
+#include "base/os/pagemap.h"
 #include "batch/slot.h"
 
 int slot_map_create(enum rf_seal seal, bool writable, struct slot_map **slot_map)

@@ -1,6 +1,6 @@
 /* An AVIF's first frame, through libavif. */
 #include "base/cleanup.h"
-#include "base/library.h"
+#include "base/os/library.h"
 #include "codec/codec.h"
 
 /* An AVIF may call itself plain HEIF, and name its own brand only in the list that follows. */

@@ -1,6 +1,6 @@
 /* A GIF's first frame, through giflib. */
 #include "base/cleanup.h"
-#include "base/library.h"
+#include "base/os/library.h"
 #include "codec/codec.h"
 
 static bool probe(const uint8_t *data, size_t size)

@@ -1,6 +1,6 @@
 /* A TIFF's first page, through libtiff. */
 #include "base/cleanup.h"
-#include "base/library.h"
+#include "base/os/library.h"
 #include "codec/codec.h"
 
 static bool is_tiff(const uint8_t *data, size_t size)

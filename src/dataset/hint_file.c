@@ -6,7 +6,7 @@
 #include <sys/uio.h>
 
 #include "base/cleanup.h"
-#include "base/memfd.h"
+#include "base/os/memfd.h"
 #include "cache/space.h"
 
 #define MIN_HINTS 256

@@ -1,6 +1,6 @@
 /* The requests and listings that S3 and Google Cloud Storage share. */
 #include "base/cleanup.h"
-#include "base/library.h"
+#include "base/os/library.h"
 #include "fetch/response.h"
 #include "fetch/service.h"
 #include "format/words.h"

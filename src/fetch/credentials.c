@@ -6,9 +6,9 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/memfd.h"
-#include "base/process.h"
-#include "base/spawn.h"
+#include "base/os/memfd.h"
+#include "base/os/process.h"
+#include "base/os/spawn.h"
 #include "cache/cache.h"
 
 #define MAX_TEXT MIB

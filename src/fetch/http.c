@@ -5,7 +5,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/library.h"
+#include "base/os/library.h"
 #include "base/text.h"
 #include "ringfeed.h"
 

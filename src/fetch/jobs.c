@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "base/cleanup.h"
-#include "base/memfd.h"
+#include "base/os/memfd.h"
 #include "fetch/fetcher.h"
 #include "io/file.h"
 

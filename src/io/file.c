@@ -7,7 +7,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/crc32c.h"
-#include "base/memfd.h"
+#include "base/os/memfd.h"
 #include "io/listing.h"
 
 #ifndef FUSE_SUPER_MAGIC

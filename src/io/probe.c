@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 
 #include "base/cleanup.h"
-#include "base/host.h"
 #include "base/options.h"
+#include "base/os/host.h"
 #include "base/text.h"
 #include "io/engine.h"
 

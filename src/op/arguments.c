@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/options.h"
-#include "op/pad.h"
+#include "op/lazy/pad.h"
 #include "simd/resample.h"
 
 #define MAX_SIDE 65535

@@ -1,7 +1,7 @@
 /* A list of ops, and running it on one image. */
 #pragma once
 
-#include "op/masks.h"
+#include "op/lazy/masks.h"
 #include "op/op.h"
 
 #define MAX_OPS 32

@@ -1,7 +1,7 @@
 /* Puts ops together, and checks their order. */
 #include "base/cleanup.h"
+#include "op/augment/mixing.h"
 #include "op/chain.h"
-#include "op/mixing.h"
 #include "op/table.h"
 
 static int add_calls(struct op_chain *chain, const char *text, bool is_inner);

@@ -1,7 +1,7 @@
 /* What an image op provides. Each is in a file of its family, and has a line in table.c. */
 #pragma once
 
-#include "op/lazy_image.h"
+#include "op/lazy/lazy_image.h"
 #include "op/parameters.h"
 #include "op/rng.h"
 

@@ -8,10 +8,10 @@
 #include <sys/un.h>
 
 #include "base/cleanup.h"
-#include "base/locate.h"
-#include "base/memfd.h"
 #include "base/options.h"
-#include "base/process.h"
+#include "base/os/locate.h"
+#include "base/os/memfd.h"
+#include "base/os/process.h"
 #include "remote/packet.h"
 
 #define TIME_TO_END (50 * MILLISECOND)

@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/spawn.h"
+#include "base/os/spawn.h"
 #include "base/url.h"
 #include "base/vec.h"
 #include "remote/protocol.h"

@@ -4,7 +4,7 @@
 
 #include "base/cleanup.h"
 #include "base/error.h"
-#include "base/memfd.h"
+#include "base/os/memfd.h"
 
 static int map(int fd, int protection, struct stats_page **stats_page)
 {

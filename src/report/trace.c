@@ -4,7 +4,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/memfd.h"
+#include "base/os/memfd.h"
 #include "base/utf8.h"
 
 #define TRAINER_TRACK 1

@@ -9,7 +9,7 @@
 #include <sys/socket.h>
 
 #include "base/cleanup.h"
-#include "base/process.h"
+#include "base/os/process.h"
 #include "server/server.h"
 #include "wire/opening.h"
 #include "worker/numa.h"

@@ -1,7 +1,7 @@
 /* The server's half of its trainer's stats page. */
 #pragma once
 
-#include "base/host.h"
+#include "base/os/host.h"
 #include "report/stats_page.h"
 
 struct server;

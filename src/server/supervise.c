@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
-#include "base/process.h"
+#include "base/os/process.h"
 #include "worker/crash.h"
 #include "worker/zygote.h"
 

@@ -1,7 +1,7 @@
 /* Memory pressure: prefetch may use half of the memory that nothing else has taken. */
 #pragma once
 
-#include "base/host.h"
+#include "base/os/host.h"
 
 struct server;
 

@@ -5,8 +5,8 @@
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
-#include "base/memfd.h"
-#include "base/process.h"
+#include "base/os/memfd.h"
+#include "base/os/process.h"
 #include "server/server.h"
 #include "wire/opening.h"
 #include "worker/worker.h"

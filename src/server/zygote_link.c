@@ -3,7 +3,7 @@
 #include <poll.h>
 
 #include "base/clock.h"
-#include "base/process.h"
+#include "base/os/process.h"
 #include "wire/opening.h"
 
 /*

@@ -9,8 +9,8 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/process.h"
-#include "base/sysfile.h"
+#include "base/os/process.h"
+#include "base/os/sysfile.h"
 #include "watch/probes.h"
 
 /* Longer than any process takes to die. */

@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 
-#include "base/host.h"
+#include "base/os/host.h"
 #include "ringfeed.h"
 #include "watch/event.h"
 

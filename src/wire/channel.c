@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 
 #include "base/cleanup.h"
-#include "base/memfd.h"
+#include "base/os/memfd.h"
 
 #define SPILL_MAX (4 * GIB)
 

@@ -22,8 +22,8 @@
  */
 #pragma once
 
-#include "base/reaper.h"
-#include "base/spawn.h"
+#include "base/os/reaper.h"
+#include "base/os/spawn.h"
 #include "order/state.h"
 
 #define PROTOCOL_MAGIC 0x64656566676e6972 /* "ringfeed" */

@@ -1,6 +1,6 @@
 #include "worker/cache_plan.h"
 
-#include "base/host.h"
+#include "base/os/host.h"
 #include "cache/range.h"
 #include "cache/space.h"
 #include "dataset/chunking.h"

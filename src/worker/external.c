@@ -1,8 +1,8 @@
 #include "worker/external.h"
 
-#include "base/asleep.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/os/asleep.h"
 #include "batch/view.h"
 
 #define SAMPLING_INTERVAL (10 * MILLISECOND)

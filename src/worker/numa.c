@@ -3,9 +3,9 @@
 #include <sched.h>
 
 #include "base/cleanup.h"
-#include "base/host.h"
 #include "base/options.h"
-#include "base/sysfile.h"
+#include "base/os/host.h"
+#include "base/os/sysfile.h"
 #include "io/listing.h"
 
 /* Asking CUDA would load its driver, which takes a second and must not precede a fork. */

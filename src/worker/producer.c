@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/options.h"
+#include "base/os/process.h"
 #include "base/parallel.h"
-#include "base/process.h"
 
 #define MAX_SUBSTITUTIONS 32
 

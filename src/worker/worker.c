@@ -5,7 +5,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/memfd.h"
+#include "base/os/memfd.h"
 #include "batch/slot.h"
 #include "worker/crash.h"
 

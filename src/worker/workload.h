@@ -1,7 +1,7 @@
 /* What a producer needs to know, settled once: the data, its order, the engine and the sizes. */
 #pragma once
 
-#include "base/host.h"
+#include "base/os/host.h"
 #include "io/reader.h"
 #include "order/step_count.h"
 #include "pipeline/pipeline.h"

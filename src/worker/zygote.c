@@ -9,7 +9,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/process.h"
+#include "base/os/process.h"
 #include "wire/opening.h"
 #include "worker/numa.h"
 #include "worker/worker.h"

@@ -1,5 +1,5 @@
 /* A machine has one cgroup layout, so the others are drawn as trees. faults/ tries the real one. */
-#include "base/host.h"
+#include "base/os/host.h"
 #include "support/files.h"
 #include "support/test.h"
 

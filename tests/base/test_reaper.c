@@ -4,7 +4,7 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
-#include "base/reaper.h"
+#include "base/os/reaper.h"
 #include "support/child.h"
 #include "support/test.h"
 

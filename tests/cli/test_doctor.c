@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
-#include "base/host.h"
+#include "base/os/host.h"
 #include "support/flaky_mount.h"
 #include "support/json_value.h"
 #include "support/own_cgroup.h"

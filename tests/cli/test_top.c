@@ -12,7 +12,7 @@
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
-#include "base/memfd.h"
+#include "base/os/memfd.h"
 #include "report/stats_page.h"
 #include "support/own_cgroup.h"
 #include "support/trainer.h"

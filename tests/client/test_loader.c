@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
-#include "base/reaper.h"
+#include "base/os/reaper.h"
 #include "support/trainer.h"
 
 static struct records *some_records(void)

@@ -2,8 +2,8 @@
 #include <malloc.h>
 #include <sys/prctl.h>
 
-#include "base/reaper.h"
-#include "base/sysfile.h"
+#include "base/os/reaper.h"
+#include "base/os/sysfile.h"
 #include "support/trainer.h"
 
 struct footprint {

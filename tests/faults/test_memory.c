@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include "base/sysfile.h"
+#include "base/os/sysfile.h"
 #include "support/fault.h"
 #include "support/own_cgroup.h"
 

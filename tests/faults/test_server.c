@@ -5,7 +5,7 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
-#include "base/reaper.h"
+#include "base/os/reaper.h"
 #include "client/link.h"
 #include "support/fault.h"
 

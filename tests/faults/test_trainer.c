@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
-#include "base/sysfile.h"
+#include "base/os/sysfile.h"
 #include "client/loader.h"
 #include "support/fault.h"
 #include "support/own_cgroup.h"

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
-#include "base/memfd.h"
+#include "base/os/memfd.h"
 #include "fuzz/fuzz.h"
 
 /* The seeds' too, so that an index among them takes a mutated file for the one it was made from. */

@@ -8,8 +8,8 @@
 #include <sys/socket.h>
 
 #include "base/cleanup.h"
-#include "base/memfd.h"
-#include "base/spawn.h"
+#include "base/os/memfd.h"
+#include "base/os/spawn.h"
 #include "batch/view.h"
 #include "fuzz/fuzz.h"
 #include "server/supervise.h"

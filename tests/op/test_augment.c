@@ -2,11 +2,11 @@
 
 #include <math.h>
 
-#include "op/color_jitter.h"
-#include "op/colour.h"
-#include "op/orientation.h"
-#include "op/rand_augment.h"
-#include "op/warp.h"
+#include "op/augment/rand_augment.h"
+#include "op/colour/color_jitter.h"
+#include "op/colour/colour.h"
+#include "op/lazy/orientation.h"
+#include "op/lazy/warp.h"
 #include "simd/pixel.h"
 
 #define GAP 12

@@ -1,5 +1,5 @@
 /* The rules are tried on given figures. Real loaders then show that the figures reach them. */
-#include "base/host.h"
+#include "base/os/host.h"
 #include "client/loader.h"
 #include "support/flaky_mount.h"
 #include "support/own_cgroup.h"

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
-#include "base/spawn.h"
+#include "base/os/spawn.h"
 #include "batch/slot.h"
 #include "batch/view.h"
 #include "support/trainer.h"

@@ -19,13 +19,13 @@ $(BUILD)/check_neon: $(NEON_SOURCES) $(wildcard src/base/*.h src/simd/*.h tests/
 		$(NEON_SOURCES) -lm -o $@
 
 # The ops' loops are plain C that the compiler vectorises, so here whole builds are compared.
-DIGEST_SOURCES := tests/simd/op_digests.c $(patsubst %,src/op/%.c,blur colour hue warp) \
-	$(addprefix src/base/,error.c text.c url.c vec.c)
+DIGEST_SOURCES := tests/simd/op_digests.c $(patsubst %,src/op/colour/%.c,blur colour hue) \
+	src/op/lazy/warp.c $(addprefix src/base/,error.c text.c url.c vec.c)
 DIGEST_plain = $(CC) -O1 -fno-tree-vectorize
 DIGEST_host = $(CC) -O3
 DIGEST_neon = $(NEON_CC) -O3 -static
 
-$(BUILD)/digests-%: $(DIGEST_SOURCES) $(wildcard src/base/*.h src/simd/*.h src/op/*.h)
+$(BUILD)/digests-%: $(DIGEST_SOURCES) $(wildcard src/base/*.h src/simd/*.h src/op/*/*.h)
 	@mkdir -p $(@D)
 	$(call QUIET,CC) $(DIGEST_$*) $(SOURCE_FLAGS) $(SAME_FLOATS) -ffunction-sections \
 		-fdata-sections -Wl,--gc-sections $(DIGEST_SOURCES) -lm -o $@.bin

@@ -2,9 +2,9 @@
  */
 #include <stdio.h>
 
-#include "op/blur.h"
-#include "op/colour.h"
-#include "op/warp.h"
+#include "op/colour/blur.h"
+#include "op/colour/colour.h"
+#include "op/lazy/warp.h"
 #include "simd/pixel.h"
 
 #define TRIALS 200

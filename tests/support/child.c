@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
-#include "base/sysfile.h"
+#include "base/os/sysfile.h"
 #include "support/files.h"
 #include "support/test.h"
 

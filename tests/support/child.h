@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "base/process.h"
+#include "base/os/process.h"
 
 #define CHILD_SKIPPED 77
 

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
-#include "base/sysfile.h"
+#include "base/os/sysfile.h"
 #include "base/text.h"
 #include "support/files.h"
 #include "support/test.h"

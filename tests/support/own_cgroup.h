@@ -1,7 +1,7 @@
 /* A cgroup beneath the test's own. */
 #pragma once
 
-#include "base/cgroup.h"
+#include "base/os/cgroup.h"
 
 /* Skips if one with this controller can't be made. */
 struct cgroup *own_cgroup_make(const char *controller);

@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <signal.h>
 
-#include "base/reaper.h"
+#include "base/os/reaper.h"
 #include "base/vec.h"
 #include "support/child.h"
 

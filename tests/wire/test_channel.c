@@ -1,7 +1,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
-#include "base/memfd.h"
+#include "base/os/memfd.h"
 #include "support/child.h"
 #include "support/files.h"
 #include "support/test.h"

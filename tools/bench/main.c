@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/host.h"
-#include "base/sysfile.h"
+#include "base/os/host.h"
+#include "base/os/sysfile.h"
 #include "bench.h"
 
 #define FILE_BYTES ((uint64_t)3000 * 1000 * 1000)

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "base/cleanup.h"
-#include "base/sysfile.h"
+#include "base/os/sysfile.h"
 #include "bench.h"
 #include "order/order.h"
 

@@ -1,5 +1,5 @@
 #include "server/main.h"
-#include "base/process.h"
+#include "base/os/process.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "fetch/main.h"

@@ -1,5 +1,5 @@
 /* Through libFLAC, which is quicker than FFmpeg's parser and decoder, and seeks to the sample. */
-#include "base/library.h"
+#include "base/os/library.h"
 #include "codec/audio/decoder.h"
 
 #ifdef FLAC_SONAME

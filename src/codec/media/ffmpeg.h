@@ -1,7 +1,7 @@
 /* FFmpeg's libraries, from 4.4 on, which are loaded when the first file needs them. */
 #pragma once
 
-#include "base/library.h"
+#include "base/os/library.h"
 
 #if defined(AVFORMAT_SONAME) && defined(SWRESAMPLE_SONAME) && defined(SWSCALE_SONAME)
 #define HAS_FFMPEG

@@ -4,8 +4,8 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/host.h"
-#include "base/pages.h"
+#include "base/os/host.h"
+#include "base/os/pages.h"
 #include "base/parallel.h"
 #include "base/text.h"
 #include "cache/lock.h"

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "base/cleanup.h"
-#include "base/memfd.h"
+#include "base/os/memfd.h"
 #include "format/cached_copy.h"
 
 void handoff_free(struct handoff *handoff)

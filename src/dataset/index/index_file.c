@@ -4,8 +4,8 @@
 
 #include "base/cleanup.h"
 #include "base/crc32c.h"
-#include "base/memfd.h"
 #include "base/options.h"
+#include "base/os/memfd.h"
 #include "dataset/lengths.h"
 #include "format/companions.h"
 

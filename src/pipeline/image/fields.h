@@ -2,7 +2,7 @@
 #pragma once
 
 #include "batch/draft.h"
-#include "op/input.h"
+#include "op/lazy/input.h"
 
 struct image_field {
 	VEC(uint32_t) columns;	   /* each sample's image is in one; a result replaces the first */

@@ -1,7 +1,7 @@
 /* The fields of boxes and keypoints, and those that have values for each box. */
 #pragma once
 
-#include "op/objects.h"
+#include "op/lazy/objects.h"
 #include "pipeline/image/shapes.h"
 
 struct box_values {

@@ -1,7 +1,7 @@
 #include "pipeline/image/soft_labels.h"
 
 #include "base/convert.h"
-#include "op/mixing.h"
+#include "op/augment/mixing.h"
 #include "pipeline/image/fields.h"
 
 int soft_labels_bind(struct soft_labels *it, struct schema *schema, const struct mixing *mixing)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "batch/draft.h"
-#include "op/mixing.h"
+#include "op/augment/mixing.h"
 
 struct soft_labels {
 	struct mixing mixing;

@@ -3,11 +3,11 @@
 #include "base/options.h"
 #include "base/parallel.h"
 #include "codec/video/video.h"
-#include "dataset/packet_cache.h"
 #include "op/video/video_chain.h"
 #include "pipeline/image/shapes.h"
 #include "pipeline/image/soft_labels.h"
 #include "pipeline/media/media_field.h"
+#include "pipeline/media/packet_cache.h"
 
 #define CHOICE_DRAWS UINT64_MAX
 

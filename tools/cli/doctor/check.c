@@ -10,8 +10,8 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/memfd.h"
-#include "base/process.h"
+#include "base/os/memfd.h"
+#include "base/os/process.h"
 #include "cli/doctor/doctor.h"
 #include "cli/output.h"
 

@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 
 #include "base/cleanup.h"
-#include "base/sysfile.h"
+#include "base/os/sysfile.h"
 #include "cli/doctor/doctor.h"
 #include "cli/output.h"
 #include "dataset/sources/sources.h"

@@ -4,10 +4,10 @@
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
-#include "base/host.h"
-#include "base/memfd.h"
-#include "base/process.h"
-#include "base/sysfile.h"
+#include "base/os/host.h"
+#include "base/os/memfd.h"
+#include "base/os/process.h"
+#include "base/os/sysfile.h"
 #include "cli/doctor/doctor.h"
 #include "io/probe.h"
 #include "watch/probes.h"

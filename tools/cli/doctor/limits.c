@@ -4,10 +4,10 @@
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 
-#include "base/host.h"
-#include "base/memfd.h"
-#include "base/process.h"
-#include "base/sysfile.h"
+#include "base/os/host.h"
+#include "base/os/memfd.h"
+#include "base/os/process.h"
+#include "base/os/sysfile.h"
 #include "cli/doctor/doctor.h"
 
 #define ENOUGH_MEMORY_FOR_A_RANK GIB

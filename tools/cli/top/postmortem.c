@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
-#include "base/sysfile.h"
+#include "base/os/sysfile.h"
 #include "cli/output.h"
 
 /* How long before a job's end an event may be, and still be taken for its cause. */

@@ -6,7 +6,7 @@
 #include <termios.h>
 
 #include "base/cleanup.h"
-#include "base/memfd.h"
+#include "base/os/memfd.h"
 
 /* The alternate screen, no cursor and no wrapping; and the reverse. */
 #define ENTER "\033[?1049h\033[?25l\033[?7l"

@@ -6,7 +6,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/sysfile.h"
+#include "base/os/sysfile.h"
 #include "cli/output.h"
 #include "io/listing.h"
 

@@ -1,7 +1,7 @@
 /* A process and its descendants, as /proc shows them. An orphan stays a member until it ends. */
 #pragma once
 
-#include "base/process.h"
+#include "base/os/process.h"
 #include "base/vec.h"
 
 #define PROCESS_NAME_SIZE 16

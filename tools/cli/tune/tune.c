@@ -2,7 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "base/host.h"
+#include "base/os/host.h"
 
 static struct tuning tuning = { .budget = 60 * SECOND, .most_steps = UINT64_MAX };
 static bool as_json;
