@@ -48,6 +48,7 @@ wheel: python-deps
 
 # Slow, and it needs root and the network, so CI leaves it out.
 test-environments: wheel
+	@tools/deps environments
 	tests/environments/run build/dist/$$(basename $(WHEEL)/repaired/*.whl) $(ONLY)
 
 EXTENSION_OBJECTS := $(call objects,$(wildcard python/extension/*.c))
