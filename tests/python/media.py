@@ -30,10 +30,14 @@ def layout_of(samples):
     return "mono" if samples.shape[1] == 1 else "stereo"
 
 
-def add_sound(file, stream, samples, rate, start=0):
+def add_sound(file, stream, samples, rate, start=0, retime=lambda time: time):
+    """`retime` maps each packet's timestamp, in samples, to another, or to None to lose it."""
     frame = av.AudioFrame.from_ndarray(samples.T.copy(), "fltp", layout_of(samples))
     frame.sample_rate, frame.pts = rate, round(start * rate)
-    file.mux(stream.encode(frame) + stream.encode(None))
+    for packet in stream.encode(frame) + stream.encode(None):
+        if (time := retime(packet.pts)) is not None:
+            packet.pts = packet.dts = time
+            file.mux(packet)
 
 
 def decode_sound(path):
@@ -59,7 +63,7 @@ def write_video(path, frames=60, codec="libx264", *, times=None, size=(96, 64), 
     """`times` are in milliseconds. With none there are 25 frames a second."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draw, sound = settings.pop("draw", picture), settings.pop("sound", None)
-    sound_start = settings.pop("sound_start", 0)
+    timing = settings.pop("sound_start", 0), settings.pop("retime", lambda time: time)
     with av.open(str(path), "w", options=settings.pop("muxing", {})) as file:
         stream = file.add_stream(codec, 25, settings.pop("options", {}))
         stream.width, stream.height = size
@@ -76,7 +80,7 @@ def write_video(path, frames=60, codec="libx264", *, times=None, size=(96, 64), 
             file.mux(stream.encode(frame))
         file.mux(stream.encode(None))
         if track:
-            add_sound(file, track, sound, 16000, sound_start)
+            add_sound(file, track, sound, 16000, *timing)
     return path
 
 

@@ -241,3 +241,38 @@ def test_streams_that_start_apart_stay_in_step(tmp_path, name, video_start, soun
         sample = one(path, video=f"{span}, clip(1)", audio=f"{span}, mono")
         assert sample["video.times"][0] == start
         assert sample["audio"].argmax() / 16000 == pytest.approx(1.5 - start, abs=0.002)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts", "a.flv"])
+@pytest.mark.parametrize("fault", ["gap", "overlap"])
+def test_a_soundtrack_keeps_to_its_timestamps(tmp_path, name, fault):
+    """A second of packets is lost, or two are stamped as if they were one. A click follows."""
+    click = np.zeros((80000, 1), np.float32)
+    click[64000] = 1
+
+    def lose(time):
+        return None if 16000 < time < 32000 else time
+
+    def squeeze(time):
+        return time - min(max(time - 16000, 0), 32000) // 2
+
+    def heard(retime, start):
+        path = write_video(tmp_path / name, 125, sound=click, retime=retime)
+        span = f"span({start})"
+        sound = one(path, video=f"{span}, clip(1)", audio=f"{span}, mono")["audio"]
+        return start + sound.argmax() / 16000, start + len(sound) / 16000
+
+    clean = np.array(heard(lambda time: time, 0))
+    for start in (0, 1.5, 2.5):
+        if fault == "gap":
+            assert heard(lose, start) == pytest.approx(clean, abs=0.002)
+        else:
+            assert heard(squeeze, start) == pytest.approx(clean - 1, abs=0.1)
+
+
+def test_joined_transport_streams_keep_all_of_their_sound(tmp_path):
+    part = write_video(tmp_path / "a.ts", sound=speech(2.4))
+    (tmp_path / "b.ts").write_bytes(part.read_bytes() * 2)
+    whole = one(tmp_path / "b.ts", audio="mono")["audio"]
+    np.testing.assert_allclose(whole, decode_sound(tmp_path / "b.ts")[0], atol=1e-4)
+    assert len(whole) == 2 * len(one(part, audio="mono")["audio"])

@@ -36,6 +36,9 @@ void window_put(const struct sound_window *window, uint32_t channel, struct chan
 /* Moves `end` past them, once every channel is put. Fails past the limits. */
 int window_advance(struct sound_window *window, const struct sound *sound, uint64_t count);
 
+/* Puts `count` zeros in every channel, and moves past them. */
+int window_put_silence(struct sound_window *window, const struct sound *sound, uint64_t count);
+
 static inline bool window_is_full(const struct sound_window *window)
 {
 	return window->end >= window->first && window->end - window->first >= window->count;

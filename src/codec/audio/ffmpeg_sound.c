@@ -1,4 +1,4 @@
-/* Any audio through FFmpeg. Samples are counted as they come; timestamps only save decoding. */
+/* Any audio through FFmpeg. Samples are counted as they come, but a soundtrack keeps time. */
 #include "base/cleanup.h"
 #include "codec/audio/decoder.h"
 #include "codec/media/container.h"
@@ -11,6 +11,9 @@
 /* The encoder's delay and padding, which an MP3 file's count of frames takes in. */
 #define DECLARED_SLACK 4608
 
+/* How far a soundtrack may stray from its timestamps, in seconds. */
+#define MOST_DRIFT 0.1
+
 enum timeline {
 	TIMELINE_UNSEEN,
 	TIMELINE_EXACT, /* each packet's timestamp is the place of its first sample */
@@ -21,11 +24,13 @@ struct track {
 	struct container container;
 	AVCodecContext *decoder;
 	AVFrame *frame;
-	bool is_pcm;
+	bool is_pcm, keeps_time;
 	enum timeline timeline;
 	int64_t origin;	   /* the first sample's timestamp */
 	int64_t skip_to;   /* packets before this timestamp are passed over */
 	int64_t heed_from; /* and those before this only restore the decoder's state */
+	int64_t last_time; /* of a soundtrack's latest frame */
+	double shift;	   /* in samples, since its timestamps last began again */
 };
 
 static uint32_t channels_of(const AVFrame *frame)
@@ -129,7 +134,10 @@ static int open_track(struct sound *sound)
 		return result ?: fail(EBADMSG, "it has no samples");
 	sound->rate = (uint32_t)it->frame->sample_rate;
 	sound->channels = channels_of(it->frame);
-	it->origin = it->frame->pts;
+	it->origin = it->last_time = it->frame->pts;
+	/* Other containers' timestamps are only estimates from a count of bytes or frames. */
+	it->keeps_time = it->container.has_video && it->origin != AV_NOPTS_VALUE &&
+			 container_is(&it->container, "mov,matroska,mpegts,flv");
 	sound->start = it->origin == AV_NOPTS_VALUE
 			       ? NAN
 			       : (double)it->origin * av_q2d(stream->time_base);
@@ -292,14 +300,45 @@ static int skip_ahead(struct sound *sound, struct sound_window *window)
 	return 1;
 }
 
+/* Puts silence in a gap before the frame. Returns 0 if the frame overlaps those before, else 1. */
+static int keep_time(const struct sound *sound, struct sound_window *window)
+{
+	struct track *it = sound->state;
+	int64_t time = it->frame->pts;
+	double ahead;
+
+	/* Frames that were stored together may share one timestamp. */
+	if (!it->keeps_time || time == AV_NOPTS_VALUE || time == it->last_time)
+		return 1;
+	ahead = ((double)time - (double)it->origin) * av_q2d(it->container.stream->time_base) *
+			sound->rate +
+		it->shift - (double)window->end;
+	/* As where transport streams have been joined. */
+	if (time < it->last_time) {
+		it->shift -= ahead;
+		ahead = 0;
+	}
+	it->last_time = time;
+	if (fabs(ahead) <= MOST_DRIFT * sound->rate)
+		return 1;
+	if (ahead < 0)
+		return 0;
+	if (ahead > (double)MAX_MEDIA_SECONDS * sound->rate)
+		return fail_too_long();
+	return window_put_silence(window, sound, (uint64_t)llround(ahead)) ?: 1;
+}
+
 static int read_track(struct sound *sound, struct sound_window *window)
 {
 	struct track *it = sound->state;
 	int result = skip_ahead(sound, window);
 
-	for (; result > 0; result = next_frame(it))
-		if ((result = take_frame(sound, it->frame, window)) < 0 || window_is_full(window))
+	for (; result > 0; result = next_frame(it)) {
+		if ((result = keep_time(sound, window)) > 0)
+			result = take_frame(sound, it->frame, window);
+		if (result < 0 || window_is_full(window))
 			return result;
+	}
 	return result ?: check_declared_length(sound, window->end);
 }
 

@@ -44,3 +44,13 @@ int window_advance(struct sound_window *window, const struct sound *sound, uint6
 	window->end += count;
 	return window->end / sound->rate > MAX_MEDIA_SECONDS ? fail_too_long() : 0;
 }
+
+int window_put_silence(struct sound_window *window, const struct sound *sound, uint64_t count)
+{
+	static const float zero;
+
+	for (uint32_t i = 0; i < sound->channels; i++)
+		window_put(window, i, (struct channel_samples){ &zero, SAMPLE_FLOAT32, 0, 1 },
+			   count);
+	return window_advance(window, sound, count);
+}

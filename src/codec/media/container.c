@@ -101,9 +101,10 @@ static int choose_stream(struct container *it, enum AVMediaType type)
 {
 	for (unsigned i = 0; i < it->format->nb_streams; i++) {
 		AVStream *stream = it->format->streams[i];
+		bool is_cover = stream->disposition & AV_DISPOSITION_ATTACHED_PIC;
 
-		if (!it->stream && stream->codecpar->codec_type == type &&
-		    !(stream->disposition & AV_DISPOSITION_ATTACHED_PIC))
+		it->has_video |= stream->codecpar->codec_type == AVMEDIA_TYPE_VIDEO && !is_cover;
+		if (!it->stream && stream->codecpar->codec_type == type && !is_cover)
 			it->stream = stream;
 		else
 			stream->discard = AVDISCARD_ALL;

@@ -19,7 +19,7 @@ struct container {
 	uint64_t at, bytes_left, packets_left;
 	int error;	  /* that a read met, and whose message is the last error */
 	char demuxer[32]; /* the first of its names */
-	bool is_mp4;
+	bool is_mp4, has_video;
 	bool skips_payloads; /* the caller may set this, if it looks only at timestamps and sizes */
 };
 
