@@ -126,6 +126,7 @@ static void a_short_last_batch_doesnt_raise_prefetch(void **state)
 		trainer_run(trainer, 1);
 		assert_in_range(trainer->stats->prefetch, 1, 3);
 	}
+	rf_close(trainer->loader);
 }
 
 TEST_MAIN(TEST(eight_loaders_in_one_process_fit), TEST(the_ranks_of_several_jobs_fit),
