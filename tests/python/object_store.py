@@ -36,12 +36,12 @@ def find_weed():
     return shutil.which(os.environ.get("WEED") or "weed")
 
 
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        sockets = [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
-        ]
-        return [it.getsockname()[1] for it in sockets]
+def reserve_port():
+    """While the socket is open, the kernel hands its port to nobody. A server may ask for it."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return holder
 
 
 class SeaweedFS:
@@ -65,8 +65,9 @@ class SeaweedFS:
             for it in ("s3", "master", "volume", "filer")
             for kind in ("", ".grpc")
         ]
-        ports = free_ports(len(names))
-        self.port, self._ports = ports[0], ports
+        self._holders = [reserve_port() for _ in names]
+        ports = [it.getsockname()[1] for it in self._holders]
+        self.port = ports[0]
         self.log = folder / "log"
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
@@ -123,10 +124,11 @@ class SeaweedFS:
     def close(self):
         self.process.kill()
         self.process.wait()
-        # It has no setting for where these go.
-        for port in self._ports:
-            for path in Path("/tmp").glob(f"seaweedfs-*-grpc-{port}.sock"):
+        for holder in self._holders:
+            # It has no setting for where these go.
+            for path in Path("/tmp").glob(f"seaweedfs-*-grpc-{holder.getsockname()[1]}.sock"):
                 path.unlink()
+            holder.close()
 
 
 @dataclass
