@@ -49,6 +49,7 @@ bool is_metadata_address(const struct sockaddr *address)
 #undef curl_easy_getinfo
 #undef curl_multi_setopt
 
+#define AGENT "ringfeed/" RF_VERSION
 #define MAX_CONNECTIONS 512
 #define RECEIVE_BUFFER (256 * KIB)
 
@@ -183,10 +184,11 @@ int http_start(struct http *http, struct exchange *exchange, const struct http_r
 	SET(PATH_AS_IS, 1L);
 	SET(SUPPRESS_CONNECT_HEADERS, 1L);
 	SET(BUFFERSIZE, (long)RECEIVE_BUFFER);
-	SET(FRESH_CONNECT, (long)request->needs_new_connection);
+	SET(FRESH_CONNECT, (long)request->is_hedge);
 	/* HTTP/2 would put every range on one connection, and one lost packet would hold up all. */
 	SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-	if (SET(URL, request->url) || SET(USERAGENT, "ringfeed/" RF_VERSION) ||
+	if (SET(URL, request->url) ||
+	    SET(USERAGENT, request->is_hedge ? AGENT " (hedge)" : AGENT) ||
 	    (http->authorities && SET(CAINFO, http->authorities)) ||
 	    (request->login && SET(USERPWD, request->login)) ||
 	    (request->signature && SET(AWS_SIGV4, request->signature)) ||

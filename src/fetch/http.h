@@ -11,7 +11,7 @@ struct http_request {
 	string_vec headers;
 	char *login;	 /* USER:PASSWORD, or NULL */
 	char *signature; /* libcurl's name for a kind of AWS signature, or NULL */
-	bool needs_new_connection;
+	bool is_hedge;	 /* it gets a new connection, and says what it is for servers' logs */
 };
 
 void http_request_free(struct http_request *request);

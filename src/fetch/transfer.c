@@ -39,7 +39,7 @@ struct redirect {
 struct attempt {
 	struct exchange exchange; /* first, for its callbacks to find the rest */
 	struct transfer *transfer;
-	bool is_live, is_checked;
+	bool is_live, is_checked, is_hedge;
 	bool is_shortcut; /* it went straight to where the last redirect led */
 	unsigned redirects;
 	unsigned credentials; /* their generation */
@@ -144,12 +144,11 @@ static struct service_call call_for(const struct job *job)
 				      job->item.kind == ITEM_LISTING };
 }
 
-static int send_request(struct attempt *attempt, bool needs_new_connection)
+static int send_request(struct attempt *attempt)
 {
 	struct fetcher *fetcher = attempt->transfer->fetcher;
 	const struct job *job = attempt->transfer->job;
-	scoped(http_request_free) struct http_request request = { .needs_new_connection =
-									  needs_new_connection };
+	scoped(http_request_free) struct http_request request = { .is_hedge = attempt->is_hedge };
 	int err = service_make_request(&fetcher->services, call_for(job), attempt->location,
 				       &request, &attempt->credentials);
 
@@ -201,10 +200,11 @@ static void begin_attempt(struct attempt *attempt, bool is_hedge)
 	int err;
 
 	attempt->began = transfer->fetcher->now;
+	attempt->is_hedge = is_hedge;
 	if (redirect && job->item.kind == ITEM_RANGE && redirect->version == job->item.version &&
 	    transfer->failures + transfer->hedges < TRIES_OF_A_REDIRECT)
 		attempt->is_shortcut = (attempt->location = strdup(redirect->location));
-	if ((err = send_request(attempt, is_hedge)) == 0)
+	if ((err = send_request(attempt)) == 0)
 		return;
 	fail_to_send(transfer, err);
 	end_attempt(attempt);
@@ -367,7 +367,7 @@ static bool follow_redirect(struct attempt *attempt)
 	attempt->location = take(attempt->exchange.location);
 	http_forget(transfer->fetcher->http, &attempt->exchange);
 	attempt->body.count = 0;
-	err = send_request(attempt, false);
+	err = send_request(attempt);
 	return err == 0 || fail_to_send(transfer, err);
 }
 

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import hashlib
 import json
-import math
 import os
 import random
 import shutil
@@ -13,6 +12,7 @@ import ssl
 import subprocess
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -139,7 +139,6 @@ class Request:
     head: bytes
     at: float = field(default_factory=time.monotonic)
     sent: int = 0
-    passed_on_at: float = math.inf
 
     @property
     def path(self):
@@ -152,6 +151,10 @@ class Request:
     @property
     def is_listing(self):
         return "list-type=2" in self.target
+
+    @property
+    def is_hedge(self):
+        return self.headers["user-agent"].endswith("(hedge)")
 
     @property
     def range(self):
@@ -218,7 +221,7 @@ class Proxy:
     def __init__(self, upstream=None, rule=None, delay=0, tls=None, listener=None):
         self.upstream, self.rule, self.delay, self.tls = upstream, rule, delay, tls
         self.requests = []
-        self._open = set()
+        self._open, self._threads = set(), []
         self._listener = listener or socket.create_server(("127.0.0.1", 0), backlog=1024)
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._listener.getsockname()[1]}"
         threading.Thread(target=self._accept, daemon=True).start()
@@ -236,26 +239,38 @@ class Proxy:
         """Of objects, and not of listings."""
         return sum(it.sent for it in self.requests if not it.is_listing)
 
+    def fetches(self):
+        """How often each (path, start, end) was asked for. A request and its hedges are one."""
+        ranged = [it for it in self.requests if not it.is_listing]
+        counts = Counter((it.path, *it.range) for it in ranged if not it.is_hedge)
+        ends = {(path, end) for path, _, end in counts}
+        # A hedge may arrive first.
+        alone = {(it.path, *it.range) for it in ranged if (it.path, it.range[1]) not in ends}
+        return counts + Counter(alone)
+
     def bytes_fetched(self):
-        """The same, but a slow request and those that were sent to overtake it count as one."""
-        races, latest = [], {}
-        for it in sorted(self.requests, key=lambda it: it.at):
-            if it.is_listing:
-                continue
-            start, end = it.range if "range" in it.headers else (0, None)
-            race = latest.get((it.path, end))
-            if not race or it.at > max(other.passed_on_at for _, other in race):
-                races.append(race := [])
-                latest[it.path, end] = race
-            race.append((start, it))
-        return sum(max(start + it.sent for start, it in race) - race[0][0] for race in races)
+        return sum((end - start) * times for (_, start, end), times in self.fetches().items())
+
+    def drain(self):
+        """Waits until every client has hung up, and all that it sent has been read."""
+        # This one is accepted after all of theirs.
+        with socket.create_connection(self._listener.getsockname()) as last:
+            last.shutdown(socket.SHUT_WR)
+            last.recv(1)
+        while self._threads:
+            self._threads.pop().join()
+
+    def forget(self):
+        self.drain()
+        self.requests.clear()
 
     def _accept(self):
         with contextlib.suppress(OSError):
             while True:
-                threading.Thread(
-                    target=self._serve, args=self._listener.accept()[:1], daemon=True
-                ).start()
+                client, _ = self._listener.accept()
+                thread = threading.Thread(target=self._serve, args=[client], daemon=True)
+                self._threads.append(thread)
+                thread.start()
 
     def _serve(self, client):
         with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
@@ -282,10 +297,7 @@ class Proxy:
                         )
                         answers = stack.enter_context(server.makefile("rb"))
                     server.sendall(request.head)
-                    try:
-                        self._pass_on(answers, client, request, is_cut=action is not None)
-                    finally:
-                        request.passed_on_at = time.monotonic()
+                    self._pass_on(answers, client, request, is_cut=action is not None)
                 if action in (STALL, STALL_IN_BODY):
                     incoming.read()
                 if action:

@@ -206,7 +206,12 @@ def test_only_the_needed_part_of_a_long_file_is_read(long_files, name, place, tm
             (tmp_path / "a.cls").write_text("7")
             archive.add(tmp_path / "a.cls", "a.cls")
     elif place == "url":
-        count = request.getfixturevalue("s3").bytes_fetched
+        s3 = request.getfixturevalue("s3")
+
+        def count():
+            s3.drain()
+            return s3.bytes_fetched()
+
         source = request.getfixturevalue("store").upload(long_files, "long", name) + f"/{name}"
     # Matroska has no list of its frames, so the first use makes one.
     for _ in range(1 + (name == "a.mkv")):

@@ -87,8 +87,9 @@ def test_a_broken_body_is_resumed(s3, read_first, fault):
 def test_a_slow_request_is_sent_again(s3, read_first):
     s3.rule = first_time(STALL, is_large)
     read_first(stall_timeout=1000)
-    first, second = same_range(s3)[:2]
-    assert second.range == first.range
+    s3.drain()
+    (first,) = (it for it in same_range(s3) if not it.is_hedge)
+    assert any(it.is_hedge and it.range == first.range for it in same_range(s3))
 
 
 class Outage:
@@ -108,8 +109,9 @@ class Outage:
 def test_retry_after_is_honoured(s3, read_first, status):
     s3.rule = outage = Outage(Reply(status, headers={"Retry-After": 1}), 1, is_large)
     read_first()
-    # A slow refusal may bring two more requests. The usual backoff would bring five or more.
-    assert 1 <= len(outage.met) <= 3
+    assert outage.met
+    # The usual backoff would bring five or more.
+    assert sum(not it.is_hedge for it in outage.met) <= 1
 
 
 @pytest.mark.parametrize("fault", [RESET, STALL])
@@ -206,7 +208,17 @@ def test_ctrl_c_ends_an_opening(s3, shards):
 
 def test_waiting_on_the_network_is_reported(s3, shards, tmp_path):
     s3.delay = 0.2
-    s3.rule = first_time(Reply(503), lambda it: len(s3.requests) > 60)
+    count, chosen = itertools.count(), []
+
+    def refuse_one(request):
+        """And its hedges, or it might need no retry."""
+        if request.is_hedge:
+            is_refused = (request.target, request.headers.get("range")) in chosen
+        elif is_refused := next(count) == 60:
+            chosen.append((request.target, request.headers.get("range")))
+        return Reply(503) if is_refused else None
+
+    s3.rule = refuse_one
     metrics = tmp_path / "a.prom"
     with ringfeed.Loader(shards[1], 32, shuffle=True, cache_size="6M", metrics=metrics) as loader:
         checksums(itertools.islice(loader, 24))

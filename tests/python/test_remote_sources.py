@@ -135,7 +135,7 @@ def test_formats_with_counts_or_an_index_open_with_no_pass(s3, store, shards, tm
     pq.write_table(table, tmp_path / "up/a.parquet", row_group_size=10)
     url = store.upload(tmp_path / "up", "counted")
     for source, samples in [(shards[1], 4096), (f"{url}/a.rec", 400), (f"{url}/a.parquet", 400)]:
-        s3.requests.clear()
+        s3.forget()
         with ringfeed.Loader(source, shuffle=True) as loader:
             assert len(loader) == samples
         assert s3.bytes_fetched() < 3 * MIB, source
@@ -148,9 +148,9 @@ def test_a_scan_is_made_once_or_ahead_of_time(s3, store, tmp_path):
     assert 19 * MIB < s3.bytes_fetched() < 21 * MIB
     store.put("scanned.index", (tmp_path / "a.index").read_bytes())
     for options in ({}, {"index": "s3://data/scanned.index", "cache_dir": tmp_path / "other"}):
-        s3.requests.clear()
-        dataset = ringfeed.Dataset("s3://data/scanned", **options)
-        assert (len(dataset), dataset[12_345]["id"]) == (20_000, 12_345)
+        s3.forget()
+        with ringfeed.Dataset("s3://data/scanned", **options) as dataset:
+            assert (len(dataset), dataset[12_345]["id"]) == (20_000, 12_345)
         assert s3.bytes_fetched() < 2 * MIB
 
 
