@@ -493,23 +493,26 @@ static uint64_t time_to_hedge(const struct attempt *attempt)
 		   attempt->progressed_at + MIN(wait, fetcher->limits.give_up / 16));
 }
 
+static bool is_given_up(const struct attempt *attempt)
+{
+	const struct fetcher *fetcher = attempt->transfer->fetcher;
+
+	return fetcher->now - attempt->progressed_at >= fetcher->limits.give_up / 2;
+}
+
 /*
  * Which of two makes room. A server that is silent may be down or only slow, so one attempt is left
  * for long, while the other is renewed often.
  */
 static struct attempt *choose_spare(struct transfer *transfer)
 {
-	const struct fetcher *fetcher = transfer->fetcher;
 	struct attempt *one = transfer->attempts, *other = one + 1;
 	struct attempt *quieter = one->progressed_at < other->progressed_at ? one : other;
 	struct attempt *fresher = quieter == one ? other : one;
 
 	if (!one->is_live || !other->is_live)
 		return one->is_live ? other : one;
-	return fresher->is_checked ||
-			       fetcher->now - quieter->progressed_at >= fetcher->limits.give_up / 2
-		       ? quieter
-		       : fresher;
+	return fresher->is_checked || is_given_up(quieter) ? quieter : fresher;
 }
 
 static uint64_t hedge_if_slow(struct transfer *transfer)
@@ -525,8 +528,9 @@ static uint64_t hedge_if_slow(struct transfer *transfer)
 	if (fetcher->now < due)
 		return due;
 	end_attempt(spare);
+	/* With so many slow, the server is, and starting them over would only load it more. */
 	if (fetcher->hedges >= MAX_HEDGES) {
-		if (fetcher->now - slow->progressed_at < fetcher->limits.give_up / 16)
+		if (!is_given_up(slow))
 			return NEVER;
 		end_attempt(slow);
 	}

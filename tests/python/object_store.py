@@ -153,6 +153,10 @@ class Request:
         return "list-type=2" in self.target
 
     @property
+    def subject(self):
+        return self.target, self.headers.get("range")
+
+    @property
     def is_hedge(self):
         return self.headers["user-agent"].endswith("(hedge)")
 

@@ -8,6 +8,7 @@ import random
 import signal
 import threading
 import time
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -92,6 +93,24 @@ def test_a_slow_request_is_sent_again(s3, read_first):
     assert any(it.is_hedge and it.range == first.range for it in same_range(s3))
 
 
+def test_slow_requests_are_waited_for_when_there_are_too_many_to_hedge(s3, shards):
+    """Nothing is answered until one range has had four hedges, which takes some seconds."""
+    asked, hedges, is_late = set(), Counter(), threading.Event()
+
+    def hold(request):
+        if not is_late.is_set():
+            (hedges if request.is_hedge else asked).update([request.subject])
+        if hedges[request.subject] >= 4:
+            is_late.set()
+        is_late.wait()
+
+    options = {"shuffle_mode": "chunked", "shuffle_window": "16M", "stall_timeout": 20}
+    with ringfeed.Loader(shards[1], 512, **options) as loader:
+        s3.rule = hold
+        assert checksums(loader) == read_rows(shards[0], 512, **options)
+    assert len(asked & hedges.keys()) <= 32 < len(asked)
+
+
 class Outage:
     """A rule under which requests meet a fault for so long, from the first that does."""
 
@@ -132,7 +151,7 @@ def test_an_outage_only_slows_the_run(s3, shards, fault):
     ("fault", "cause"), [(error_reply(503, "SlowDown"), "HTTP 503 SlowDown"), (STALL, "no answer")]
 )
 def test_a_longer_one_is_an_error_that_loses_no_place(s3, shards, fault, cause):
-    options = {"shuffle": True, "cache_size": "6M", "stall_timeout": 3, "on_error": "skip"}
+    options = {"shuffle": True, "cache_size": "6M", "stall_timeout": 6, "on_error": "skip"}
     rows = []
     with ringfeed.Loader(shards[1], 32, **options) as loader:
         batches = iter(loader)
@@ -213,9 +232,9 @@ def test_waiting_on_the_network_is_reported(s3, shards, tmp_path):
     def refuse_one(request):
         """And its hedges, or it might need no retry."""
         if request.is_hedge:
-            is_refused = (request.target, request.headers.get("range")) in chosen
+            is_refused = request.subject in chosen
         elif is_refused := next(count) == 60:
-            chosen.append((request.target, request.headers.get("range")))
+            chosen.append(request.subject)
         return Reply(503) if is_refused else None
 
     s3.rule = refuse_one
