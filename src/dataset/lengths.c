@@ -39,8 +39,7 @@ static int suitability(const struct field *field)
 	int kind = field_is_list(field) ? 3 : is_text ? 2 : field->ragged;
 	int name = 0;
 
-	/* A tar archive's key is text, but it only names the sample. */
-	if (same_text(field->name, "__key__"))
+	if (same_text(field->name, KEY_FIELD))
 		return 0;
 	for (size_t i = 0; i < ARRAY_SIZE(usual); i++)
 		name = same_text_in_any_case(field->name, usual[i]) ? 2 + (int)i : name;

@@ -7,6 +7,9 @@
 #define FIELD_NAME_MAX 256
 #define MAX_FIELDS 16384
 
+/* A tar archive's. It is text, but it only names the sample. */
+#define KEY_FIELD "__key__"
+
 /* What becomes of a field whose records, or files, disagree. Index files hold these numbers. */
 enum field_rule {
 	FIELD_FIXED,  /* it is an error */

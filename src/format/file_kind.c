@@ -73,14 +73,3 @@ enum suit field_suits(const char *name, enum file_kind kind)
 		return SUITS_PERHAPS;
 	return is_one_of(name, WORDS("txt", "json")) ? SUITS_NOT : SUITS_AS_BYTES;
 }
-
-bool field_is_transcript(const char *name)
-{
-	const char *last = name + strlen(name);
-
-	while (last > name && !strchr("._", last[-1]))
-		last--;
-	return is_one_of(
-		lower_case(last, strlen(last)).text,
-		WORDS("text", "txt", "sentence", "transcript", "transcription", "translation"));
-}

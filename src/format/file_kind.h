@@ -42,6 +42,3 @@ enum suit {
 };
 
 enum suit field_suits(const char *name, enum file_kind kind);
-
-/* By the names that speech datasets use: "sentence", "normalized_text", "en.txt". */
-bool field_is_transcript(const char *name);

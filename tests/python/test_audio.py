@@ -1,6 +1,7 @@
 """Audio is what a decode from the start gives, and its ops are what their peers compute."""
 
 import json
+import tarfile
 
 import numpy as np
 import pytest
@@ -142,22 +143,23 @@ def test_whispers_log_mel_is_that_of_transformers(tmp_path, seconds, bands):
 
 
 @pytest.mark.parametrize(
-    ("name", "field"), [("16.wav", "text"), ("16.flac", "Sentence"), ("bare.mp3", "raw_text")]
+    ("name", "said"),
+    [("16.wav", {"text": "so"}), ("16.flac", {"labels": [5, 9]}), ("bare.mp3", {"wrd": "so"})],
 )
-def test_whispers_preset_never_cuts_a_sound_short_of_its_transcript(tmp_path, name, field):
+def test_whispers_preset_never_cuts_a_sound_short_of_its_transcript(tmp_path, name, said):
     rate, _, settings = FILES[name]
     rows = []
     for seconds in (2, 29.95, 31):
         write_sound(tmp_path / f"{seconds}-{name}", speech(seconds), rate, **settings)
-        rows.append({"path": f"{seconds}-{name}", field: f"{seconds} seconds", "context": "none"})
+        rows.append({"path": f"{seconds}-{name}", "speaker": 7, **said})
     manifest = tmp_path / "manifest.jsonl"
     manifest.write_text("".join(json.dumps(it) + "\n" for it in rows))
 
-    def features(ops="log_mel(whisper)", **options):
-        samples = samples_of(manifest, files="audio={path}", audio=ops, **options)
+    def features(ops="log_mel(whisper)", fields=("audio", *said), **options):
+        samples = samples_of(manifest, files="audio={path}", audio=ops, fields=fields, **options)
         return np.stack([it["audio"] for it in samples])
 
-    with pytest.raises(ringfeed.DataError, match=f"31-{name}.*Whisper's 30 s.*'{field}'"):
+    with pytest.raises(ringfeed.DataError, match=f"31-{name}.*Whisper's 30 s.*transcript"):
         features()
     with pytest.raises(ringfeed.DataError, match=f"29.95-{name}"):
         features("speed(0.9), log_mel(whisper)")
@@ -167,7 +169,19 @@ def test_whispers_preset_never_cuts_a_sound_short_of_its_transcript(tmp_path, na
     np.testing.assert_array_equal(whole, trimmed[:2])
     assert any(np.array_equal(substitute, it) for it in whole)
     np.testing.assert_array_equal(features("log_mel(whisper, seconds=30)"), trimmed)
-    np.testing.assert_array_equal(features(fields=["audio", "context"]), trimmed)
+    np.testing.assert_array_equal(features(fields=["audio", "speaker"]), trimmed)
+
+
+def test_a_tars_json_may_be_a_transcript_but_its_class_is_not(tmp_path):
+    write_sound(tmp_path / "a.wav", speech(31), 16000)
+    for name in ("cls", "json"):
+        (tmp_path / f"a.{name}").write_text("7" if name == "cls" else '{"text": "so"}')
+        with tarfile.open(tmp_path / f"{name}.tar", "w") as archive:
+            for member in ("a.wav", f"a.{name}"):
+                archive.add(tmp_path / member, member)
+    assert one(tmp_path / "cls.tar", audio="log_mel(whisper)")["audio"].shape == (80, 3000)
+    with pytest.raises(ringfeed.DataError, match="transcript"):
+        one(tmp_path / "json.tar", audio="log_mel(whisper)")
 
 
 @pytest.mark.parametrize(

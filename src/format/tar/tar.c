@@ -5,8 +5,6 @@
 #include "base/utf8.h"
 #include "format/words.h"
 
-#define KEY_NAME "__key__"
-
 static bool tar_probe(const struct probe_data *probe)
 {
 	static const struct tar_header zeroes;
@@ -77,7 +75,7 @@ static int add_field(struct tar_schema *schema, const char *name, size_t length)
 
 	if (same_text(name, "cls"))
 		field = (struct field){ .dtype = RF_INT64, .rule = FIELD_CLASS };
-	if (same_text(name, KEY_NAME))
+	if (same_text(name, KEY_FIELD))
 		field = text_field(FIELD_FIXED);
 	field.pickled = is_pickled(name);
 	err = fields_add(schema->fields, name, length, field);
@@ -91,7 +89,7 @@ int tar_schema_add(struct tar_schema *schema, const char *extension, size_t leng
 	char name[TAR_NAME_MAX + 1];
 	struct tar_tally *tally;
 	long field;
-	int err = schema->fields->count ? 0 : add_field(schema, KEY_NAME, strlen(KEY_NAME));
+	int err = schema->fields->count ? 0 : add_field(schema, KEY_FIELD, strlen(KEY_FIELD));
 
 	if (err < 0)
 		return err;

@@ -99,7 +99,7 @@ int audio_chain_plan(const struct audio_chain *chain, struct time_span span, dou
 		const struct audio_op *op = &chain->ops[i];
 
 		/* Some files must be decoded to be measured, so the render finds out. */
-		plan->must_end = op->is_implied && chain->transcript &&
+		plan->must_end = op->is_implied && chain->may_have_transcript &&
 				 plan->signal > op->seconds + HARMLESS_CUT;
 		if (rng_chance(&rng, op->chance))
 			apply(op, plan, &rng);

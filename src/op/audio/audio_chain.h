@@ -34,7 +34,7 @@ struct audio_chain {
 	bool is_mono, is_ragged;
 	struct log_mel *log_mel;	  /* or NULL */
 	struct spec_augment spec_augment; /* its chance is 0 if it isn't given */
-	const char *transcript;		  /* a field that an implied cut would make untrue */
+	bool may_have_transcript;	  /* which an implied cut would make untrue */
 };
 
 /* Takes a zeroed chain, which on failure still needs freeing. */

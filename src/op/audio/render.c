@@ -138,11 +138,11 @@ static int render(const struct audio_chain *chain, const struct audio_plan *plan
 		return (int)result;
 	from.count = (uint64_t)result;
 	if (plan->must_end && from.count == window.count)
-		return fail(
-			EBADMSG,
-			"it lasts longer than Whisper's %g s, so a cut would make its '%s' untrue; "
-			"split it, set on_error=skip, or put trim(%g) before log_mel",
-			plan->total, chain->transcript, plan->total);
+		return fail(EBADMSG,
+			    "it lasts longer than Whisper's %g s, so a cut would make any "
+			    "transcript untrue; "
+			    "split it, set on_error=skip, or put trim(%g) before log_mel",
+			    plan->total, plan->total);
 	to.count = MIN(to_count((double)from.count / from.rate, to.rate), total);
 	if (!chain->log_mel)
 		return write_waveform(from, window.count, to, chain->is_mono ? 1 : sound->channels,

@@ -109,13 +109,17 @@ static int bind_to_video(struct audio_step *it, const struct schema *schema)
 	return 0;
 }
 
-static const char *find_transcript(const struct schema *schema)
+/* Under any name, as text, tokens or bytes. A single number cannot be one. */
+static bool may_have_transcript(const struct schema *schema)
 {
-	for (size_t i = 0; i < schema->dataset->columns.count; i++)
-		if (schema->entries.at[i].is_delivered &&
-		    field_is_transcript(schema_field(schema, i)->name))
-			return schema_field(schema, i)->name;
-	return NULL;
+	for (size_t i = 0; i < schema->dataset->columns.count; i++) {
+		const struct field *field = schema_field(schema, i);
+
+		if (schema->entries.at[i].is_delivered && (field->ragged || field->ndim) &&
+		    !same_text(field->name, KEY_FIELD))
+			return true;
+	}
+	return false;
 }
 
 static int bind(struct pipeline_step *step, const struct step_binding *binding)
@@ -133,7 +137,7 @@ static int bind(struct pipeline_step *step, const struct step_binding *binding)
 		      ?: add_outputs(it, binding->schema);
 	if (err < 0)
 		return err;
-	it->chain.transcript = find_transcript(binding->schema);
+	it->chain.may_have_transcript = may_have_transcript(binding->schema);
 	step->table = binding->schema->dataset->columns.at[it->field.columns[0]].table;
 	return 1;
 }
