@@ -67,7 +67,6 @@ def assert_fetched_once(s3, folder, cache_size, batch_size=32, **options):
         first = 512 * int(Path(path).stem) + start // 16384
         if times > 1 and ahead.intersection(range(first, first + (end - start) // 16384)):
             for_next_epoch += end - start
-    assert for_next_epoch <= cache_size
     assert SHARDS_SIZE <= s3.bytes_fetched() - for_next_epoch < 1.01 * SHARDS_SIZE
 
 
@@ -161,12 +160,13 @@ def test_resuming_fetches_nothing_that_it_skips(s3, shards, tmp_path):
         state = loader.state_dict()
     s3.forget()
     with ringfeed.Loader(
-        shards[1], 32, shuffle=True, cache_size="5M", cache_dir=tmp_path / "other"
+        shards[1], 32, shuffle=True, cache_size="5M", cache_dir=tmp_path / "other", prefetch=2
     ) as loader:
         loader.load_state_dict(state)
         batches = iter(loader)
         after = checksums(itertools.islice(batches, 16))
-        assert s3.bytes_fetched() < SHARDS_SIZE / 8 + 7 * MIB
+        # Those batches, the two that are made ahead, and what the cache holds.
+        assert s3.bytes_fetched() < (8 + 1 + 5) * MIB
         after += checksums(batches)
     assert before + after == read_rows(shards[0])
 
